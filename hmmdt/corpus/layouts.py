@@ -1,0 +1,108 @@
+"""Published corpora, read as their publishers lay them out."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from hmmdt.corpus import read_corpus
+from hmmdt.corpus.folders import audio_files
+from hmmdt.corpus.records import Recording, Utterance
+from hmmdt.corpus.split import split_dev
+from hmmdt.errors import refuse
+from hmmdt.files import read_text
+from hmmdt.progress import log
+from hmmdt.words import split_words
+
+Parts = dict[str, list[Utterance]]
+
+DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+TIDIGITS_WORDS = {str(n): DIGITS[n] for n in range(1, 10)} | {"z": "zero", "o": "oh"}
+TIDIGITS_COUNTS = {"train": 8623, "test": 8700}
+
+
+def _tidigits(source: Path) -> Parts:
+    """The adults, whom published results use."""
+    parts: dict[str, dict[str, Utterance]] = {"train": {}, "test": {}}
+    for path in audio_files(source):
+        pattern = r"/(train|test)/(man|woman)/([^/\s]+)/([1-9zo]{1,7})([ab])\.(wav|sph|flac)$"
+        if match := re.search(pattern, path.as_posix().lower()):
+            part, sex, name, digits, take, _ = match.groups()
+            speaker, words = f"{sex}-{name}", tuple(TIDIGITS_WORDS[digit] for digit in digits)
+            key = f"{speaker}-{digits}{take}"
+            parts[part].setdefault(key, Utterance(key, Recording(str(path)), words, speaker))
+    for part, expected in TIDIGITS_COUNTS.items():
+        if parts["train"] and len(parts[part]) != expected:
+            log.warning(
+                f"Found {len(parts[part]):,} adult {part} utterances where TIDigits has "
+                f"{expected:,}: results will not compare with published ones"
+            )
+    return {part: list(found.values()) for part, found in parts.items()}
+
+
+def _sphinx(source: Path) -> Parts:
+    audio = {path.with_suffix(""): path for path in audio_files(source / "wav")}
+    parts: Parts = {}
+    for part in ("train", "test"):
+        for listing in sorted(source.glob(f"etc/*_{part}.fileids"))[:1]:
+            names = {Path(name).name: name for name in read_text(listing).split()}
+            transcription = listing.with_suffix(".transcription")
+            for number, line in enumerate(read_text(transcription).split("\n"), 1):
+                match = re.fullmatch(r"(.*)\((\S+)\)\s*", line)
+                if match and match[2] in names:
+                    stem = source.absolute() / "wav" / names[match[2]]
+                    recording = Recording(str(audio.get(stem, f"{stem}.wav")))
+                    words = split_words(re.sub(r"</?s>|<sil>|\(\d\)", " ", match[1]))
+                    utterance = Utterance(match[2], recording, words, stem.parent.name)
+                    parts.setdefault(part, []).append(utterance)
+                elif line.strip():
+                    remedy = f"End the line with an id from {listing.name}, in parentheses"
+                    raise refuse(f"{transcription}:{number}", "names no recording", remedy)
+    return parts
+
+
+def _fsdd(source: Path) -> Parts:
+    parts: Parts = {"train": [], "dev": [], "test": []}
+    for path in audio_files(source):
+        if match := re.fullmatch(r"(\d)_(\S+)_(\d+)", path.stem):
+            digit, speaker, take = int(match[1]), match[2], int(match[3])
+            part = "test" if take < 5 else "dev" if take < 10 else "train"
+            parts[part].append(Utterance(path.stem, Recording(str(path)), (DIGITS[digit],), speaker))
+    return parts
+
+
+def _listed(source: Path) -> Parts:
+    """Any DATA, split by Speech Commands' list files if it has them."""
+    part_of = {
+        (source.absolute() / line.strip()).with_suffix(""): part
+        for part, name in (("dev", "validation_list.txt"), ("test", "testing_list.txt"))
+        if (source / name).exists()
+        for line in read_text(source / name).split("\n")
+        if line.strip()
+    }
+    parts: Parts = {}
+    for utterance in read_corpus(source).checked():
+        part = part_of.get(Path(utterance.recording.path).with_suffix(""), "train")
+        parts.setdefault(part, []).append(utterance)
+    return parts
+
+
+LAYOUTS: dict[str, Callable[[Path], Parts]] = {
+    "tidigits": _tidigits,
+    "sphinx": _sphinx,
+    "fsdd": _fsdd,
+    "folders": _listed,
+    "table": _listed,
+}
+
+
+def read_layout(layout: str, source: Path) -> Parts:
+    """The corpus's train, dev and test parts. Dev is split off if the publisher gives none."""
+    parts = LAYOUTS[layout](source)
+    if not parts.get("train"):
+        cause = f"holds no training recordings in the {layout} layout"
+        raise refuse(source, cause, "Give the folder that the corpus was unpacked into")
+    if not parts.get("dev"):
+        # Results on a published corpus need its dev speakers whole.
+        keep_words = layout in ("folders", "table")
+        parts["train"], parts["dev"] = split_dev(parts["train"], keep_words)
+    return {part: parts[part] for part in ("train", "dev", "test") if parts.get(part)}

@@ -1,0 +1,1 @@
+"""Cepstra, their cache, and the normalised vectors that are made from them on demand."""

@@ -1,0 +1,70 @@
+"""Reading users' text, and writing files whole or not at all."""
+
+import atexit
+import io
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import BinaryIO
+
+from hmmdt.errors import refuse
+
+PARTIAL = ".partial"
+
+
+def read_text(path: Path) -> str:
+    """A UTF-8 file, without its byte-order mark and with every line ending as a newline."""
+    try:
+        text = path.read_bytes().decode("utf-8-sig", errors="surrogateescape")
+    except OSError as error:
+        raise refuse(path, f"cannot be read ({error.strerror})", "Check the path") from None
+    text = io.StringIO(text, newline=None).read()
+    try:
+        # NULs are valid UTF-8, but only UTF-16 and binary files have them.
+        text.replace("\0", "\udc00").encode()
+    except UnicodeEncodeError as error:
+        line = text.count("\n", 0, error.start) + 1
+        raise refuse(f"{path}:{line}", "is not UTF-8 text", "Save the file as UTF-8") from None
+    return text
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once all of it is on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL}")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write(path: Path, content: str | bytes) -> None:
+    with replacing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+@cache
+def cache_folder() -> Path:
+    """Where compiled kernels are kept; with no writable home, a folder that lasts for this run."""
+    from platformdirs import user_cache_path
+
+    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("hmmdt"))
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+        return folder
+    folder = Path(tempfile.mkdtemp(prefix="hmmdt-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder

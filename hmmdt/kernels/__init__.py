@@ -1,0 +1,1 @@
+"""The inner loops, compiled by Numba. They check nothing: their callers do."""

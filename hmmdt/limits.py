@@ -1,0 +1,13 @@
+"""The sizes past which input is refused. docs/data.md lists them for users."""
+
+UTTERANCE_SECONDS = 120  # for training and alignment; decoding cuts longer recordings at pauses
+LOWEST_RATE, HIGHEST_RATE = 2_000, 768_000
+WORDS = 2_000
+STATES_PER_WORD = 100
+STATES = 65_535  # state numbers are stored in 16 bits
+MIXTURES = 512
+RIVALS = 100
+GRAMMAR_ARCS = 20_000
+TRELLIS_CELLS = 250_000_000  # frames times graph states, for one utterance
+SYSTEMS = 500
+MODEL_BYTES = 2**31

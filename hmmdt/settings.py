@@ -1,0 +1,143 @@
+"""Every setting, with its type, range, default and meaning. docs/config.md is made from this."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from hmmdt import limits
+
+
+def about(description: str, low: float | None = None, high: float | None = None) -> Meta:
+    return Meta(description=description, ge=low, le=high)
+
+
+class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+StateCount = Annotated[int, Meta(ge=1, le=limits.STATES_PER_WORD)]
+Shift = Annotated[int, Meta(ge=-100, le=100)]
+
+
+class Data(Section, frozen=True):
+    """The corpus. These belong to the experiment: a system cannot change them."""
+
+    train: Annotated[str, about("Training DATA, relative to the config file")] = ""
+    dev: Annotated[str, about("Dev DATA; without one, it is split off the training data")] = ""
+    test: Annotated[str, about("Test DATA")] = ""
+    folds: Annotated[
+        int, about("With 2 or more, pool all the data and cross-validate over speakers", 0, 100)
+    ] = 0
+
+
+class Features(Section, frozen=True):
+    """From audio to cepstra."""
+
+    rate: Annotated[
+        int, about("Sample rate in Hz; 0 takes the recordings' own, or 16000 above 20000", 0, 48000)
+    ] = 0
+    bands: Annotated[int, about("Mel bands", 13, 64)] = 26
+    power: Annotated[float, about("Root compression of the bands; 0 is the logarithm", 0, 1)] = 0.0
+    floor_db: Annotated[float, about("Floor under the utterance's loudest band", 20, 200)] = 60.0
+    energy: Annotated[bool, about("Log energy in place of the zeroth cepstrum")] = True
+
+
+class Examples(Section, frozen=True):
+    """What training sees."""
+
+    speeds: Annotated[
+        tuple[Annotated[float, Meta(ge=0.5, le=2)], ...],
+        Meta(description="Extra copies of the training audio at these speeds", max_length=10),
+    ] = ()
+    telephone: Annotated[bool, about("An extra copy at telephone bandwidth")] = False
+    speakers: Annotated[bool, about("Use speaker ids; false ignores them in every set")] = True
+    share: Annotated[float, about("Train on this share of the utterances", 0.001, 1)] = 1.0
+    wrong_transcripts: Annotated[
+        float, about("Give this share of the utterances another's transcript, as a study", 0, 0.5)
+    ] = 0.0
+    most_dropped: Annotated[
+        float, about("Stop if more than this share of the utterances cannot be used", 0, 1)
+    ] = 0.2
+    final_pass: Annotated[
+        bool, about("Once every choice is made on dev, train again on train and dev together")
+    ] = False
+
+
+class Ml(Section, frozen=True):
+    """The models' size, and maximum-likelihood training."""
+
+    states: Annotated[
+        Literal["auto"] | StateCount | dict[str, StateCount],
+        about("States a word: a number, a table by word, or `auto`, from each word's duration"),
+    ] = "auto"
+    frames_per_state: Annotated[float, about("What `auto` aims for", 1, 20)] = 3.0
+    silence_states: Annotated[int, about("States of the silence model; 0 for none", 0, 10)] = 3
+    mixtures: Annotated[int, about("The most Gaussians in a state", 1, limits.MIXTURES)] = 8
+    silence_mixtures: Annotated[
+        int, about("The same for silence, if it is more than `mixtures`", 1, limits.MIXTURES)
+    ] = 16
+    frames_per_gaussian: Annotated[
+        float, about("A state grows only while each Gaussian has this many frames", 1, 10000)
+    ] = 20.0
+    iterations: Annotated[int, about("Baum-Welch passes at the final size", 1, 1000)] = 4
+    variance_floor: Annotated[float, about("As a share of the data's variance", 1e-6, 1)] = 0.01
+    variance_prior: Annotated[
+        float, about("Frames' worth of the pooled variance added to each Gaussian's", 0, 10000)
+    ] = 0.0
+    lda: Annotated[int, about("Dimensions after LDA and MLLT; 0 keeps derivatives", 0, 100)] = 0
+    splice: Annotated[int, about("Frames on each side that LDA sees", 1, 15)] = 6
+    adapt: Annotated[bool, about("Speaker-adaptive training, and fMLLR when decoding")] = False
+
+
+class Discriminative(Section, frozen=True):
+    """Training on from the ML model. A criterion's own defaults are in docs/method.md."""
+
+    criterion: Annotated[
+        str, about("`ml` (none), `mce`, `lm-mce`, `parzen`, `hinge`, or `file.py:function`")
+    ] = "ml"
+    shifts: Annotated[
+        Literal["default", "auto"] | tuple[Shift, Shift],
+        about("The first and last shift, or `auto`: the best on dev of a few ranges"),
+    ] = "default"
+    gamma: Annotated[float, about("The kernel's steepness, 1 / h", 0.01, 100)] = 1.3
+    h: Annotated[
+        Literal["gamma", "auto"] | Annotated[float, Meta(ge=0.01, le=100)],
+        about("The kernel's width: a number, 1 / `gamma`, or `auto`, which shrinks with the data"),
+    ] = "gamma"
+    kernel: Annotated[Literal["logistic", "gaussian"], about("The smoothing kernel")] = "logistic"
+    rivals: Annotated[
+        int, about("Rival strings an utterance; 0 is the criterion's default", 0, limits.RIVALS)
+    ] = 0
+    eta: Annotated[float, about("Above 0, merge the rivals by a soft maximum", 0, 100)] = 0.0
+    scale: Annotated[
+        Literal["differing", "length", "none"],
+        about("Divide d by the frames in which the paths differ, by all frames, or by 1"),
+    ] = "differing"
+    optimiser: Annotated[Literal["gpd", "rprop"], about("Small batches, or one a pass")] = "gpd"
+    epochs: Annotated[int, about("Passes over the training data", 1, 1000)] = 20
+    rate: Annotated[float, about("GPD's first learning rate; 0 finds it on dev", 0, 1000)] = 0.0
+    search_every: Annotated[int, about("Epochs between searches for rivals", 1, 1000)] = 5
+
+
+class Decoding(Section, frozen=True):
+    """The model's own grammar, and the search."""
+
+    grammar: Annotated[
+        Literal["auto", "loop", "word"],
+        about("Any string, or at most one word; `auto` is `word` if no transcript is longer"),
+    ] = "auto"
+    bigram: Annotated[bool, about("Use a bigram of the training text where dev says it helps")] = (
+        False
+    )
+    exact: Annotated[bool, about("Score every state at every frame, in training too")] = False
+
+
+class Settings(Section, frozen=True):
+    """All that defines one system."""
+
+    seed: Annotated[int, about("Seeds every shuffle", 0, 2**32)] = 0
+    features: Features = field(default_factory=Features)
+    examples: Examples = field(default_factory=Examples)
+    ml: Ml = field(default_factory=Ml)
+    discriminative: Discriminative = field(default_factory=Discriminative)
+    decoding: Decoding = field(default_factory=Decoding)

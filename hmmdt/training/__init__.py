@@ -1,0 +1,1 @@
+"""One maximum-likelihood loop, one discriminative loop, and what they need."""

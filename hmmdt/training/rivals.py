@@ -1,0 +1,143 @@
+"""Each utterance's rival strings: found by a search, then rescored on the same paths for a while."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hmmdt import pruning
+from hmmdt.arrays import Array, bounds_of, owners, ranges
+from hmmdt.criteria import NO_RIVAL, Criterion
+from hmmdt.features.dataset import Batch, Dataset
+from hmmdt.grammar import Grammar, chains
+from hmmdt.graph import compile_graph
+from hmmdt.hmms import Hmms
+from hmmdt.kernels.trellis import Graph, Scores
+from hmmdt.search import Cells, best_paths, best_strings, forward_backward, score_all
+from hmmdt.statistics import Statistics, score_cells
+
+NEGLIGIBLE_WEIGHT = 1e-4
+
+
+class Contest(NamedTuple):
+    """What a transcript competes with, and how the result is measured."""
+
+    grammar: Grammar
+    penalty: float
+    beam: float
+    rivals: int
+    scale: str = "differing"
+
+
+@dataclass(frozen=True, eq=False)
+class Rivals:
+    """For a chunk of utterances. Where a rival's path agrees with the transcript's, their scores
+    cancel, so only the other frames are kept.
+    """
+
+    data: Dataset
+    winners: list[tuple[int, ...]]  # each utterance's best string
+    times: Array  # with `states`, every cell that some path needs, sorted by state
+    states: Array
+    # For each differing frame of each rival, the two paths' cells:
+    said: Array
+    heard: Array
+    # For each utterance and rival:
+    differing: Array
+    offsets: Array  # what transitions and penalties add to the rival's lead
+    divisors: Array  # n; 0 where there is no such rival
+
+    def leads(self, hmms: Hmms, frames: Array) -> Array:
+        """Each rival's score less the transcript's."""
+        scores = score_cells(hmms, frames, self.times, self.states)
+        rival = owners(self.differing.ravel())
+        sums = np.bincount(rival, scores[self.heard] - scores[self.said], self.offsets.size)
+        return sums.reshape(self.offsets.shape) + self.offsets
+
+    def measures(self, hmms: Hmms, frames: Array) -> Array:
+        """The misclassification measures d."""
+        present = self.divisors > 0
+        return np.where(present, self.leads(hmms, frames) / np.maximum(self.divisors, 1), NO_RIVAL)
+
+    def pull(self, hmms: Hmms, frames: Array, weights: Array, statistics: Statistics) -> None:
+        """Accumulate each rival's weight for the transcript's cells, and against its own."""
+        each = np.repeat(weights.ravel(), self.differing.ravel())
+        size = len(self.times)
+        net = np.bincount(self.said, each, size) - np.bincount(self.heard, each, size)
+        kept = np.abs(net) > NEGLIGIBLE_WEIGHT * min(np.abs(weights).max(initial=0), 1)
+        statistics.add(hmms, frames, Cells(self.times[kept], self.states[kept], net[kept]))
+
+
+def _scores(hmms: Hmms, contest: Contest, graph: Graph, part: Dataset, batch: Batch) -> Scores:
+    """Exact wherever the transcript or one of its rivals may pass, however far behind they are."""
+    if contest.beam == pruning.EXACT:
+        return score_all(hmms, batch)
+    coarse = score_all(hmms.coarse, batch)
+    spoken = best_paths(coarse, compile_graph(chains(part.transcripts), hmms, contest.penalty))
+    strings = best_strings(coarse, graph, hmms.silence, contest.rivals + 1)
+    best, last = (np.array([found[k][1] if found else 0 for found in strings]) for k in (0, -1))
+    behind = best - np.minimum(last, np.where(np.isfinite(spoken.totals), spoken.totals, last))
+    _, cells = forward_backward(coarse, graph, behind + contest.beam)
+    return pruning.score_near(hmms, batch, cells)
+
+
+def find_rivals(job: tuple[Hmms, Contest], chunk: Dataset) -> Rivals:
+    hmms, contest = job
+    graph = compile_graph(contest.grammar, hmms, contest.penalty)
+    shape = (len(chunk), contest.rivals)
+    differing, offsets, divisors = np.zeros(shape, np.int32), np.zeros(shape), np.zeros(shape, "i4")
+    winners: list[tuple[int, ...]] = []
+    said, heard, frame_bounds = [], [], bounds_of(chunk.lengths)
+    for part, batch in chunk.batches(hmms.states):
+        scores, first = _scores(hmms, contest, graph, part, batch), len(winners)
+        strings, counts = part.transcripts, []
+        for u, found in enumerate(best_strings(scores, graph, hmms.silence, contest.rivals + 1)):
+            winners.append(found[0][0] if found else ())
+            others = [string for string, _ in found if string != strings[u]][: contest.rivals]
+            strings += others
+            counts.append(len(others))
+        # Paths 0 to len(part) - 1 are the transcripts', and the rest their rivals'.
+        own = owners(np.array(counts))
+        chained = compile_graph(chains(strings), hmms, contest.penalty)
+        paths = best_paths(scores, chained, np.concatenate([np.arange(len(part)), own]))
+        aligned = np.isfinite(paths.totals[own])
+        rival, rank = len(part) + np.flatnonzero(aligned), ranges(0, np.array(counts))[aligned]
+        own = own[aligned]
+
+        lengths = part.lengths[own]
+        times = ranges(batch.bounds[own], lengths)
+        right, wrong = paths.states[times], paths.states[ranges(paths.bounds[rival], lengths)]
+        differs = np.flatnonzero(right != wrong)
+        times, right, wrong, owner = times[differs], right[differs], wrong[differs], owners(lengths)[differs]
+        emitted = np.bincount(owner, scores.values[times, wrong] - scores.values[times, right], len(own))
+        count = np.bincount(owner, minlength=len(own))
+        place = first + own, rank
+        differing[place], offsets[place] = count, paths.totals[rival] - paths.totals[own] - emitted
+        divisors[place] = {"differing": np.maximum(count, 1), "length": lengths, "none": 1}[contest.scale]
+        said.append(right.astype(np.int64) << 32 | times + frame_bounds[first])
+        heard.append(wrong.astype(np.int64) << 32 | times + frame_bounds[first])
+    cells, which = np.unique(np.concatenate(said + heard), return_inverse=True)
+    which = which.astype(np.min_scalar_type(len(cells))).reshape(2, -1)
+    times, states = cells.astype(np.uint32), (cells >> 32).astype(np.uint16)
+    return Rivals(chunk, winners, times, states, which[0], which[1], differing, offsets, divisors)
+
+
+def descend(job: tuple[Hmms, Criterion, float | None], rivals: Rivals) -> Statistics:
+    """Statistics whose `updates.gradient` points down the loss.
+
+    With a peak slope, they give the step that training takes: slopes are divided by it, and not
+    by n, so that every differing frame pulls alike. With None, they give the true gradient.
+    """
+    hmms, criterion, peak = job
+    frames = rivals.data.batch().frames
+    d = rivals.measures(hmms, frames)
+    losses, slopes = criterion(d)
+    statistics = Statistics.empty(hmms)
+    rivals.pull(hmms, frames, slopes / (peak or np.maximum(rivals.divisors, 1)), statistics)
+    statistics.objective, statistics.count = float(losses.sum()), len(d)
+    statistics.errors = int((d.max(axis=1) >= 0).sum())
+    return statistics
+
+
+def measure(hmms: Hmms, rivals: Rivals) -> Array:
+    return rivals.measures(hmms, rivals.data.batch().frames)
