@@ -66,6 +66,7 @@ def estimate_transforms(target: Hmms, data: Dataset, align: Aligner, workers: Wo
     """By speaker number. `align` sees the frames under the transforms that `data` has now."""
     dims = target.means.shape[1]
     transforms = np.tile(np.eye(dims, dims + 1, dtype="f4"), (data.speakers.max(initial=-1) + 1, 1, 1))
+    data = data[data.lengths > 0]
     # In the order of their digests, a speaker's first utterances are a fair sample of them all.
     data = data[np.lexsort((data.table["digest"], data.speakers))]
     numbers, starts = np.unique(data.speakers, return_index=True)

@@ -181,3 +181,9 @@ def common_rate(recordings: Iterable[Recording]) -> int:
             continue  # reported when the features are made
     rate = sorted(rates)[(len(rates) - 1) // 2] if rates else 16000
     return rate if rate <= 20000 else 16000
+
+
+def raw_chunks(pipe: BinaryIO, rate: int) -> Iterator[Array]:
+    """Little-endian 16-bit samples, a twentieth of a second at a time."""
+    while chunk := pipe.read(2 * (rate // 20)):
+        yield np.frombuffer(chunk, "<i2", len(chunk) // 2)

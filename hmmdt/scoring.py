@@ -69,3 +69,8 @@ def score(references: Transcripts, hypotheses: Transcripts) -> Score:
         missing += key not in hypotheses
         wrong += bool(errors) or key not in hypotheses
     return Score(words, insertions, deletions, substitutions, len(references), wrong, missing)
+
+
+def hits(reference: Sequence[int], hypothesis: Sequence[int]) -> list[bool]:
+    """For each word of the hypothesis, whether it is right."""
+    return [said == heard for said, heard in align(reference, hypothesis, GAP) if heard != GAP]

@@ -102,7 +102,7 @@ def gpd_step(hmms: Hmms, statistics: Statistics, rate: float) -> Hmms:
     return move(hmms, Direction(column * means, SIGMA_RATE * column * log_sigmas, rates * logits))
 
 
-def rprop_step(hmms: Hmms, statistics: Statistics, last: Array | None) -> tuple[Hmms, Array]:
+def rprop_step(hmms: Hmms, statistics: Statistics, rate: float, last: Array | None) -> tuple[Hmms, Array]:
     """Rprop: each parameter's own step grows while its gradient keeps its sign, and else halves.
 
     Returns the signed steps, which are `last` at the next call.
@@ -114,6 +114,6 @@ def rprop_step(hmms: Hmms, statistics: Statistics, last: Array | None) -> tuple[
     sign = np.where(slope < 0, -1, 1)
     size = 0.03 if last is None else np.abs(last) * np.where(sign * last > 0, 1.2, 0.5)
     steps = (sign * np.clip(size, 1e-4, 0.1)).astype(np.float32)
-    taken = steps * trust
+    taken = rate * steps * trust
     step = Direction(taken[:, :dims], 2 * SIGMA_RATE * taken[:, dims:-1], taken[:, -1])
     return move(hmms, step), steps

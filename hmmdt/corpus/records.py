@@ -43,6 +43,13 @@ class Corpus:
         return self.utterances
 
 
+def speaker_numbers(utterances: Sequence[Utterance]) -> list[int]:
+    """In the order of their names; -1 where the speaker is unknown."""
+    names = sorted({u.speaker for u in utterances if u.speaker})
+    numbers = {name: number for number, name in enumerate(names)}
+    return [numbers[u.speaker] if u.speaker else -1 for u in utterances]
+
+
 def as_id(text: str) -> str:
     """One printable token, also for a file name that is not valid Unicode."""
     return "_".join(text.encode(errors="backslashreplace").decode().split())

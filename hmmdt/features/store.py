@@ -20,6 +20,7 @@ from hmmdt.parallel import Workers
 from hmmdt.settings import Features
 
 VERSION = 1  # of what is computed and how it is stored
+FOLDER = "features"  # in an output folder
 CHUNK = 32
 SPEECH_DB = -25.0  # frames louder than this count towards the mean, so pauses do not move it
 TOO_LONG = "is too long"

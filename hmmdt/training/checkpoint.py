@@ -18,3 +18,9 @@ class Checkpoint(NamedTuple):
     def save(self, state: object) -> None:
         if self.path:
             archive.save(self.path, state)
+
+    def part(self, name: object) -> "Checkpoint":
+        """For one of several loops within a stage."""
+        if self.path is None:
+            return self
+        return Checkpoint(self.path.with_name(f"{archive.digest(self.path.name, name)}.checkpoint.npz"))

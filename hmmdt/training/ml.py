@@ -54,7 +54,7 @@ class MlTraining:
     settings: Ml
     seed: int
     workers: Workers
-    check_topology: Callable[[Hmms], None] = lambda hmms: None
+    check_topology: Callable[[Hmms], object] = lambda hmms: None
 
     def run(self, view: View, checkpoint: Checkpoint = Checkpoint()) -> MlState:  # noqa: B008
         state = checkpoint.resume(MlState) or MlState(self._start(view), view)

@@ -1,7 +1,6 @@
 """The search's settings, chosen on dev: word penalty, bigram scale and beam."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from kaldialign import edit_distance
@@ -13,19 +12,12 @@ from hmmdt.grammar import Grammar
 from hmmdt.graph import compile_graph
 from hmmdt.hmms import Hmms
 from hmmdt.kernels.trellis import Graph
+from hmmdt.model import Tuning
 from hmmdt.parallel import Workers
 from hmmdt.search import best_paths, score_all
 
 PENALTIES = (-10, 0, 10, 20, 30, 45, 60, 80, 100, 130, 160)
 SCALES, BIGRAM_PENALTIES = (5, 10, 15, 20, 28), (0, 15, 30, 50)
-
-
-@dataclass(frozen=True)
-class Tuning:
-    penalty: float = 0.0  # for each word, under any grammar but the bigram
-    bigram_scale: float = 0.0  # 0 if the bigram did not help
-    bigram_penalty: float = 0.0
-    beam: float = pruning.EXACT
 
 
 def count_errors(said: Sequence[Sequence[int]], heard: Sequence[Sequence[int]]) -> Array:

@@ -1,0 +1,3 @@
+from hmmdt.cli import main
+
+main()

@@ -1,0 +1,271 @@
+"""The command line: parse, call one function, print."""
+
+import gc
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+import hmmdt
+from hmmdt.errors import InputError, refuse
+
+PATH = click.Path(path_type=Path, readable=False)
+Command = Callable[..., Any]
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+jobs = click.option("--jobs", type=click.IntRange(1, 1024), help="Threads [default: usable cores].")
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
+allow_pipes = click.option("--allow-pipes", is_flag=True, help="Run the commands in wav.scp.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace other work in the folder.")
+config = click.option("--config", type=PATH, help="A TOML file of settings.")
+dev = click.option("--dev", type=PATH, help="Dev DATA [default: split off the training data].")
+test = click.option("--test", type=PATH, help="Test DATA.")
+
+
+def _assignments(_: object, __: object, values: tuple[str, ...]) -> dict[str, Any]:
+    from hmmdt.experiment.config import parse_assignments
+
+    return parse_assignments(values)
+
+
+def training_options(command: Command) -> Command:
+    assign = click.option(
+        "--set", "settings", multiple=True, metavar="KEY=VALUE", callback=_assignments,
+        help="Change a setting, such as ml.mixtures=4.",
+    )  # fmt: skip
+    return assign(jobs(scheduler(overwrite(allow_pipes(as_json(command))))))
+
+
+def paths(*names: str) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for name in reversed(names):
+            command = click.argument(name, type=PATH)(command)
+        return command
+
+    return decorate
+
+
+def _lines(record: dict[str, Any], indent: str = "") -> Iterator[str]:
+    for key, value in record.items():
+        if isinstance(value, dict):
+            yield f"{indent}{key}:"
+            yield from _lines(value, indent + "  ")
+        else:
+            yield f"{indent}{key}: {' '.join(map(str, value)) if isinstance(value, list) else value}"
+
+
+def _show(record: dict[str, Any], as_json: bool) -> None:
+    print(json.dumps(record, ensure_ascii=False) if as_json else "\n".join(_lines(record)))
+
+
+def _show_results(results: dict[str, Any] | None, as_json: bool) -> None:
+    from hmmdt.experiment.results import summary
+
+    if results:
+        print(json.dumps(results) if as_json else summary(results))
+
+
+def _write(results: Iterable[Any], form: str, live: bool = False) -> None:
+    from hmmdt.output import FORMATS
+
+    for result in results:
+        print(FORMATS[form](result), end="", flush=live)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(hmmdt.__version__, prog_name="hmmdt")
+def cli() -> None:
+    """Train and use small-vocabulary speech recognisers.
+
+    DATA is a Kaldi data directory, a folder of word folders, or a CSV table.
+    MODEL is a model.npz, or a folder that holds one.
+    """
+
+
+@cli.command()
+@click.option("--out", type=PATH, default="exp/demo", show_default=True)
+@training_options
+def demo(as_json: bool, **options: Any) -> None:
+    """Run the whole pipeline on bundled synthetic digits."""
+    _show_results(hmmdt.demo(**options), as_json)
+
+
+@cli.command()
+@paths("data", "exp")
+@dev
+@test
+@config
+@training_options
+def train(data: Path, exp: Path, config: Path | None, as_json: bool, **options: Any) -> None:
+    """Make a recogniser from your recordings."""
+    from hmmdt.experiment.config import BUNDLED
+
+    _show_results(hmmdt.run(config or BUNDLED / "best.toml", exp, train=data, **options), as_json)
+
+
+@cli.command()
+@paths("conf")
+@click.option("--train", type=PATH, help="Training DATA.")
+@dev
+@test
+@click.option("--out", type=PATH, help="The experiment's folder [default: exp/ and CONF's name].")
+@click.option("--stage", default="1", help="1 features, 2 train-ml, 3 train-mce, 4 decode, 5 report.")
+@click.option("--stop-stage", default="5", help="The last stage to run.")
+@training_options
+def run(conf: Path, as_json: bool, **options: Any) -> None:
+    """Train and compare the systems of a config."""
+    _show_results(hmmdt.run(conf, **options), as_json)
+
+
+@cli.command()
+@click.argument("layout")
+@paths("source", "out")
+@overwrite
+@as_json
+def prepare(as_json: bool, **options: Any) -> None:
+    """List a corpus in OUT/train, OUT/dev and OUT/test.
+
+    LAYOUT is tidigits, sphinx, fsdd, folders or table.
+    """
+    _show(hmmdt.prepare(**options), as_json)
+
+
+@cli.command()
+@paths("data")
+@dev
+@test
+@jobs
+@allow_pipes
+@as_json
+def validate(as_json: bool, **options: Any) -> None:
+    """List every problem with the data."""
+    _show(hmmdt.validate(**options), as_json)
+
+
+@cli.command()
+@paths("data", "out")
+@config
+@training_options
+def features(as_json: bool, **options: Any) -> None:
+    """Make OUT a DATA whose features later stages reuse."""
+    _show(hmmdt.make_features(**options), as_json)
+
+
+@cli.command("train-ml")
+@paths("data", "out")
+@dev
+@config
+@training_options
+def train_ml(as_json: bool, **options: Any) -> None:
+    """Train a model by Baum-Welch."""
+    _show(hmmdt.train_ml(**options), as_json)
+
+
+@cli.command("train-mce")
+@paths("model", "data", "out")
+@dev
+@click.option("--criterion", help="mce, lm-mce (the default), parzen, hinge or file.py:function.")
+@config
+@training_options
+def train_mce(as_json: bool, **options: Any) -> None:
+    """Train on from a model by a discriminative criterion."""
+    _show(hmmdt.train_mce(**options), as_json)
+
+
+@cli.command()
+@paths("model")
+@click.argument("inputs", metavar="INPUT...", type=PATH, nargs=-1, required=True)
+@click.option("--grammar", help="loop, word, a count (4, 2-7), or a file of phrases or JSGF.")
+@click.option("--reject", is_flag=True, help="Drop speech from outside the vocabulary.")
+@click.option("--nbest", type=int, default=0, metavar="N", help="The N best strings.")
+@click.option("--format", "form", type=click.Choice(["text", "json", "ctm"]), default="text")
+@click.option("--rate", type=int, help="Of the raw 16-bit mono audio that - reads from a pipe.")
+@click.option("--exact", is_flag=True, help="Search without pruning.")
+@jobs
+@scheduler
+@allow_pipes
+@as_json
+def decode(
+    model: Path, inputs: tuple[Path, ...], form: str, as_json: bool, rate: int | None, **options: Any
+) -> None:
+    """Print the words in DATA, in audio files, or in a pipe (-)."""
+    recognizer = hmmdt.load(model, **{key: options.pop(key) for key in ("grammar", "reject", "exact")})
+    form = "json" if as_json else form
+    if Path("-") not in inputs:
+        _write(recognizer.decode(*inputs, confidence=form != "text", **options), form)
+        return
+    from hmmdt.audio import raw_chunks
+
+    if rate is None or len(inputs) > 1:
+        raise refuse("-", "needs a sample rate, and no other input", "Write: - --rate 16000")
+    _write(recognizer.stream(raw_chunks(sys.stdin.buffer, rate), rate, nbest=options["nbest"]), form, True)
+
+
+@cli.command()
+@paths("model", "data")
+@click.option("--textgrid", type=PATH, metavar="FOLDER", help="Also write a Praat file for each id.")
+@overwrite
+@jobs
+@allow_pipes
+@as_json
+def align(model: Path, textgrid: Path | None, overwrite: bool, as_json: bool, **options: Any) -> None:
+    """Print when each word of the transcripts is said, as CTM."""
+    from hmmdt.output import saving_textgrids
+
+    results = hmmdt.load(model).align_data(**options)
+    _write(saving_textgrids(results, textgrid, overwrite) if textgrid else results, "json" if as_json else "ctm")
+
+
+@cli.command()
+@paths("ref", "hyp")
+@as_json
+def score(ref: Path, hyp: Path, as_json: bool) -> None:
+    """Count errors. REF is a file of "id words" lines, or DATA."""
+    from hmmdt.corpus import read_references
+    from hmmdt.corpus.kaldi import read_transcripts
+
+    references, hypotheses = read_references(ref), read_transcripts(hyp)
+    if extra := sorted(hypotheses.keys() - references.keys()):
+        logging.getLogger("hmmdt").warning(f"Not scored: {len(extra)} ids that REF lacks, such as {extra[0]}")
+    result = hmmdt.score(references, hypotheses)
+    print(json.dumps(result.as_dict()) if as_json else result)
+
+
+@cli.command()
+@paths("model")
+@as_json
+def info(model: Path, as_json: bool) -> None:
+    """Describe a model."""
+    from hmmdt.model import load_model
+
+    _show(load_model(model).info(), as_json)
+
+
+@cli.command()
+@paths("exp")
+def report(exp: Path) -> None:
+    """Draw EXP/report.html again."""
+    print(hmmdt.report(exp))
+
+
+def main() -> None:
+    # Threads of our own do the work, and an idle BLAS pool slows the start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(200_000)  # importing Numba makes many objects, and no garbage
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("hmmdt").setLevel(logging.INFO)
+    try:
+        cli()
+    except InputError as error:
+        sys.exit("\n".join(f"error: {problem}" for problem in error.problems))
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"error: {place}{error.strerror or error}. Fix that, and run the same command again.")
+    finally:
+        gc.freeze()  # spares the collection at exit

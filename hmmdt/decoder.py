@@ -1,0 +1,148 @@
+"""From a dataset to words, with their times and, on request, confidences and alternatives."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from hmmdt import confidence, pruning
+from hmmdt.adaptation import estimate_transforms
+from hmmdt.arrays import Array
+from hmmdt.features.activity import has_speech
+from hmmdt.features.dataset import UNKNOWN, Batch, Dataset
+from hmmdt.features.mfcc import HOP, TIME, WINDOW
+from hmmdt.grammar import chains
+from hmmdt.graph import compile_graph
+from hmmdt.hmms import Hmms
+from hmmdt.kernels.trellis import Graph
+from hmmdt.model import Model
+from hmmdt.parallel import Workers
+from hmmdt.search import Paths, best_paths, best_strings, score_all
+
+
+class Word(NamedTuple):
+    """A word, its times in seconds, and the probability that it is right."""
+
+    text: str
+    start: float
+    end: float
+    confidence: float | None = None
+
+
+class Alternative(NamedTuple):
+    """A word string, and its log score less the best string's."""
+
+    text: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Result:
+    """What was heard in one utterance."""
+
+    id: str
+    words: tuple[Word, ...] = ()
+    alternatives: tuple[Alternative, ...] = ()
+    seconds: float = 0.0  # where the sound ends
+
+    @property
+    def text(self) -> str:
+        return " ".join(word.text for word in self.words)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def delayed(self, seconds: float) -> "Result":
+        words = tuple(
+            w._replace(start=round(w.start + seconds, 3), end=round(w.end + seconds, 3))
+            for w in self.words
+        )
+        return replace(self, words=words, seconds=round(self.seconds + seconds, 3))
+
+
+class Request(NamedTuple):
+    model: Model
+    graph: Graph | None  # None aligns each utterance with its transcript
+    exact: bool = False
+    confidence: bool = False
+    reject: bool = False
+    alternatives: int = 0
+
+
+def _first_pass(hmms: Hmms, graph: Graph, beam: float, _: Dataset, batch: Batch) -> Paths:
+    return pruning.search(hmms, batch, graph, beam)
+
+
+def prepare(model: Model, data: Dataset, graph: Graph, workers: Workers) -> Dataset:
+    """The data in the model's view, adapted to each known speaker from a first decoding."""
+    data = data.viewed(model.view)
+    if model.target is None or (data.speakers == UNKNOWN).all():
+        return data
+    # The coarse model's words are nearly as good a guide as the full model's.
+    for hmms, beam in ((model.hmms.coarse, pruning.EXACT),) * 2:
+        guess = partial(_first_pass, hmms, graph, beam)
+        data = data.adapted(estimate_transforms(model.target, data, guess, workers))
+    return data
+
+
+def _decode_batch(request: Request, part: Dataset, batch: Batch) -> Iterator[Result]:
+    model, graph, hmms = request.model, request.graph, request.model.hmms
+    rows = part.rows()
+    confidences: Array | None = None
+    if graph is None:
+        graph = compile_graph(chains(part.transcripts), hmms)
+        audible = np.ones(len(part), bool)
+    else:
+        audible = has_speech(rows, batch.bounds)
+    detailed = request.confidence or request.reject or request.alternatives
+    if detailed or request.graph is None:
+        scores = score_all(hmms, batch)
+        paths = best_paths(scores, graph)
+    else:
+        paths = pruning.search(hmms, batch, graph, 0 if request.exact else model.tuning.beam)
+    words, starts, ends = paths.segments(hmms.silence)
+    kept = audible[np.searchsorted(batch.bounds, starts, "right") - 1]
+    if (request.confidence or request.reject) and (calibration := model.calibration):
+        rivals = graph if request.graph else model.graph()
+        evidence = confidence.evidence(hmms, scores, rivals, paths)
+        confidences = confidence.probability(evidence @ calibration.correct).round(4)[kept]
+        if request.reject:
+            known = evidence @ calibration.known >= calibration.reject_below
+            confidences, kept = confidences[known[kept]], kept & known
+
+    # A frame stands for the hop at the middle of its window.
+    times = rows[:, TIME].astype(float) + (WINDOW - HOP) / 2
+    words, starts, ends = words[kept], starts[kept], ends[kept]
+    heard = list(
+        map(
+            Word,
+            [model.words[word] for word in words.tolist()],
+            times[starts].round(3).tolist(),
+            (times[ends - 1] + HOP).round(3).tolist(),
+            [None] * len(words) if confidences is None else confidences.tolist(),
+        )
+    )
+    edges = np.searchsorted(starts, batch.bounds).tolist()
+    seconds = (times[batch.bounds[1:] - 1] + (WINDOW + HOP) / 2).round(3).tolist()
+    strings = best_strings(scores, graph, hmms.silence, request.alternatives) if request.alternatives else None
+    for u, key in enumerate(part.ids):
+        others = tuple(
+            Alternative(" ".join(model.words[w] for w in string), round(total - strings[u][0][1], 3))
+            for string, total in (strings[u] if strings and audible[u] else ())
+        )
+        yield Result(key, tuple(heard[edges[u] : edges[u + 1]]), others, seconds[u])
+
+
+def _decode_chunk(request: Request, chunk: Dataset) -> list[Result]:
+    batches = chunk[chunk.lengths > 0].batches(request.model.hmms.states)
+    results = (result for part, batch in batches for result in _decode_batch(request, part, batch))
+    pairs = zip(chunk.ids, chunk.lengths, strict=True)
+    return [next(results) if length else Result(key) for key, length in pairs]
+
+
+def decode(request: Request, data: Dataset, workers: Workers) -> list[Result]:
+    """A result for each utterance of prepared data, in order."""
+    chunks = workers.map(_decode_chunk, request, data.chunks(), "Decoding")
+    return [result for chunk in chunks for result in chunk]

@@ -1,0 +1,1 @@
+"""Configs, stages and their files, results and the report."""

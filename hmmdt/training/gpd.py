@@ -1,0 +1,177 @@
+"""The discriminative loop: descend a criterion, watch dev, keep the best, back off on overshoot."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from hmmdt.arrays import Array
+from hmmdt.criteria import NO_RIVAL, Criterion, SmoothedError, peak_slope
+from hmmdt.features.dataset import Dataset
+from hmmdt.hmms import Hmms
+from hmmdt.parallel import Workers
+from hmmdt.progress import log
+from hmmdt.settings import Discriminative
+from hmmdt.training.checkpoint import Checkpoint
+from hmmdt.training.rivals import Contest, Rivals, descend, find_rivals, measure
+from hmmdt.updates import gpd_step, rprop_step
+
+RATES = (0.003, 0.01, 0.03, 0.1)
+CHUNKS, SMALLEST_CHUNK, LARGEST_CHUNK = 32, 500, 24_000  # frames
+DEV_RIVALS = 4  # between searches, an error can show only as one of these
+OVERSHOOT = 1.1  # times the lowest risk so far
+RISK = SmoothedError()  # on the best rival: a smoothed count of errors, which is the steadier guide
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """Percentages, but for the rate and the loss. Epoch 0 is the starting model."""
+
+    number: int
+    rate: float
+    loss: float
+    train_ser: float
+    dev_ser: float
+    dev_risk: float
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    hmms: Hmms
+    rates: tuple[float, ...] = ()  # of the epochs that led to it
+
+
+@dataclass(frozen=True, eq=False)
+class GpdState:
+    current: Candidate
+    best: Candidate
+    searched: Hmms  # the model that found the rivals now in use
+    rate: float
+    before: Array  # d of each training utterance's best rival, at the start
+    after: Array  # and under the best model
+    best_risk: float
+    history: tuple[Epoch, ...]
+    rprop: Array | None = None
+
+
+def _ser_and_risk(d: Array) -> tuple[float, float]:
+    best = d.max(axis=1, keepdims=True)
+    return 100 * float(np.mean(best >= 0)), 100 * float(RISK(best)[0].mean())
+
+
+@dataclass
+class Descent:
+    train: Dataset
+    contest: Contest
+    criterion: Criterion
+    settings: Discriminative
+    seed: int
+    workers: Workers
+    _searches: dict[str, tuple[Hmms, list[Rivals]]] = field(default_factory=dict)
+
+    def run(self, start: Hmms, dev: Dataset, checkpoint: Checkpoint = Checkpoint()) -> GpdState:  # noqa: B008
+        state = checkpoint.resume(GpdState) or self._begin(start, dev)
+        while len(state.history) <= self.settings.epochs:
+            state = self._advance(state, dev)
+            checkpoint.save(state)
+            e = state.history[-1]
+            log.info(
+                f"{self.settings.criterion} epoch {e.number}: rate {e.rate:.4f}, loss {e.loss:.4f}, "
+                f"string errors {e.train_ser:.2f}% train, {e.dev_ser:.2f}% dev, "
+                f"dev risk {e.dev_risk:.2f}%"
+            )
+        after = self._measures(state.best.hmms, self._train_rivals(state.searched))
+        return replace(state, after=after.max(axis=1))
+
+    def replay(self, start: Hmms, rates: Sequence[float], checkpoint: Checkpoint) -> Hmms:
+        """Epochs at rates that an earlier run chose, with no dev set."""
+        none = np.empty(0)
+        state = checkpoint.resume(GpdState) or GpdState(
+            Candidate(start), Candidate(start), start, 0, none, none, 0, ()
+        )
+        for number, rate in list(enumerate(rates))[len(state.current.rates) :]:
+            if number % self.settings.search_every == 0:
+                state = replace(state, searched=state.current.hmms)
+            state, _, _ = self._epoch(state, rate, number)
+            checkpoint.save(state)
+        return state.current.hmms
+
+    def first_measures(self, start: Hmms) -> Array:
+        return self._measures(start, self._train_rivals(start)).max(axis=1)
+
+    def _begin(self, start: Hmms, dev: Dataset) -> GpdState:
+        d = self._measures(start, self._train_rivals(start))
+        dev_rivals = self._dev_rivals(start, dev)
+        ser, risk = _ser_and_risk(self._measures(start, dev_rivals))
+        first = Epoch(0, 0.0, float(self.criterion(d)[0].mean()), _ser_and_risk(d)[0], ser, risk)
+        best = d.max(axis=1)
+        state = GpdState(Candidate(start), Candidate(start), start, 1.0, best, best, risk, (first,))
+        if self.settings.optimiser == "rprop":
+            return state
+        if self.settings.rate:
+            return replace(state, rate=self.settings.rate)
+        trials = [self._epoch(state, rate, 0)[0].current.hmms for rate in RATES]
+        risks = [_ser_and_risk(self._measures(hmms, dev_rivals))[1] for hmms in trials]
+        return replace(state, rate=RATES[int(np.argmin(risks))])
+
+    def _advance(self, state: GpdState, dev: Dataset) -> GpdState:
+        done, settings = len(state.history) - 1, self.settings
+        if done and done % settings.search_every == 0:
+            searched = state.current.hmms
+            again = self._measures(state.best.hmms, self._dev_rivals(searched, dev))
+            state = replace(state, searched=searched, best_risk=_ser_and_risk(again)[1])
+        rate = state.rate * (1 - done / settings.epochs)
+        state, loss, train_ser = self._epoch(state, rate, done)
+        d = self._measures(state.current.hmms, self._dev_rivals(state.searched, dev))
+        ser, risk = _ser_and_risk(d)
+        state = replace(state, history=(*state.history, Epoch(done + 1, rate, loss, train_ser, ser, risk)))
+        if risk < state.best_risk and ser <= state.history[0].dev_ser:
+            return replace(state, best=state.current, best_risk=risk)
+        if not risk <= OVERSHOOT * state.best_risk:
+            return replace(state, current=state.best, rate=state.rate / 2, rprop=None)
+        return state
+
+    def _epoch(self, state: GpdState, rate: float, number: int) -> tuple[GpdState, float, float]:
+        """The state after one pass, and the mean loss and string error rate met on the way."""
+        rivals = self._train_rivals(state.searched)
+        hmms, rprop, peak = state.current.hmms, state.rprop, peak_slope(self.criterion)
+        order = np.random.default_rng([self.seed, number]).permutation(len(rivals))
+        batch = 2 if len(rivals) <= CHUNKS else 4
+        batch = len(rivals) if self.settings.optimiser == "rprop" else batch
+        loss = errors = 0.0
+        for first in range(0, len(order), batch):
+            chunks = [rivals[i] for i in order[first : first + batch]]
+            statistics = self.workers.sum(descend, (hmms, self.criterion, peak), chunks)
+            loss, errors = loss + statistics.objective, errors + statistics.errors
+            if self.settings.optimiser == "rprop":
+                hmms, rprop = rprop_step(hmms, statistics, rate, rprop)
+            else:
+                hmms = gpd_step(hmms, statistics, rate)
+        state = replace(state, current=Candidate(hmms, (*state.current.rates, rate)), rprop=rprop)
+        return state, loss / len(self.train), 100 * errors / len(self.train)
+
+    def _train_rivals(self, hmms: Hmms) -> list[Rivals]:
+        return self._rivals("train", hmms, self.train, self.contest)
+
+    def _dev_rivals(self, hmms: Hmms, dev: Dataset) -> list[Rivals]:
+        return self._rivals("dev", hmms, dev, self.contest._replace(rivals=DEV_RIVALS, scale="differing"))
+
+    def _rivals(self, name: str, hmms: Hmms, data: Dataset, contest: Contest) -> list[Rivals]:
+        """A pure function of the model, so a checkpoint need not hold them."""
+        if name not in self._searches or self._searches[name][0] is not hmms:
+            self._searches.pop(name, None)
+            frames = np.clip(data.lengths.sum() // CHUNKS + 1, SMALLEST_CHUNK, LARGEST_CHUNK)
+            chunks = data[np.random.default_rng(self.seed).permutation(len(data))].split(int(frames))
+            found = self.workers.map(find_rivals, (hmms, contest), chunks, "Finding rivals")
+            self._searches[name] = hmms, list(found)
+        return self._searches[name][1]
+
+    def _measures(self, hmms: Hmms, rivals: list[Rivals]) -> Array:
+        return np.concatenate([*self.workers.map(measure, hmms, rivals)])
+
+
+def histogram(d: Array) -> dict[str, list[float]]:
+    """Of the best rivals' d, in bins of width 1/2, as densities."""
+    known = np.clip(d[d > NO_RIVAL], -49.9, 19.9)
+    counts, edges = np.histogram(known, np.arange(-50, 20.5, 0.5))
+    return {"edges": edges.tolist(), "density": (2 * counts / max(len(known), 1)).round(5).tolist()}
