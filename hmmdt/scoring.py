@@ -73,4 +73,5 @@ def score(references: Transcripts, hypotheses: Transcripts) -> Score:
 
 def hits(reference: Sequence[int], hypothesis: Sequence[int]) -> list[bool]:
     """For each word of the hypothesis, whether it is right."""
-    return [said == heard for said, heard in align(reference, hypothesis, GAP) if heard != GAP]
+    pairs = pair_up([*map(str, reference)], [*map(str, hypothesis)])
+    return [said == heard for said, heard in pairs if heard != GAP]

@@ -80,7 +80,7 @@ class Ml(Section, frozen=True):
         float, about("A state grows only while each Gaussian has this many frames", 1, 10000)
     ] = 20.0
     iterations: Annotated[int, about("Baum-Welch passes at the final size", 1, 1000)] = 4
-    variance_floor: Annotated[float, about("As a share of the data's variance", 1e-6, 1)] = 0.01
+    variance_floor: Annotated[float, about("As a share of the data's variance", 1e-6, 1)] = 0.1
     variance_prior: Annotated[
         float, about("Frames' worth of the pooled variance added to each Gaussian's", 0, 10000)
     ] = 0.0

@@ -135,14 +135,18 @@ def main() -> None:
         sys.exit("espeak-ng is not installed; on Debian or Ubuntu: apt install espeak-ng")
     demo = args.corpus == "demo"
     speakers = voices(dict(zip(VARIANTS, (33, 33, 11, 11) if demo else (55, 57, 56, 57), strict=True)))
-    write = partial(write_demo_voice if demo else write_tidigits_voice, args.out)
+    if args.out.exists():
+        sys.exit(f"{args.out} exists already; give a new folder")
+    unfinished = args.out.with_name(args.out.name + ".partial")
+    write = partial(write_demo_voice if demo else write_tidigits_voice, unfinished)
     with ProcessPoolExecutor() as pool:
         written = list(tqdm(pool.map(write, speakers), "voices", len(speakers), disable=None))
     for part in ("train", "test") if demo else ():
         tables = [t for voice, t in zip(speakers, written, strict=True) if voice.part == part]
         for name in tables[0]:
             lines = sorted(line for table in tables for line in table[name])
-            (args.out / part / name).write_text("\n".join(lines) + "\n")
+            (unfinished / part / name).write_text("\n".join(lines) + "\n")
+    unfinished.rename(args.out)
 
 
 if __name__ == "__main__":

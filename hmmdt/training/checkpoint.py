@@ -24,3 +24,6 @@ class Checkpoint(NamedTuple):
         if self.path is None:
             return self
         return Checkpoint(self.path.with_name(f"{archive.digest(self.path.name, name)}.checkpoint.npz"))
+
+
+UNSAVED = Checkpoint()

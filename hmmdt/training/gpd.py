@@ -12,7 +12,7 @@ from hmmdt.hmms import Hmms
 from hmmdt.parallel import Workers
 from hmmdt.progress import log
 from hmmdt.settings import Discriminative
-from hmmdt.training.checkpoint import Checkpoint
+from hmmdt.training.checkpoint import UNSAVED, Checkpoint
 from hmmdt.training.rivals import Contest, Rivals, descend, find_rivals, measure
 from hmmdt.updates import gpd_step, rprop_step
 
@@ -69,7 +69,7 @@ class Descent:
     workers: Workers
     _searches: dict[str, tuple[Hmms, list[Rivals]]] = field(default_factory=dict)
 
-    def run(self, start: Hmms, dev: Dataset, checkpoint: Checkpoint = Checkpoint()) -> GpdState:  # noqa: B008
+    def run(self, start: Hmms, dev: Dataset, checkpoint: Checkpoint = UNSAVED) -> GpdState:
         state = checkpoint.resume(GpdState) or self._begin(start, dev)
         while len(state.history) <= self.settings.epochs:
             state = self._advance(state, dev)
@@ -83,7 +83,7 @@ class Descent:
         after = self._measures(state.best.hmms, self._train_rivals(state.searched))
         return replace(state, after=after.max(axis=1))
 
-    def replay(self, start: Hmms, rates: Sequence[float], checkpoint: Checkpoint) -> Hmms:
+    def replay(self, start: Hmms, rates: Sequence[float], checkpoint: Checkpoint = UNSAVED) -> Hmms:
         """Epochs at rates that an earlier run chose, with no dev set."""
         none = np.empty(0)
         state = checkpoint.resume(GpdState) or GpdState(

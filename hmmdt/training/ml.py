@@ -20,7 +20,7 @@ from hmmdt.progress import log, track
 from hmmdt.settings import Ml
 from hmmdt.training import start
 from hmmdt.training.baum_welch import align, expect, fits
-from hmmdt.training.checkpoint import Checkpoint
+from hmmdt.training.checkpoint import UNSAVED, Checkpoint
 from hmmdt.updates import reestimate, split
 
 EXAMPLES_PER_GAUSSIAN = 40  # of each word: all that an early pass needs
@@ -56,7 +56,7 @@ class MlTraining:
     workers: Workers
     check_topology: Callable[[Hmms], object] = lambda hmms: None
 
-    def run(self, view: View, checkpoint: Checkpoint = Checkpoint()) -> MlState:  # noqa: B008
+    def run(self, view: View, checkpoint: Checkpoint = UNSAVED) -> MlState:
         state = checkpoint.resume(MlState) or MlState(self._start(view), view)
         steps = self._plan()[state.steps_done :]
         for step in track(steps, "Baum-Welch", len(steps)):

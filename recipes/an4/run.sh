@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# CMU's AN4: connected letters, digits and commands.
+name=an4
+# shellcheck source=recipes/common.sh
+source "$(dirname "$0")/../common.sh"
+
+download https://github.com/cmusphinx/an4/archive/refs/heads/master.tar.gz
+prepare sphinx
+experiment an4.toml papers
