@@ -76,7 +76,7 @@ class SoftMaximum:
     eta: float
 
     def __call__(self, d: Array) -> tuple[Array, Array]:
-        rivals = np.maximum((d > NO_RIVAL).sum(axis=1), 1)
+        rivals = np.maximum((d > NO_RIVAL / 2).sum(axis=1), 1)
         merged = (special.logsumexp(self.eta * d, axis=1) - np.log(rivals)) / self.eta
         losses, slopes = self.criterion(merged[:, None])
         return losses, slopes * special.softmax(self.eta * d, axis=1)

@@ -19,6 +19,7 @@ from hmmdt.updates import gpd_step, rprop_step
 RATES = (0.003, 0.01, 0.03, 0.1)
 CHUNKS, SMALLEST_CHUNK, LARGEST_CHUNK = 32, 500, 24_000  # frames
 DEV_RIVALS = 4  # between searches, an error can show only as one of these
+SPARES = 4
 OVERSHOOT = 1.1  # times the lowest risk so far
 RISK = SmoothedError()  # on the best rival: a smoothed count of errors, which is the steadier guide
 
@@ -151,7 +152,7 @@ class Descent:
         return state, loss / len(self.train), 100 * errors / len(self.train)
 
     def _train_rivals(self, hmms: Hmms) -> list[Rivals]:
-        return self._rivals("train", hmms, self.train, self.contest)
+        return self._rivals("train", hmms, self.train, self.contest._replace(spares=SPARES))
 
     def _dev_rivals(self, hmms: Hmms, dev: Dataset) -> list[Rivals]:
         return self._rivals("dev", hmms, dev, self.contest._replace(rivals=DEV_RIVALS, scale="differing"))

@@ -27,6 +27,11 @@ class Contest(NamedTuple):
     beam: float
     rivals: int
     scale: str = "differing"
+    spares: int = 0  # further strings to keep, which take over when the model beats the first ones
+
+    @property
+    def kept(self) -> int:
+        return self.rivals + self.spares
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +41,7 @@ class Rivals:
     """
 
     data: Dataset
+    contenders: int  # how many of an utterance's rivals count at a time
     winners: list[tuple[int, ...]]  # each utterance's best string
     times: Array  # with `states`, every cell that some path needs, sorted by state
     states: Array
@@ -54,10 +60,12 @@ class Rivals:
         sums = np.bincount(rival, scores[self.heard] - scores[self.said], self.offsets.size)
         return sums.reshape(self.offsets.shape) + self.offsets
 
-    def measures(self, hmms: Hmms, frames: Array) -> Array:
-        """The misclassification measures d."""
-        present = self.divisors > 0
-        return np.where(present, self.leads(hmms, frames) / np.maximum(self.divisors, 1), NO_RIVAL)
+    def measures(self, hmms: Hmms, frames: Array) -> tuple[Array, tuple[Array, Array]]:
+        """The misclassification measures d of the rivals that now score best, and their places."""
+        leads = np.where(self.divisors > 0, self.leads(hmms, frames), -np.inf)
+        best = np.argsort(-leads, axis=1, kind="stable")[:, : self.contenders]
+        places = np.arange(len(leads))[:, None], best
+        return np.maximum(leads[places] / np.maximum(self.divisors[places], 1), NO_RIVAL), places
 
     def pull(self, hmms: Hmms, frames: Array, weights: Array, statistics: Statistics) -> None:
         """Accumulate each rival's weight for the transcript's cells, and against its own."""
@@ -84,16 +92,16 @@ def _scores(hmms: Hmms, contest: Contest, graph: Graph, part: Dataset, batch: Ba
 def find_rivals(job: tuple[Hmms, Contest], chunk: Dataset) -> Rivals:
     hmms, contest = job
     graph = compile_graph(contest.grammar, hmms, contest.penalty)
-    shape = (len(chunk), contest.rivals)
+    shape = (len(chunk), contest.kept)
     differing, offsets, divisors = np.zeros(shape, np.int32), np.zeros(shape), np.zeros(shape, "i4")
     winners: list[tuple[int, ...]] = []
     said, heard, frame_bounds = [], [], bounds_of(chunk.lengths)
     for part, batch in chunk.batches(hmms.states):
         scores, first = _scores(hmms, contest, graph, part, batch), len(winners)
         strings, counts = part.transcripts, []
-        for u, found in enumerate(best_strings(scores, graph, hmms.silence, contest.rivals + 1)):
+        for u, found in enumerate(best_strings(scores, graph, hmms.silence, contest.kept + 1)):
             winners.append(found[0][0] if found else ())
-            others = [string for string, _ in found if string != strings[u]][: contest.rivals]
+            others = [string for string, _ in found if string != strings[u]][: contest.kept]
             strings += others
             counts.append(len(others))
         # Paths 0 to len(part) - 1 are the transcripts', and the rest their rivals'.
@@ -119,7 +127,7 @@ def find_rivals(job: tuple[Hmms, Contest], chunk: Dataset) -> Rivals:
     cells, which = np.unique(np.concatenate(said + heard), return_inverse=True)
     which = which.astype(np.min_scalar_type(len(cells))).reshape(2, -1)
     times, states = cells.astype(np.uint32), (cells >> 32).astype(np.uint16)
-    return Rivals(chunk, winners, times, states, which[0], which[1], differing, offsets, divisors)
+    return Rivals(chunk, contest.rivals, winners, times, states, which[0], which[1], differing, offsets, divisors)
 
 
 def descend(job: tuple[Hmms, Criterion, float | None], rivals: Rivals) -> Statistics:
@@ -130,14 +138,15 @@ def descend(job: tuple[Hmms, Criterion, float | None], rivals: Rivals) -> Statis
     """
     hmms, criterion, peak = job
     frames = rivals.data.batch().frames
-    d = rivals.measures(hmms, frames)
+    d, places = rivals.measures(hmms, frames)
     losses, slopes = criterion(d)
-    statistics = Statistics.empty(hmms)
-    rivals.pull(hmms, frames, slopes / (peak or np.maximum(rivals.divisors, 1)), statistics)
+    statistics, weights = Statistics.empty(hmms), np.zeros(rivals.offsets.shape)
+    weights[places] = slopes / (peak or np.maximum(rivals.divisors[places], 1))
+    rivals.pull(hmms, frames, weights, statistics)
     statistics.objective, statistics.count = float(losses.sum()), len(d)
     statistics.errors = int((d.max(axis=1) >= 0).sum())
     return statistics
 
 
 def measure(hmms: Hmms, rivals: Rivals) -> Array:
-    return rivals.measures(hmms, rivals.data.batch().frames)
+    return rivals.measures(hmms, rivals.data.batch().frames)[0]

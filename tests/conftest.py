@@ -1,0 +1,91 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import soundfile
+from hypothesis import HealthCheck, settings
+
+import hmmdt
+from hmmdt import audio
+from hmmdt.api import DEMO
+from hmmdt.corpus import read_corpus
+from hmmdt.corpus.kaldi import write_directory
+from hmmdt.corpus.records import Recording
+
+ROOT = Path(__file__).parents[1]
+RATE = 8000
+SMALL = {"ml.mixtures": 2, "discriminative.epochs": 3}
+
+_shared = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", max_examples=60, derandomize=True, **_shared)
+settings.register_profile("fuzz", max_examples=20_000, **_shared)
+settings.load_profile("quick")
+
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+def cli(*arguments, status=0, **options):
+    """Run the command as a user would. Whatever happens, there must be no traceback."""
+    done = subprocess.run(["hmmdt", *map(str, arguments)], capture_output=True, **options)
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    assert "Traceback" not in done.stderr
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def as_options(assignments):
+    return [f"--set={key}={str(value).lower()}" for key, value in assignments.items()]
+
+
+def samples_of(utterance):
+    return soundfile.read(utterance.recording.path, dtype="float32")[0]
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """Some of the demo's speakers as WAV files: Kaldi directories train, dev and test."""
+    root = tmp_path_factory.mktemp("corpus")
+    train, test = (read_corpus(DEMO / part).checked() for part in ("train", "test"))
+    names = sorted({u.speaker for u in train})
+    parts = {
+        "train": [u for u in train if u.speaker in names[::3]],
+        "dev": [u for u in train if u.speaker in names[1::12]],
+        "test": [u for u in test if u.speaker in sorted({u.speaker for u in test})[::5]],
+    }
+    for part, utterances in parts.items():
+        for number, u in enumerate(utterances):
+            soundfile.write(path := root / f"{u.id}.wav", *audio.read(u.recording, 60))
+            utterances[number] = u._replace(recording=Recording(str(path)))
+        write_directory(root / part, utterances)
+    return root
+
+
+@pytest.fixture(scope="session")
+def sets(corpus):
+    return {part: corpus / part for part in ("train", "dev", "test")}
+
+
+@pytest.fixture(scope="session")
+def utterances(corpus):
+    return read_corpus(corpus / "train").checked()
+
+
+@pytest.fixture(scope="session")
+def experiment(sets, tmp_path_factory):
+    """The folder that `hmmdt train` makes."""
+    out = tmp_path_factory.mktemp("experiment")
+    hmmdt.train(sets["train"], out, dev=sets["dev"], test=sets["test"], settings=SMALL)
+    return out
+
+
+@pytest.fixture(scope="session")
+def recognizer(experiment):
+    return hmmdt.load(experiment)
+
+
+@pytest.fixture(scope="session")
+def clip(utterances):
+    """A training utterance of four words."""
+    return next(u for u in utterances if len(u.words) == 4)

@@ -1,0 +1,37 @@
+"""A real Dask scheduler and worker processes, on loopback."""
+
+import subprocess
+import sys
+
+import pytest
+from conftest import SMALL, as_options, cli
+from distributed import Client, LocalCluster
+
+
+@pytest.fixture
+def cluster():
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0", protocol="tcp") as scheduler:
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler.scheduler_address]
+        command += ["--nthreads=1", "--no-nanny", "--no-dashboard", "--host=127.0.0.1"]
+        workers = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
+        try:
+            with Client(scheduler) as client:
+                client.wait_for_workers(2, timeout=60)
+            yield scheduler.scheduler_address, workers
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+
+
+def test_the_model_is_the_local_one_though_a_worker_is_killed(cluster, experiment, sets, tmp_path):
+    address, workers = cluster
+    command = ["hmmdt", "run", experiment / "config.toml", "--out", tmp_path, "--scheduler", address]
+    with subprocess.Popen(command + as_options(SMALL), stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "epoch 1:" in line)
+        workers[0].kill()
+        messages = process.stderr.read()
+    assert process.returncode == 0, messages
+    assert (tmp_path / "model.npz").read_bytes() == (experiment / "model.npz").read_bytes()
+    decode = "decode", experiment, sets["test"], "--json"
+    assert cli(*decode, "--scheduler", address).stdout == cli(*decode).stdout
