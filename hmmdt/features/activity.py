@@ -4,6 +4,21 @@ import numpy as np
 
 from hmmdt.arrays import Array
 
+BROAD_CEPSTRA, SYLLABLE_FRAMES = 5, 9
+# White, pink and brown noise stay under both, and speech at 5 dB passes at least one.
+SMALLEST_SWING, SMALLEST_RATIO = 2.2, 1.7
+
 
 def has_speech(rows: Array, bounds: Array) -> Array:
-    return np.ones(len(bounds) - 1, bool)
+    """False for steady sound, whose spectrum flickers between frames but goes nowhere."""
+    starts, lengths = bounds[:-1], np.diff(bounds)
+    cepstra = np.array(rows[:, :BROAD_CEPSTRA].T, np.float64, order="C")
+    centred = cepstra - np.repeat(np.add.reduceat(cepstra, starts, 1) / lengths, lengths, 1)
+    steps = np.square(np.diff(centred, prepend=0)).sum(axis=0)
+    steps[starts] = 0
+    flicker = np.sqrt(np.add.reduceat(steps, starts) / (2 * lengths))
+    running = np.cumsum(centred, axis=1)  # back at zero as each utterance ends
+    earlier = np.maximum(np.arange(len(rows)) - SYLLABLE_FRAMES, np.repeat(starts, lengths) - 1)
+    smooth = (running - running.take(earlier, axis=1)) / SYLLABLE_FRAMES
+    swing = np.sqrt(np.maximum.reduceat(np.square(smooth).sum(axis=0), starts))
+    return (swing > SMALLEST_SWING) | (swing > SMALLEST_RATIO * flicker + 0.05)
