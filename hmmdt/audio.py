@@ -31,11 +31,11 @@ def _damaged(name: str, cause: str) -> InputError:
 
 def mono(samples: Array, name: str = "samples") -> Array:
     """The mean of the channels, which are columns."""
-    samples = samples.astype(np.float32, copy=False)
+    whole, samples = samples.dtype.kind != "f", samples.astype(np.float32, copy=False)
     if samples.ndim == 2:
         channels = samples.shape[1]
         samples = samples @ np.full(channels, 1 / channels, "f4") if channels > 1 else samples[:, 0]
-    if not np.isfinite(samples).all():
+    if not (whole or np.isfinite(samples).all()):
         raise _damaged(name, "holds samples that are NaN or infinite")
     return samples
 

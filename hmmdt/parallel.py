@@ -13,6 +13,8 @@ from functools import reduce
 from operator import iadd
 from typing import TypeVar
 
+import numpy as np
+
 from hmmdt.errors import refuse
 from hmmdt.progress import track
 
@@ -75,6 +77,9 @@ def start_workers(jobs: int | None = None, scheduler: str | None = None) -> Iter
     from threadpoolctl import threadpool_limits
 
     jobs = jobs or usable_cores()
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise threads
+    # spend a sixth of their time on page faults.
+    np.empty(31 * 2**20, np.uint8)
     with threadpool_limits(1):
         if scheduler:
             try:

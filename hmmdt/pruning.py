@@ -24,7 +24,7 @@ def score_near(hmms: Hmms, batch: Batch, cells: Cells) -> Scores:
     """Exact scores of these cells, and of the following frames that come free with them."""
     lengths = np.diff(batch.bounds)
     ends = np.repeat(batch.bounds[1:], lengths)
-    spans = np.empty((len(cells.times), 3), np.int64)
+    spans = np.empty((len(cells.times), 4), np.int64)
     count = cover(cells.times, cells.states, ends, np.zeros(hmms.states, np.int64), spans)
     return score_spans(hmms, batch, spans[:count])
 

@@ -16,7 +16,7 @@ from hmmdt.corpus.records import Corpus, Utterance, speaker_numbers
 from hmmdt.decoder import Request, Result, decode, prepare
 from hmmdt.errors import InputError, Problem, refuse
 from hmmdt.features.dataset import UNKNOWN, Dataset
-from hmmdt.features.mfcc import mfcc
+from hmmdt.features.mfcc import cepstra
 from hmmdt.features.store import FOLDER, TOO_LONG, Store, extract
 from hmmdt.model import Model, load_model
 from hmmdt.parallel import Workers, start_workers
@@ -127,7 +127,7 @@ class Recognizer:
     def _clip(
         self, request: Request, samples: Array, rate: int, key: str = "", words: tuple[int, ...] = ()
     ) -> Result:
-        store = Store.of([mfcc(samples, rate, self.model.features)])
+        store = Store.of([cepstra(samples, rate, self.model.features)])
         data = Dataset.of(store, [key], [UNKNOWN], [words]).viewed(self.model.view)
         return decode(request, data, Workers())[0]
 
@@ -142,7 +142,7 @@ class Recognizer:
     ) -> Result:
         request, results = request._replace(alternatives=0), []
         for _, group in groupby(cut_at_pauses(chunks, rate), lambda piece: piece[0] // 300):
-            pieces = [(start, mfcc(samples, rate, self.model.features)) for start, samples in group]
+            pieces = [(start, cepstra(samples, rate, self.model.features)) for start, samples in group]
             starts, matrices = zip(*pieces, strict=True)
             data = Dataset.of(Store.of(matrices), [key] * len(starts), [UNKNOWN] * len(starts))
             heard = decode(request, data.viewed(self.model.view), workers)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hmmdt import limits
-from hmmdt.arrays import Array, bounds_of, owners, ranges, row_sums
+from hmmdt.arrays import Array, bounds_of, owners, row_sums
 from hmmdt.errors import refuse
 from hmmdt.features.dataset import Batch
 from hmmdt.hmms import Hmms
@@ -44,32 +44,35 @@ class Cells(NamedTuple):
     values: Array
 
 
-def score_spans(hmms: Hmms, batch: Batch, spans: Array) -> Scores:
-    """Cells outside the (state, start, end) spans are impossible."""
-    values = np.full((batch.bounds[-1], hmms.states), -np.inf, np.float32)
+def score_spans(hmms: Hmms, batch: Batch, spans: Array, complete: bool = False) -> Scores:
+    """Cells outside the spans of (first state, end state, first frame, end frame) are impossible."""
+    values = np.empty((batch.bounds[-1], hmms.states), np.float32)
+    if not complete:
+        values.fill(-np.inf)
     peaks = np.full(batch.bounds[-1], np.finfo(np.float32).min, np.float32)
     gmm.score_spans(hmms.mixtures, batch.frames, spans, values, peaks)
     return Scores(values, peaks, batch.bounds)
 
 
+def _word_spans(hmms: Hmms, used: Array, bounds: Array) -> Array:
+    """`used` says which words to score in each stretch of frames."""
+    part, word = np.nonzero(used & (hmms.lengths > 0))
+    edges = hmms.word_bounds[word], hmms.word_bounds[word + 1], bounds[part], bounds[part + 1]
+    return np.stack(edges, axis=1)
+
+
 def score_all(hmms: Hmms, batch: Batch) -> Scores:
-    block = 128  # frames that stay in the nearest cache while every state reads them
-    starts = np.arange(0, batch.bounds[-1], block)
-    spans = np.empty((len(starts), hmms.states, 3), np.int64)
-    spans[..., 0], spans[..., 1] = np.arange(hmms.states), starts[:, None]
-    spans[..., 2] = np.minimum(starts + block, batch.bounds[-1])[:, None]
-    return score_spans(hmms, batch, spans.reshape(-1, 3))
+    block = 64  # frames that stay in the nearest cache while every word reads them
+    bounds = np.append(np.arange(0, batch.bounds[-1], block), batch.bounds[-1])
+    spans = _word_spans(hmms, np.ones((len(bounds) - 1, 1), bool), bounds)
+    return score_spans(hmms, batch, spans, complete=True)
 
 
 def score_own_words(hmms: Hmms, batch: Batch, graph: Graph) -> Scores:
     """For each utterance, only the states in the graph of the same number."""
     used = np.zeros((len(graph.extents) - 1, len(hmms.lengths)), bool)
     used[owners(np.diff(graph.extents["arc"])), graph.arcs["word"]] = True
-    utterance, word = np.nonzero(used)
-    states = ranges(hmms.word_bounds[word], hmms.lengths[word])
-    utterance = np.repeat(utterance, hmms.lengths[word])
-    spans = np.stack([states, batch.bounds[utterance], batch.bounds[utterance + 1]], axis=1)
-    return score_spans(hmms, batch, spans)
+    return score_spans(hmms, batch, _word_spans(hmms, used, batch.bounds))
 
 
 def log_scores(scores: Scores, totals: Array) -> Array:

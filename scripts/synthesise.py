@@ -31,8 +31,9 @@ ACCENTS = (
     "en-us", "en-gb", "en-gb-scotland", "en-gb-x-rp", "en-gb-x-gbclan", "en-gb-x-gbcwmd", "en-029",
 )  # fmt: skip
 VARIANTS = {
-    ("train", "man"): "m1 m3 m5 m7 klatt klatt3 adam david john max michel robert",
-    ("train", "woman"): "f1 f3 f5 Annie belinda steph aunty",
+    ("train", "man"): "m1 m3 m5 m7 klatt klatt3 adam david john max michel robert Andy Denis Gene "
+    "Lee Mario antonio boris ed iven norbert rob victor zac",
+    ("train", "woman"): "f1 f3 f5 Annie belinda steph steph3 aunty grandma Alicia",
     ("test", "man"): "m2 m4 m6 m8 klatt2 benjamin edward paul quincy travis",
     ("test", "woman"): "f2 f4 Andrea linda steph2 anika",
 }

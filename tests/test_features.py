@@ -7,7 +7,7 @@ import pytest
 from librosa.filters import mel
 from scipy.signal import lfilter
 
-from hmmdt.features.mfcc import CEPSTRA, HIGHEST_SHARE, LOWEST_HZ, TIME, fft_size, mel_bank, mfcc
+from hmmdt.features.mfcc import CEPSTRA, HIGHEST_SHARE, LOWEST_HZ, TIME, cepstra, fft_size, mel_bank
 from hmmdt.features.view import View, derivatives
 from hmmdt.settings import Features
 
@@ -29,7 +29,7 @@ def test_cepstra_agree_with_kaldi(rate):
     theirs = np.array([kaldi.get_frame(t) for t in range(kaldi.num_frames_ready)])
     theirs[:, 0] -= theirs[:, 0].max()  # our energy is relative to the loudest frame
     # Kaldi's triangles are straight on the mel scale, and ours on the hertz scale.
-    assert mfcc(sound(rate), rate, Features(rate=rate))[:, :CEPSTRA] == pytest.approx(theirs, abs=0.04)
+    assert cepstra(sound(rate), rate, Features(rate=rate))[:, :CEPSTRA] == pytest.approx(theirs, abs=0.04)
 
 
 @pytest.mark.parametrize("rate", [8000, 11025, 16000])
@@ -40,15 +40,15 @@ def test_the_mel_bank_is_librosas(rate):
 
 
 def test_a_small_root_is_nearly_the_logarithm():
-    log, root, strong = (mfcc(sound(8000), 8000, Features(rate=8000, power=p)) for p in (0, 0.002, 0.2))
+    log, root, strong = (cepstra(sound(8000), 8000, Features(rate=8000, power=p)) for p in (0, 0.002, 0.2))
     assert root == pytest.approx(log, abs=0.15)
     assert np.abs(strong - log).max() > 1
 
 
 def test_level_offset_and_padding_change_only_the_times():
     settings = Features(rate=8000, power=0.1, energy=False)
-    clean = mfcc(sound(8000), 8000, settings)
-    changed = mfcc(np.pad(sound(8000), 16000) * np.float32(1e-5) + np.float32(0.1), 8000, settings)
+    clean = cepstra(sound(8000), 8000, settings)
+    changed = cepstra(np.pad(sound(8000), 16000) * np.float32(1e-5) + np.float32(0.1), 8000, settings)
     assert changed[:, :CEPSTRA] == pytest.approx(clean[:, :CEPSTRA], abs=0.01)
     assert changed[:, TIME] == pytest.approx(clean[:, TIME] + 2)
 

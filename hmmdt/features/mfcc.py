@@ -3,6 +3,7 @@
 Derivatives, LDA and mean normalisation are linear and cheap, so they are not stored: see `view`.
 """
 
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 import scipy.fft
 
 from hmmdt import audio
-from hmmdt.arrays import Array
+from hmmdt.arrays import Array, bounds_of, owners, ranges
 from hmmdt.kernels.lanes import LANES
 from hmmdt.kernels.signal import cut_frames, mel_cepstra
 from hmmdt.settings import Features
@@ -67,27 +68,52 @@ def _without_padding(samples: Array) -> tuple[Array, int]:
     return samples[start : max(len(samples) - tail, start)], start
 
 
-def mfcc(samples: Array, rate: float, settings: Features) -> Array:
-    """A row for each frame that is not digital silence."""
-    window, bank, reach, dct = _tables(settings.rate, settings.bands)
+class Clip(NamedTuple):
+    """Samples at the features' rate, and when in their recording they start."""
+
+    samples: Array
+    start: float = 0.0
+
+
+def clip_of(samples: Array, rate: float, settings: Features) -> Clip:
     samples, skipped = _without_padding(samples)
     if len(samples) < WINDOW * rate + 1:
-        return np.empty((0, COLUMNS), np.float32)
+        return Clip(samples[:0])
     if rate != settings.rate:  # an offset would ring at both ends
         samples = audio.resample(samples - samples.mean(), rate, settings.rate)
-    hop = HOP * settings.rate
-    count = max(0, 1 + int((len(samples) - len(window)) // hop))
-    frames = np.empty((count, fft_size(settings.rate)), np.float32)
-    energies = np.empty(count, np.float32)
-    cut_frames(np.ascontiguousarray(samples), hop, window, frames, energies)
-    rows = np.empty((count, COLUMNS), np.float32)
-    spectra = scipy.fft.rfft(frames).view(np.float32)
-    floor = 10 ** (-settings.floor_db / 10)
-    mel_cepstra(spectra, bank, reach, floor, settings.power, dct, rows)
-    energies /= max(energies.max(initial=0), 1e-30)
+    return Clip(samples, skipped / rate)
+
+
+def mfcc(clips: Sequence[Clip], settings: Features) -> list[Array]:
+    """For each clip, a row for each frame that is not digital silence.
+
+    Many clips share each call, as threads that make short calls wait for the GIL between them.
+    """
+    window, bank, reach, dct = _tables(settings.rate, settings.bands)
+    hop, sizes = HOP * settings.rate, np.array([len(clip.samples) for clip in clips])
+    counts = np.maximum(1 + (sizes - len(window)) // hop, 0).astype(np.int64)
+    bounds, owner, number = bounds_of(counts), owners(counts), ranges(0, counts)
+    starts = bounds_of(sizes)[owner] + (number * hop).astype(np.int64)
+    # The FFT rounds differently in the rows that do not fill its vectors, so let none be left over.
+    frames = np.empty((len(starts) + -len(starts) % LANES, fft_size(settings.rate)), np.float32)
+    frames[len(starts) :] = 0
+    energies, rows = np.empty(len(starts), np.float32), np.empty((len(starts), COLUMNS), np.float32)
+    cut_frames(np.concatenate([clip.samples for clip in clips]), starts, window, frames, energies)
+    spectra, floor = scipy.fft.rfft(frames).view(np.float32), 10 ** (-settings.floor_db / 10)
+    mel_cepstra(spectra, bounds, bank, reach, floor, settings.power, dct, rows)
+
+    loudest = np.full(len(clips), 1e-30, np.float32)
+    np.maximum.at(loudest, owner, energies)
+    energies /= loudest[owner]
     level = np.log(np.maximum(energies, floor))
     if settings.energy:
         rows[:, 0] = level
     rows[:, LEVEL] = level * (10 / np.log(10))
-    rows[:, TIME] = skipped / rate + np.arange(count) * HOP
-    return rows if energies.min(initial=1) > DEAD else rows[energies > DEAD]
+    rows[:, TIME] = np.array([clip.start for clip in clips])[owner] + number * HOP
+    live = np.flatnonzero(energies > DEAD)
+    return np.split(rows.take(live, axis=0), np.searchsorted(live, bounds[1:-1]))
+
+
+def cepstra(samples: Array, rate: float, settings: Features) -> Array:
+    """`mfcc` for one recording."""
+    return mfcc([clip_of(samples, rate, settings)], settings)[0]

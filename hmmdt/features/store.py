@@ -11,17 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from hmmdt import archive, audio, limits
-from hmmdt.arrays import Array, bounds_of
+from hmmdt.arrays import Array, bounds_of, row_sums
 from hmmdt.corpus.records import Recording, Utterance
-from hmmdt.errors import InputError, Problem
-from hmmdt.features.mfcc import CEPSTRA, COLUMNS, LEVEL, mfcc
+from hmmdt.errors import InputError, Problem, refuse
+from hmmdt.features.mfcc import CEPSTRA, COLUMNS, LEVEL, Clip, clip_of, mfcc
 from hmmdt.files import replacing
 from hmmdt.parallel import Workers
 from hmmdt.settings import Features
 
 VERSION = 1  # of what is computed and how it is stored
 FOLDER = "features"  # in an output folder
-CHUNK = 32
+CHUNK, BATCH_SAMPLES = 64, 400_000
 SPEECH_DB = -25.0  # frames louder than this count towards the mean, so pauses do not move it
 TOO_LONG = "is too long"
 
@@ -47,12 +47,12 @@ class Index:
 
     @staticmethod
     def of(matrices: Sequence[Array], problems: dict[int, Problem]) -> "Index":
-        sums = np.zeros((len(matrices), CEPSTRA + 1))
-        for total, rows in zip(sums, matrices, strict=True):
-            loud = (rows[:, LEVEL] > SPEECH_DB).astype(np.float32)
-            total[:-1], total[-1] = (loud @ rows)[:CEPSTRA], loud.sum()
+        lengths, rows = np.array([len(m) for m in matrices], np.int64), np.concatenate(matrices)
+        loud = rows[:, LEVEL] > SPEECH_DB
+        rows[:, CEPSTRA] = 1
+        sums, edges = np.zeros((len(matrices), CEPSTRA + 1)), np.unique(bounds_of(lengths))
+        sums[lengths > 0] = row_sums(rows * loud[:, None], edges)[:, : CEPSTRA + 1]
         digests = b"".join(hashlib.sha256(rows.data).digest()[:8] for rows in matrices)
-        lengths = np.array([len(rows) for rows in matrices], np.int64)
         return Index(lengths, sums, np.frombuffer(digests, np.uint64), problems)
 
     @staticmethod
@@ -94,23 +94,28 @@ class Store(NamedTuple):
         return Store(np.concatenate(matrices), Index.of(matrices, {}))
 
 
+def _clip(recording: Recording, settings: Features, copy: Copy, longest: float) -> Clip:
+    if (sound := audio.read(recording, longest)) is None:
+        remedy = f"Cut it into utterances of at most {longest} s, with a `segments` file"
+        raise refuse(recording.path, TOO_LONG, remedy)
+    samples, rate = sound
+    if copy.telephone:
+        samples, rate = audio.resample(samples, rate, 8000), 8000
+    return clip_of(samples, rate * copy.speed, settings)
+
+
 def _extract(job: tuple[Features, Copy, float], recordings: Sequence[Recording]) -> tuple[Array, Index]:
-    settings, copy, longest = job
-    matrices, problems = [np.empty((0, COLUMNS), np.float32)] * len(recordings), {}
+    matrices: list[Array] = []
+    clips, problems = [], {}
     for number, recording in enumerate(recordings):
         try:
-            sound = audio.read(recording, longest)
+            clips.append(_clip(recording, *job))
         except InputError as error:
+            clips.append(Clip(np.empty(0, np.float32)))
             problems[number] = error.problems[0]
-            continue
-        if sound is None:
-            remedy = f"Cut it into utterances of at most {longest} s, with a `segments` file"
-            problems[number] = Problem(recording.path, TOO_LONG, remedy)
-            continue
-        samples, rate = sound
-        if copy.telephone:
-            samples, rate = audio.resample(samples, rate, 8000), 8000
-        matrices[number] = mfcc(samples, rate * copy.speed, settings)
+        if number == len(recordings) - 1 or sum(len(c.samples) for c in clips) > BATCH_SAMPLES:
+            matrices += mfcc(clips, job[0])
+            clips = []
     return np.concatenate(matrices), Index.of(matrices, problems)
 
 

@@ -10,11 +10,11 @@ PRE_EMPHASIS = np.float32(0.97)
 
 
 @kernel
-def cut_frames(samples: Array, hop: float, window: Array, frames: Array, energies: Array) -> None:
+def cut_frames(samples: Array, starts: Array, window: Array, frames: Array, energies: Array) -> None:
     """Fill `frames` with centred, pre-emphasised, windowed and zero-padded pieces of `samples`."""
     width = len(window)
-    for t in range(len(frames)):
-        piece, frame = samples[int(t * hop) :], frames[t]
+    for t in range(len(starts)):
+        piece, frame = samples[starts[t] :], frames[t]
         total = energy = np.float32(0)
         for i in range(width):
             total += piece[i]
@@ -30,8 +30,8 @@ def cut_frames(samples: Array, hop: float, window: Array, frames: Array, energie
             padding[i] = 0
 
 
-@kernel
-def mel_cepstra(
+@helper
+def _mel_cepstra(
     spectra: Array, bank: Array, reach: Array, floor: float, power: float, dct: Array, out: Array
 ) -> None:
     """Band energies, relative to the loudest and floored; their log or root; its cosine transform.
@@ -60,6 +60,22 @@ def mel_cepstra(
             for b in range(len(bank)):
                 cepstra = cepstra + spread(bands, t, b) * load(dct, b, c)
             store(out, t, c, cepstra)
+
+
+@kernel
+def mel_cepstra(
+    spectra: Array,
+    bounds: Array,
+    bank: Array,
+    reach: Array,
+    floor: float,
+    power: float,
+    dct: Array,
+    out: Array,
+) -> None:
+    for u in range(len(bounds) - 1):
+        own = slice(bounds[u], bounds[u + 1])
+        _mel_cepstra(spectra[own], bank, reach, floor, power, dct, out[own])
 
 
 @helper
