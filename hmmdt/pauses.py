@@ -8,7 +8,7 @@ import numpy as np
 from hmmdt.arrays import Array
 
 STEP = 0.05  # seconds; the lengths below are in steps
-PAUSE, LEAD, LONGEST, MEMORY = 8, 6, 400, 100
+PAUSE, LEAD, LONGEST, MEMORY = 6, 6, 400, 100
 ABOVE_BACKGROUND, BELOW_PEAK = 4.0, 30.0  # dB; a pause is within the first or under the second
 
 

@@ -26,7 +26,7 @@ def score_near(hmms: Hmms, batch: Batch, cells: Cells) -> Scores:
     ends = np.repeat(batch.bounds[1:], lengths)
     spans = np.empty((len(cells.times), 4), np.int64)
     count = cover(cells.times, cells.states, ends, np.zeros(hmms.states, np.int64), spans)
-    return score_spans(hmms, batch, spans[:count])
+    return score_spans(hmms, batch, spans[:count], partial=True)
 
 
 def depths(paths: Paths, cells: Cells) -> Array:

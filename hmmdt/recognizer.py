@@ -71,7 +71,7 @@ class Recognizer:
         return self._joined(request, "", blocks, rate, Workers())
 
     def stream(self, chunks: Iterable[Array], rate: int, *, nbest: int = 0) -> Iterator[Result]:
-        """The words of each stretch of live audio, once 0.4 s of pause follows it."""
+        """The words of each stretch of live audio, once 0.3 s of pause follows it."""
         request = self._asking(True, nbest)
         for start, piece in cut_at_pauses(map(_samples, chunks), _checked_rate(rate)):
             result = self._clip(request, piece, rate, f"stream-{start:09.2f}")

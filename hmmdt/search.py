@@ -44,10 +44,13 @@ class Cells(NamedTuple):
     values: Array
 
 
-def score_spans(hmms: Hmms, batch: Batch, spans: Array, complete: bool = False) -> Scores:
-    """Cells outside the spans of (first state, end state, first frame, end frame) are impossible."""
+def score_spans(hmms: Hmms, batch: Batch, spans: Array, partial: bool = False) -> Scores:
+    """For spans of (first state, end state, first frame, end frame).
+
+    If they hold only part of what the search will read, the other cells are impossible.
+    """
     values = np.empty((batch.bounds[-1], hmms.states), np.float32)
-    if not complete:
+    if partial:
         values.fill(-np.inf)
     peaks = np.full(batch.bounds[-1], np.finfo(np.float32).min, np.float32)
     gmm.score_spans(hmms.mixtures, batch.frames, spans, values, peaks)
@@ -65,7 +68,7 @@ def score_all(hmms: Hmms, batch: Batch) -> Scores:
     block = 64  # frames that stay in the nearest cache while every word reads them
     bounds = np.append(np.arange(0, batch.bounds[-1], block), batch.bounds[-1])
     spans = _word_spans(hmms, np.ones((len(bounds) - 1, 1), bool), bounds)
-    return score_spans(hmms, batch, spans, complete=True)
+    return score_spans(hmms, batch, spans)
 
 
 def score_own_words(hmms: Hmms, batch: Batch, graph: Graph) -> Scores:

@@ -32,6 +32,7 @@ def table(folder, rows):
     return folder / "t.csv"
 
 
+@pytest.mark.filterwarnings("ignore:Generating overly large repr")
 @settings(max_examples=20)
 @given(
     st.lists(st.integers(0, 12), min_size=1, max_size=8),

@@ -112,7 +112,7 @@ def test_validate_lists_every_problem_at_once(clip, tmp_path):
         "test/text:2": "not UTF-8",
         "test/wav.scp:1": "same recording",
     }
-    found = {line.split(": ")[1]: line for line in errors}
+    found = {line.split(": ")[1].removeprefix(f"{tmp_path}/"): line for line in errors}
     assert found.keys() == expected.keys()
     assert all(cause in found[place] for place, cause in expected.items())
 

@@ -84,7 +84,7 @@ def _check(table: Table, kind: type[Kind], source: _Source) -> Kind:
     for name, value in table.items():
         section = isinstance(value, dict) and name not in fields
         for key in [f"{name}.{inner}" for inner in value or [""]] if section else [name]:
-            if not any(known == key or (key[-1] == "." and known.startswith(key)) for known in fields):
+            if not any(known == key or (key.endswith(".") and known.startswith(key)) for known in fields):
                 moved = [known for known in fields if known.endswith("." + key.rpartition(".")[2])]
                 cause = f"'{key.rstrip('.')}' is not a setting"
                 raise refuse(source.locate(key.rstrip(".")), cause, suggest(key, moved or fields))

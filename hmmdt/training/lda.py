@@ -57,7 +57,10 @@ def _moments(job: tuple[Hmms, bool], chunk: tuple[Dataset, Dataset]) -> Moments:
 
 
 def _with_ridge(covariance: Array) -> Array:
-    return covariance + (1e-4 * np.diag(covariance).mean() + 1e-10) * np.eye(len(covariance))
+    """Positive definite, even where features are constant and rounding is all that varies."""
+    eigenvalues = np.linalg.eigvalsh(covariance)
+    ridge = 1e-4 * np.abs(eigenvalues).mean() + max(-2 * eigenvalues[0], 1e-10)
+    return covariance + ridge * np.eye(len(covariance))
 
 
 def discriminants(counts: Array, means: Array, products: Array, dims: int) -> Array:

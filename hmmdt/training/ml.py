@@ -24,7 +24,9 @@ from hmmdt.training.checkpoint import UNSAVED, Checkpoint
 from hmmdt.updates import reestimate, split
 
 EXAMPLES_PER_GAUSSIAN = 40  # of each word: all that an early pass needs
-FEWEST_EXAMPLES = 200
+FEWEST_EXAMPLES = 2000  # of all words together
+REMEASURE = 0
+QUICK = 2
 EARLY_PRIOR = 30  # keeps a word with one example from locking on to its first alignment
 COARSENESS = 8  # Gaussians in a family, at full size
 
@@ -74,13 +76,14 @@ class MlTraining:
         early = partial(self._iterate, prior=max(settings.variance_prior, EARLY_PRIOR))
         quick = partial(self._iterate, prior=settings.variance_prior)
         plan: list[Step] = [early] * 4 + [self._fix_topology] + [early] * 3
+        plan += [self._fix_topology, early, early] * REMEASURE
         if settings.lda:
             plan += [self._learn_view, early, early]
         if settings.adapt:
             plan += [self._adapt, early, self._adapt, early]
         doublings = math.ceil(math.log2(settings.mixtures))
         for left in reversed(range(doublings)):
-            plan += [partial(self._grow, doublings_left=left), quick, quick]
+            plan += [partial(self._grow, doublings_left=left)] + [quick] * QUICK
         return plan + [partial(quick, everything=True)] * settings.iterations
 
     @cached_property
@@ -98,7 +101,7 @@ class MlTraining:
     def _enough(self, mixtures: float) -> Array:
         """A sample with enough of every word, however rare, for this many Gaussians a state."""
         each = max(EXAMPLES_PER_GAUSSIAN, 2 * self.settings.frames_per_gaussian)
-        return self._turns < max(each * mixtures, FEWEST_EXAMPLES)
+        return self._turns < max(each * mixtures, FEWEST_EXAMPLES / len(self.lengths))
 
     def _start(self, view: View) -> Hmms:
         words = np.array([max(len(transcript), 1) for transcript in self.data.transcripts])

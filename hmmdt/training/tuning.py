@@ -16,8 +16,8 @@ from hmmdt.model import Tuning
 from hmmdt.parallel import Workers
 from hmmdt.search import best_paths, score_all
 
-PENALTIES = (-10, 0, 10, 20, 30, 45, 60, 80, 100, 130, 160)
-SCALES, BIGRAM_PENALTIES = (5, 10, 15, 20, 28), (0, 15, 30, 50)
+PENALTIES = (0, 15, 30, 45, 60, 80, 110, 150)
+SCALES, BIGRAM_PENALTIES = (7, 13, 20), (5, 30, 55)
 
 
 def count_errors(said: Sequence[Sequence[int]], heard: Sequence[Sequence[int]]) -> Array:
