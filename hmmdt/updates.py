@@ -13,9 +13,6 @@ SMALLEST_WEIGHT = 1e-5
 SPLIT_DISTANCE = 0.3  # standard deviations
 SIGMA_RATE = 0.1  # of the means' rate
 LARGEST_STEP = 0.5
-DAMP = 1
-SIL = 1
-LOGIT = 1
 
 
 def reestimate(hmms: Hmms, statistics: Statistics, variance_prior: float = 0) -> Hmms:
@@ -100,10 +97,9 @@ def gpd_step(hmms: Hmms, statistics: Statistics, rate: float) -> Hmms:
     1 + rate * activity has the effect of updating after each frame.
     """
     means, log_sigmas, logits = gradient(hmms, statistics)
-    rates = (rate / (1 + DAMP * rate * statistics.activity)).astype(np.float32)
-    rates[hmms.word_of_state[hmms.state_of_gaussian] == hmms.silence] *= SIL
+    rates = (rate / (1 + rate * statistics.activity)).astype(np.float32)
     column = rates[:, None]
-    return move(hmms, Direction(column * means, SIGMA_RATE * column * log_sigmas, LOGIT * rates * logits))
+    return move(hmms, Direction(column * means, SIGMA_RATE * column * log_sigmas, rates * logits))
 
 
 def rprop_step(hmms: Hmms, statistics: Statistics, rate: float, last: Array | None) -> tuple[Hmms, Array]:

@@ -1,7 +1,7 @@
 """The discriminative loop: descend a criterion, watch dev, keep the best, back off on overshoot."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,13 +13,13 @@ from hmmdt.parallel import Workers
 from hmmdt.progress import log
 from hmmdt.settings import Discriminative
 from hmmdt.training.checkpoint import UNSAVED, Checkpoint
-from hmmdt.training.rivals import Contest, Rivals, descend, find_rivals, measure
+from hmmdt.training.rivals import Contest, Rivals, descend, find_rivals, measure, measure_afresh
 from hmmdt.updates import gpd_step, rprop_step
 
 RATES = (0.003, 0.01, 0.03, 0.1)
+CAUTION = 0.5  # the best rate for a single epoch is too high for many
 CHUNKS, SMALLEST_CHUNK, LARGEST_CHUNK = 32, 500, 24_000  # frames
-DEV_RIVALS = 4  # between searches, an error can show only as one of these
-SPARES = 4
+SPARES = 4  # rivals kept in reserve between searches
 OVERSHOOT = 1.1  # times the lowest risk so far
 RISK = SmoothedError()  # on the best rival: a smoothed count of errors, which is the steadier guide
 
@@ -68,7 +68,7 @@ class Descent:
     settings: Discriminative
     seed: int
     workers: Workers
-    _searches: dict[str, tuple[Hmms, list[Rivals]]] = field(default_factory=dict)
+    _found: tuple[Hmms, list[Rivals]] | None = None
 
     def run(self, start: Hmms, dev: Dataset, checkpoint: Checkpoint = UNSAVED) -> GpdState:
         state = checkpoint.resume(GpdState) or self._begin(start, dev)
@@ -81,7 +81,7 @@ class Descent:
                 f"string errors {e.train_ser:.2f}% train, {e.dev_ser:.2f}% dev, "
                 f"dev risk {e.dev_risk:.2f}%"
             )
-        after = self._measures(state.best.hmms, self._train_rivals(state.searched))
+        after = self._measures(state.best.hmms, self._rivals(state.searched))
         return replace(state, after=after.max(axis=1))
 
     def replay(self, start: Hmms, rates: Sequence[float], checkpoint: Checkpoint = UNSAVED) -> Hmms:
@@ -98,12 +98,11 @@ class Descent:
         return state.current.hmms
 
     def first_measures(self, start: Hmms) -> Array:
-        return self._measures(start, self._train_rivals(start)).max(axis=1)
+        return self._measures(start, self._rivals(start)).max(axis=1)
 
     def _begin(self, start: Hmms, dev: Dataset) -> GpdState:
-        d = self._measures(start, self._train_rivals(start))
-        dev_rivals = self._dev_rivals(start, dev)
-        ser, risk = _ser_and_risk(self._measures(start, dev_rivals))
+        d = self._measures(start, self._rivals(start))
+        ser, risk = self._judge(start, dev)
         first = Epoch(0, 0.0, float(self.criterion(d)[0].mean()), _ser_and_risk(d)[0], ser, risk)
         best = d.max(axis=1)
         state = GpdState(Candidate(start), Candidate(start), start, 1.0, best, best, risk, (first,))
@@ -111,20 +110,20 @@ class Descent:
             return state
         if self.settings.rate:
             return replace(state, rate=self.settings.rate)
-        trials = [self._epoch(state, rate, 0)[0].current.hmms for rate in RATES]
-        risks = [_ser_and_risk(self._measures(hmms, dev_rivals))[1] for hmms in trials]
-        return replace(state, rate=RATES[int(np.argmin(risks))])
+        risks: dict[float, float] = {}
+        for rate in RATES:
+            risks[rate] = self._judge(self._epoch(state, rate, 0)[0].current.hmms, dev)[1]
+            if risks[rate] > min(risks.values()):
+                break
+        return replace(state, rate=CAUTION * min(risks, key=risks.__getitem__))
 
     def _advance(self, state: GpdState, dev: Dataset) -> GpdState:
         done, settings = len(state.history) - 1, self.settings
         if done and done % settings.search_every == 0:
-            searched = state.current.hmms
-            again = self._measures(state.best.hmms, self._dev_rivals(searched, dev))
-            state = replace(state, searched=searched, best_risk=_ser_and_risk(again)[1])
+            state = replace(state, searched=state.current.hmms)
         rate = state.rate * (1 - done / settings.epochs)
         state, loss, train_ser = self._epoch(state, rate, done)
-        d = self._measures(state.current.hmms, self._dev_rivals(state.searched, dev))
-        ser, risk = _ser_and_risk(d)
+        ser, risk = self._judge(state.current.hmms, dev)
         state = replace(state, history=(*state.history, Epoch(done + 1, rate, loss, train_ser, ser, risk)))
         if risk < state.best_risk and ser <= state.history[0].dev_ser:
             return replace(state, best=state.current, best_risk=risk)
@@ -134,7 +133,7 @@ class Descent:
 
     def _epoch(self, state: GpdState, rate: float, number: int) -> tuple[GpdState, float, float]:
         """The state after one pass, and the mean loss and string error rate met on the way."""
-        rivals = self._train_rivals(state.searched)
+        rivals = self._rivals(state.searched)
         hmms, rprop, peak = state.current.hmms, state.rprop, peak_slope(self.criterion)
         order = np.random.default_rng([self.seed, number]).permutation(len(rivals))
         batch = 2 if len(rivals) <= CHUNKS else 4
@@ -151,21 +150,21 @@ class Descent:
         state = replace(state, current=Candidate(hmms, (*state.current.rates, rate)), rprop=rprop)
         return state, loss / len(self.train), 100 * errors / len(self.train)
 
-    def _train_rivals(self, hmms: Hmms) -> list[Rivals]:
-        return self._rivals("train", hmms, self.train, self.contest._replace(spares=SPARES))
+    def _judge(self, hmms: Hmms, dev: Dataset) -> tuple[float, float]:
+        """By a new search: a model can beat old paths and still lose to new ones."""
+        contest = self.contest._replace(rivals=1, scale="differing")
+        found = self.workers.map(measure_afresh, (hmms, contest), dev.chunks())
+        return _ser_and_risk(np.concatenate([*found]))
 
-    def _dev_rivals(self, hmms: Hmms, dev: Dataset) -> list[Rivals]:
-        return self._rivals("dev", hmms, dev, self.contest._replace(rivals=DEV_RIVALS, scale="differing"))
-
-    def _rivals(self, name: str, hmms: Hmms, data: Dataset, contest: Contest) -> list[Rivals]:
+    def _rivals(self, hmms: Hmms) -> list[Rivals]:
         """A pure function of the model, so a checkpoint need not hold them."""
-        if name not in self._searches or self._searches[name][0] is not hmms:
-            self._searches.pop(name, None)
+        if self._found is None or self._found[0] is not hmms:
+            self._found, data = None, self.train
             frames = np.clip(data.lengths.sum() // CHUNKS + 1, SMALLEST_CHUNK, LARGEST_CHUNK)
             chunks = data[np.random.default_rng(self.seed).permutation(len(data))].split(int(frames))
-            found = self.workers.map(find_rivals, (hmms, contest), chunks, "Finding rivals")
-            self._searches[name] = hmms, list(found)
-        return self._searches[name][1]
+            job = hmms, self.contest._replace(spares=SPARES)
+            self._found = hmms, [*self.workers.map(find_rivals, job, chunks, "Finding rivals")]
+        return self._found[1]
 
     def _measures(self, hmms: Hmms, rivals: list[Rivals]) -> Array:
         return np.concatenate([*self.workers.map(measure, hmms, rivals)])

@@ -25,8 +25,6 @@ from hmmdt.updates import reestimate, split
 
 EXAMPLES_PER_GAUSSIAN = 40  # of each word: all that an early pass needs
 FEWEST_EXAMPLES = 2000  # of all words together
-REMEASURE = 0
-QUICK = 2
 EARLY_PRIOR = 30  # keeps a word with one example from locking on to its first alignment
 COARSENESS = 8  # Gaussians in a family, at full size
 
@@ -37,7 +35,7 @@ class MlState:
     view: View
     target: Hmms | None = None  # of speaker adaptation
     transforms: Array | None = None  # of the training speakers
-    frames: Array | None = None  # that each state had in the last pass
+    frames: Array | None = None  # that each state has in all the data
     likelihoods: tuple[float, ...] = ()  # per frame, before each pass
     steps_done: int = 0
 
@@ -76,14 +74,13 @@ class MlTraining:
         early = partial(self._iterate, prior=max(settings.variance_prior, EARLY_PRIOR))
         quick = partial(self._iterate, prior=settings.variance_prior)
         plan: list[Step] = [early] * 4 + [self._fix_topology] + [early] * 3
-        plan += [self._fix_topology, early, early] * REMEASURE
         if settings.lda:
             plan += [self._learn_view, early, early]
         if settings.adapt:
             plan += [self._adapt, early, self._adapt, early]
-        doublings = math.ceil(math.log2(settings.mixtures))
+        doublings = max(math.ceil(math.log2(settings.mixtures)), 1)  # silence may grow alone
         for left in reversed(range(doublings)):
-            plan += [partial(self._grow, doublings_left=left)] + [quick] * QUICK
+            plan += [partial(self._grow, doublings_left=left), quick, quick]
         return plan + [partial(quick, everything=True)] * settings.iterations
 
     @cached_property
@@ -100,8 +97,12 @@ class MlTraining:
 
     def _enough(self, mixtures: float) -> Array:
         """A sample with enough of every word, however rare, for this many Gaussians a state."""
-        each = max(EXAMPLES_PER_GAUSSIAN, 2 * self.settings.frames_per_gaussian)
-        return self._turns < max(each * mixtures, FEWEST_EXAMPLES / len(self.lengths))
+        return self._turns < max(EXAMPLES_PER_GAUSSIAN * mixtures, FEWEST_EXAMPLES / len(self.lengths))
+
+    def _word_counts(self, data: Dataset) -> Array:
+        """Silence counts once in each utterance."""
+        words = np.fromiter(chain.from_iterable(data.transcripts), np.int64)
+        return np.append(np.bincount(words, minlength=len(self.lengths) - 1), len(data))
 
     def _start(self, view: View) -> Hmms:
         words = np.array([max(len(transcript), 1) for transcript in self.data.transcripts])
@@ -117,10 +118,11 @@ class MlTraining:
         if not everything:
             data = data[self._enough(hmms.sizes[: hmms.word_bounds[hmms.silence]].max())]
         statistics = self.workers.sum(expect, hmms, data.chunks())
+        share = (self._word_counts(data) + 1e-9) / (self._word_counts(self.data) + 1e-9)
         return replace(
             state,
             hmms=reestimate(hmms, statistics, prior),
-            frames=row_sums(statistics.occupancy, hmms.state_bounds),
+            frames=row_sums(statistics.occupancy, hmms.state_bounds) / share[hmms.word_of_state],
             likelihoods=(*state.likelihoods, statistics.objective / max(statistics.count, 1)),
         )
 

@@ -150,3 +150,7 @@ def descend(job: tuple[Hmms, Criterion, float | None], rivals: Rivals) -> Statis
 
 def measure(hmms: Hmms, rivals: Rivals) -> Array:
     return rivals.measures(hmms, rivals.data.batch().frames)[0]
+
+
+def measure_afresh(job: tuple[Hmms, Contest], chunk: Dataset) -> Array:
+    return measure(job[0], find_rivals(job, chunk))
