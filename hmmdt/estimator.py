@@ -37,6 +37,13 @@ def _class_scores(hmms: Hmms, chunk: Dataset) -> Array:
     return np.concatenate(scores).reshape(-1, classes)
 
 
+def _within_class_axes(rows: Array, labels: Array) -> Array:
+    """The rotation that leaves features uncorrelated within classes, as diagonal Gaussians assume."""
+    sums = np.column_stack([np.bincount(labels, column) for column in rows.T])
+    residuals = rows - (sums / np.bincount(labels)[:, None])[labels]
+    return np.linalg.eigh(residuals.T @ residuals)[1].T.astype(np.float32, order="C")
+
+
 class HMMClassifier(ClassifierMixin, BaseEstimator):
     """A left-to-right GMM-HMM for each class, trained by ML and then by `criterion`.
 
@@ -48,14 +55,14 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
     def __init__(
         self,
         states: int | str = "auto",
-        mixtures: int = 4,
+        mixtures: int = 8,
         criterion: str = "lm-mce",
         shifts: tuple[int, int] | None = None,
         gamma: float = 1.3,
         rivals: int = 0,
         epochs: int = 10,
         variance_floor: float = 0.1,
-        variance_prior: float = 10.0,
+        variance_prior: float = 30.0,
         random_state: int | None = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -73,6 +80,7 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
         ml, own = self._settings()
         self.centre_, self.spread_ = rows.mean(axis=0), rows.std(axis=0)
         self.spread_[self.spread_ < 1e-12] = np.inf  # a constant feature says nothing
+        self.axes_ = _within_class_axes((rows - self.centre_) / self.spread_, np.repeat(labels, lengths))
         states = 1 if lengths.max() == 1 else 0 if ml.states == "auto" else ml.states
         sizes, seed = np.array([states] * len(self.classes_) + [0]), self.random_state or 0
         data = self._dataset(rows, lengths, int(sizes.max()), labels)
@@ -116,7 +124,7 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def _view(self) -> View:
-        return View(np.zeros(self.n_features_in_), np.eye(self.n_features_in_, dtype=np.float32))
+        return View(np.zeros(self.n_features_in_), self.axes_)
 
     def _settings(self) -> tuple[Ml, Discriminative]:
         given = msgspec.to_builtins(self.get_params(), enc_hook=lambda number: number.item())

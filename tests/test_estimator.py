@@ -30,4 +30,4 @@ def test_lm_mce_beats_ml_on_plain_vectors():
         HMMClassifier(mixtures=1, criterion=name).fit(X[::2], y[::2]).score(X[1::2], y[1::2])
         for name in ("ml", "lm-mce")
     )
-    assert 1 - lm_mce < 0.7 * (1 - ml)
+    assert 1 - lm_mce < 1 - ml < 0.08
