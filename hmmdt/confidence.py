@@ -2,17 +2,21 @@
 
 import numpy as np
 
-from hmmdt.arrays import Array
-from hmmdt.features.dataset import Dataset
+from hmmdt.arrays import Array, row_sums
+from hmmdt.features.dataset import Batch, Dataset
+from hmmdt.grammar import chains
+from hmmdt.graph import compile_graph
 from hmmdt.hmms import Hmms
 from hmmdt.kernels.trellis import Graph, Scores
 from hmmdt.model import Calibration
-from hmmdt.search import Paths, best_paths, forward_backward, score_all
+from hmmdt.search import Paths, best_paths, forward_backward, score_all, score_own_words, scored_paths
 from hmmdt.scoring import hits
 
 LARGEST_MARGIN = 300.0
-RIGHT_WORDS_REJECTED = 0.035
+RIGHT_WORDS_REJECTED = 0.025
 ENOUGH_UTTERANCES = 400
+# Shares of the usual lead over silence. A piece cut from a stream is more often noise than a file is.
+NOISE_LEAD, PIECE_LEAD, REJECTED_LEAD = 0.14, 0.22, 0.3
 
 
 def _over_words(function: np.ufunc, values: Array, starts: Array, ends: Array) -> Array:
@@ -39,16 +43,29 @@ def evidence(hmms: Hmms, scores: Scores, graph: Graph, paths: Paths) -> Array:
     return np.column_stack([np.log1p(margin / 10), likelihood, behind, oddness, np.ones(len(words))])
 
 
-def examples(job: tuple[Hmms, Graph], chunk: Dataset) -> list[tuple[Array, Array, Array]]:
-    """Evidence for right words, for wrong words, and for speech outside the vocabulary.
+def leads(hmms: Hmms, batch: Batch, paths: Paths) -> Array:
+    """How far each of the `scored_paths` is ahead of silence alone, for each frame of its words.
 
-    For the last, each utterance is decoded again as if the model lacked its words.
+    Clatter can fit a word better than it fits silence, but only just.
+    """
+    if not hmms.lengths[hmms.silence]:
+        return np.zeros(len(paths.totals))
+    graph = compile_graph(chains([()] * len(paths.totals)), hmms)
+    silent = scored_paths(score_own_words(hmms, batch, graph), graph).totals
+    spoken = row_sums(hmms.word_of_state[paths.states] != hmms.silence, batch.bounds)
+    return (paths.totals - np.where(np.isfinite(silent), silent, -1e9)) / np.maximum(spoken, 1)
+
+
+def examples(job: tuple[Hmms, Graph], chunk: Dataset) -> list[tuple[Array, ...]]:
+    """Evidence for right words, for wrong words and for speech outside the vocabulary; and leads.
+
+    For the third, each utterance is decoded again as if the model lacked its words.
     """
     hmms, graph = job
-    found = []
+    found: list[tuple[Array, ...]] = []
     for part, batch in chunk.batches(hmms.states):
         scores = score_all(hmms, batch)
-        paths = best_paths(scores, graph)
+        paths = scored_paths(scores, graph)
         rows = evidence(hmms, scores, graph, paths)
         pairs = zip(part.transcripts, paths.strings(hmms.silence), strict=True)
         right = np.array([hit for said, heard in pairs for hit in hits(said, heard)], bool)
@@ -56,7 +73,7 @@ def examples(job: tuple[Hmms, Graph], chunk: Dataset) -> list[tuple[Array, Array
             scores.values[start:end, np.isin(hmms.word_of_state, words)] = -np.inf
         scores.peaks[:] = scores.values.max(axis=1, initial=np.finfo(np.float32).min)
         unknown = evidence(hmms, scores, graph, best_paths(scores, graph))
-        found.append((rows[right], rows[~right], unknown))
+        found.append((rows[right], rows[~right], unknown, leads(hmms, batch, paths)))
     return found
 
 
@@ -82,13 +99,14 @@ def probability(logit: Array) -> Array:
     return (1 + np.tanh(logit / 2)) / 2
 
 
-def calibrate(found: list[tuple[Array, Array, Array]]) -> Calibration:
-    right, wrong, unknown = (np.vstack(rows) for rows in zip(*found, strict=True))
+def calibrate(found: list[tuple[Array, ...]]) -> Calibration:
+    right, wrong, unknown, ahead = (np.concatenate(rows) for rows in zip(*found, strict=True))
     if not len(right):
-        return Calibration((0.0,) * 5, (0.0,) * 5, -1.0)
+        return Calibration((0.0,) * 5, (0.0,) * 5, -1.0, 0.0)
     # A dev set may have few errors. Unknown words, with the weight of three, show what one is like.
     borrowed = np.append(np.ones(len(wrong)), np.full(len(unknown), 3 / max(len(unknown), 3)))
     correct = _regress(right, np.vstack([wrong, unknown]), borrowed)
     known = _regress(right, unknown, np.ones(len(unknown)))
     threshold = np.quantile(right @ known, RIGHT_WORDS_REJECTED) - 1e-6
-    return Calibration(tuple(correct.tolist()), tuple(known.tolist()), float(threshold))
+    usual = np.median(ahead[ahead > 0]) if (ahead > 0).any() else 0
+    return Calibration(tuple(correct.tolist()), tuple(known.tolist()), float(threshold), float(usual))

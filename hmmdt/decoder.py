@@ -10,6 +10,7 @@ import numpy as np
 from hmmdt import confidence, pruning
 from hmmdt.adaptation import estimate_transforms
 from hmmdt.arrays import Array
+from hmmdt.confidence import NOISE_LEAD
 from hmmdt.features.activity import has_speech
 from hmmdt.features.dataset import UNKNOWN, Batch, Dataset
 from hmmdt.features.mfcc import HOP, TIME, WINDOW
@@ -19,7 +20,9 @@ from hmmdt.hmms import Hmms
 from hmmdt.kernels.trellis import Graph
 from hmmdt.model import Model
 from hmmdt.parallel import Workers
-from hmmdt.search import Paths, best_paths, best_strings, score_all
+from hmmdt.search import Paths, best_strings, score_all, scored_paths
+
+ADAPTATION_PASSES = 2
 
 
 class Word(NamedTuple):
@@ -69,10 +72,11 @@ class Request(NamedTuple):
     confidence: bool = False
     reject: bool = False
     alternatives: int = 0
+    least_lead: float = NOISE_LEAD  # as a share of the usual one; below it, a sound is noise
 
 
-def _first_pass(hmms: Hmms, graph: Graph, beam: float, _: Dataset, batch: Batch) -> Paths:
-    return pruning.search(hmms, batch, graph, beam)
+def _first_pass(hmms: Hmms, graph: Graph, _: Dataset, batch: Batch) -> Paths:
+    return pruning.search(hmms, batch, graph, pruning.EXACT)
 
 
 def prepare(model: Model, data: Dataset, graph: Graph, workers: Workers) -> Dataset:
@@ -81,8 +85,8 @@ def prepare(model: Model, data: Dataset, graph: Graph, workers: Workers) -> Data
     if model.target is None or (data.speakers == UNKNOWN).all():
         return data
     # The coarse model's words are nearly as good a guide as the full model's.
-    for hmms, beam in ((model.hmms.coarse, pruning.EXACT),) * 2:
-        guess = partial(_first_pass, hmms, graph, beam)
+    guess = partial(_first_pass, model.hmms.coarse, graph)
+    for _ in range(ADAPTATION_PASSES):
         data = data.adapted(estimate_transforms(model.target, data, guess, workers))
     return data
 
@@ -99,9 +103,11 @@ def _decode_batch(request: Request, part: Dataset, batch: Batch) -> Iterator[Res
     detailed = request.confidence or request.reject or request.alternatives
     if detailed or request.graph is None:
         scores = score_all(hmms, batch)
-        paths = best_paths(scores, graph)
+        paths = scored_paths(scores, graph)
     else:
         paths = pruning.search(hmms, batch, graph, 0 if request.exact else model.tuning.beam)
+    if request.graph and model.calibration and (least := request.least_lead * model.calibration.usual_lead):
+        audible &= confidence.leads(hmms, batch, paths) >= least
     words, starts, ends = paths.segments(hmms.silence)
     kept = audible[np.searchsorted(batch.bounds, starts, "right") - 1]
     if (request.confidence or request.reject) and (calibration := model.calibration):

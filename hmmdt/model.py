@@ -29,11 +29,12 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Calibration:
-    """Two logistic regressions on the evidence for a word, each with its bias last."""
+    """Logistic regressions on the evidence for a word, each with its bias last, and thresholds."""
 
     correct: tuple[float, ...]  # is it the word that was said?
     known: tuple[float, ...]  # is it in the vocabulary at all?
     reject_below: float  # on the second one's logit
+    usual_lead: float  # of speech over silence, a frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +128,7 @@ def _check(model: Model) -> None:
         raise ValueError("a value is out of range")
     if calibration := model.calibration:
         _require(np.array([calibration.correct, calibration.known]), "f8", (2, 5), -1e9, 1e9)
+        _require(np.array([calibration.reject_below, calibration.usual_lead]), "f8", (2,), -1e9, 1e9)
 
 
 def load_model(path: Path) -> Model:

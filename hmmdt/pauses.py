@@ -8,7 +8,7 @@ import numpy as np
 from hmmdt.arrays import Array
 
 STEP = 0.05  # seconds; the lengths below are in steps
-PAUSE, LEAD, LONGEST, MEMORY = 6, 6, 400, 100
+CLICK, PAUSE, LEAD, LONGEST, MEMORY = 2, 8, 6, 400, 100
 ABOVE_BACKGROUND, BELOW_PEAK = 4.0, 30.0  # dB; a pause is within the first or under the second
 
 
@@ -50,10 +50,12 @@ def cut_at_pauses(chunks: Iterable[Array], rate: int) -> Iterator[tuple[float, A
             if len(held) > 5 * LEAD:  # only background so far
                 take(1)
         elif max(levels[-PAUSE:]) < quiet:
-            onset = next(step for step, level in enumerate(levels) if level >= quiet)
-            if onset > LEAD:
-                take(onset - LEAD)
-            yield take(len(held) - 2)  # the last of the pause leads into what follows
+            loud = [step for step, level in enumerate(levels) if level >= quiet]
+            if loud[0] > LEAD:
+                take(loud[0] - LEAD)
+            piece = take(len(held) - 2)  # the last of the pause leads into what follows
+            if len(loud) > CLICK:
+                yield piece
         elif len(held) >= LONGEST:
             yield take(LONGEST // 2 + int(np.argmin(levels[LONGEST // 2 :])))
     if held and max(levels) >= min(recent) + 2 * ABOVE_BACKGROUND:

@@ -8,7 +8,7 @@ from hmmdt.hmms import Hmms
 from hmmdt.kernels.gmm import cover
 from hmmdt.kernels.lanes import LANES
 from hmmdt.kernels.trellis import Graph, Scores
-from hmmdt.search import Cells, Paths, best_paths, forward_backward, score_all, score_spans
+from hmmdt.search import Cells, Paths, forward_backward, score_all, score_spans, scored_paths
 
 EXACT = 0.0  # as a beam
 SAFE_SHARE = 0.6  # of the beam; a path that goes deeper may have had a better one cut off
@@ -51,11 +51,11 @@ def choose_beam(needed: Array) -> float:
 
 
 def search(hmms: Hmms, batch: Batch, graph: Graph, beam: float) -> Paths:
-    """The best path of each utterance. One that nears the beam's edge is searched again in full."""
+    """Best paths, with true log scores. One that nears the beam's edge is searched again in full."""
     if beam == EXACT:
-        return best_paths(score_all(hmms, batch), graph)
+        return scored_paths(score_all(hmms, batch), graph)
     _, cells = forward_backward(score_all(hmms.coarse, batch), graph, beam)
-    paths = best_paths(score_near(hmms, batch, cells), graph)
+    paths = scored_paths(score_near(hmms, batch, cells), graph)
     doubtful = depths(paths, cells) > SAFE_SHARE * beam
     if doubtful.any():
         lengths = np.diff(batch.bounds)[doubtful]

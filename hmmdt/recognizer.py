@@ -5,11 +5,13 @@ from dataclasses import replace
 from itertools import chain, groupby
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from hmmdt import audio, limits
 from hmmdt.arrays import Array
+from hmmdt.confidence import NOISE_LEAD, PIECE_LEAD, REJECTED_LEAD
 from hmmdt.corpus import read_corpus, read_inputs
 from hmmdt.corpus.folders import read_files
 from hmmdt.corpus.records import Corpus, Utterance, speaker_numbers
@@ -18,6 +20,7 @@ from hmmdt.errors import InputError, Problem, refuse
 from hmmdt.features.dataset import UNKNOWN, Dataset
 from hmmdt.features.mfcc import cepstra
 from hmmdt.features.store import FOLDER, TOO_LONG, Store, extract
+from hmmdt.grammar import loop
 from hmmdt.model import Model, load_model
 from hmmdt.parallel import Workers, start_workers
 from hmmdt.pauses import cut_at_pauses
@@ -53,7 +56,13 @@ class Recognizer:
     ) -> None:
         self.model = model
         self._graph = model.graph(None if grammar is None else read_grammar(grammar, model.words))
-        self._request = Request(model, self._graph, exact, confidence=True, reject=reject)
+        # A grammar may force words that fit badly, so then a small lead does not show noise.
+        lead = REJECTED_LEAD if reject else NOISE_LEAD if grammar is None else 0
+        self._request = Request(model, self._graph, exact, True, reject, least_lead=lead)
+        self._for_pieces: dict[str, Any] = {}
+        if grammar is None:  # words said close together share a piece, even if each was trained alone
+            graph = model.graph(loop(len(model.words))) if model.grammar == "word" else self._graph
+            self._for_pieces = {"graph": graph, "least_lead": max(lead, PIECE_LEAD)}
 
     def recognize(self, sound: Where | Array, rate: int | None = None, *, nbest: int = 0) -> Result:
         """The words in an audio file, or in an array of samples at `rate` Hz."""
@@ -71,8 +80,8 @@ class Recognizer:
         return self._joined(request, "", blocks, rate, Workers())
 
     def stream(self, chunks: Iterable[Array], rate: int, *, nbest: int = 0) -> Iterator[Result]:
-        """The words of each stretch of live audio, once 0.3 s of pause follows it."""
-        request = self._asking(True, nbest)
+        """The words of each stretch of live audio, once 0.4 s of pause follows it."""
+        request = self._asking(True, nbest)._replace(**self._for_pieces)
         for start, piece in cut_at_pauses(map(_samples, chunks), _checked_rate(rate)):
             result = self._clip(request, piece, rate, f"stream-{start:09.2f}")
             if result.words:
@@ -140,7 +149,7 @@ class Recognizer:
     def _joined(
         self, request: Request, key: str, chunks: Iterable[Array], rate: int, workers: Workers
     ) -> Result:
-        request, results = request._replace(alternatives=0), []
+        request, results = request._replace(alternatives=0, **self._for_pieces), []
         for _, group in groupby(cut_at_pauses(chunks, rate), lambda piece: piece[0] // 300):
             pieces = [(start, cepstra(samples, rate, self.model.features)) for start, samples in group]
             starts, matrices = zip(*pieces, strict=True)

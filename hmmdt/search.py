@@ -109,6 +109,12 @@ def best_paths(scores: Scores, graph: Graph, utterances: Array | None = None) ->
     return Paths(totals, bounds, states, entered)
 
 
+def scored_paths(scores: Scores, graph: Graph) -> Paths:
+    """Best paths whose totals are true log scores."""
+    paths = best_paths(scores, graph)
+    return paths._replace(totals=log_scores(scores, paths.totals))
+
+
 def forward_backward(
     scores: Scores, graph: Graph, beam: Array | float, visits: Array | None = None
 ) -> tuple[Array, Cells]:

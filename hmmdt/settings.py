@@ -50,6 +50,7 @@ class Examples(Section, frozen=True):
         Meta(description="Extra copies of the training audio at these speeds", max_length=10),
     ] = ()
     telephone: Annotated[bool, about("An extra copy at telephone bandwidth")] = False
+    noise: Annotated[bool, about("Add noise, at 10 to 40 dB, to half of those copies")] = False
     speakers: Annotated[bool, about("Use speaker ids; false ignores them in every set")] = True
     share: Annotated[float, about("Train on this share of the utterances", 0.001, 1)] = 1.0
     wrong_transcripts: Annotated[

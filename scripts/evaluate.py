@@ -24,7 +24,7 @@ from hmmdt.features.mfcc import CEPSTRA, cepstra
 from hmmdt.settings import Data, Features
 
 FOLDS = {"an4": 5, "commands": 5, "fsdd": 6}
-RATE = 16000
+WIDEBAND, RATE = ("an4", "commands"), 16000
 
 
 def experiment(setup: Setup, config: str, corpus: str, name: str, settings: dict[str, Any]) -> Any:
@@ -109,7 +109,7 @@ def few_examples(setup: Setup) -> None:
 def _telephone(samples: np.ndarray, stem: Path) -> Path:
     band = scipy.signal.butter(4, (300, 3400), "bandpass", fs=8000, output="sos")
     narrow = scipy.signal.sosfilt(band, audio.resample(samples, RATE, 8000))
-    soundfile.write(path := stem.with_suffix(".wav"), narrow.clip(-1, 1), 8000, "ULAW")
+    soundfile.write(path := stem.with_suffix(".wav"), narrow / np.abs(narrow).max() / 2, 8000, "ULAW")
     return path
 
 
@@ -138,7 +138,7 @@ def mismatch(setup: Setup) -> None:
         "MP3, 32 kbit/s": _mp3,
     } | {f"White noise, {snr} dB": partial(_altered, snr=snr) for snr in (20, 10, 5)}
     columns = []
-    for corpus in ("an4", "commands"):
+    for corpus in WIDEBAND:
         recognizer, test = best(setup, corpus), held_out(setup, corpus)
         sounds = [soundfile.read(u.recording.path, dtype="float32")[0] for u in test]
         columns.append(
@@ -164,7 +164,7 @@ def rejection(setup: Setup) -> None:
 
 def streaming(setup: Setup) -> None:
     rows = []
-    for corpus in ("an4", "commands"):
+    for corpus in WIDEBAND:
         recognizer, test = best(setup, corpus), held_out(setup, corpus)
         sounds = [soundfile.read(u.recording.path, dtype="float32")[0] for u in test]
         texts, delays = [], []

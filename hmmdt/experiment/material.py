@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from hmmdt import audio
 from hmmdt.corpus.records import Corpus, Utterance, speaker_numbers
 from hmmdt.errors import Problem
+from hmmdt.features.copies import ORIGINAL, TELEPHONE_RATE, Copy
 from hmmdt.features.dataset import UNKNOWN, Dataset
 from hmmdt.features.mfcc import HOP
-from hmmdt.features.store import FOLDER, ORIGINAL, Copy, Store, extract
+from hmmdt.features.store import FOLDER, Store, extract
 from hmmdt.parallel import Workers
 from hmmdt.settings import Examples, Features
 from hmmdt.words import fold, numbering
@@ -131,9 +132,9 @@ class Material:
         seed: int,
     ) -> Dataset:
         """With its altered copies, each of which counts as new speakers."""
-        copies = [ORIGINAL, *(Copy(speed) for speed in examples.speeds)]
-        if examples.telephone and self.resolved(features).rate > 8000:
-            copies.append(Copy(telephone=True))
+        copies = [ORIGINAL, *(Copy(speed, noise=examples.noise) for speed in examples.speeds)]
+        if examples.telephone and self.resolved(features).rate > TELEPHONE_RATE:
+            copies.append(Copy(telephone=True, noise=examples.noise))
         parts = [self.dataset(utterances, features, vocabulary, examples.speakers, c) for c in copies]
         rng = np.random.default_rng(seed)
         turns, words = rng.permutation(len(utterances)), parts[0].table["words"].copy()

@@ -205,7 +205,9 @@ class Trainer:
         model, dev = trained.model, dev[dev.lengths > 0]
         if len(dev):
             model = replace(model, tuning=tune(model.hmms, dev, model.flat_grammar, model.bigram, self.workers))
-            sample = dev[:: len(dev) // confidence.ENOUGH_UTTERANCES + 1].chunks()
+            # As lone files, which fit least well: with speaker ids, fewer right words are doubted.
+            lone = dev.with_column("speaker", np.full(len(dev), UNKNOWN)).viewed(model.view)
+            sample = lone[:: len(dev) // confidence.ENOUGH_UTTERANCES + 1].chunks()
             found = self.workers.sum(confidence.examples, (model.hmms, model.graph()), sample)
             model = replace(model, calibration=confidence.calibrate(found))
         return replace(trained, model=model, dev_words=self.heard(model, self.dev or self._share))

@@ -14,6 +14,7 @@ from hmmdt import archive, audio, limits
 from hmmdt.arrays import Array, bounds_of, row_sums
 from hmmdt.corpus.records import Recording, Utterance
 from hmmdt.errors import InputError, Problem, refuse
+from hmmdt.features.copies import ORIGINAL, Copy
 from hmmdt.features.mfcc import CEPSTRA, COLUMNS, LEVEL, Clip, clip_of, mfcc
 from hmmdt.files import replacing
 from hmmdt.parallel import Workers
@@ -24,16 +25,6 @@ FOLDER = "features"  # in an output folder
 CHUNK, BATCH_SAMPLES = 64, 400_000
 SPEECH_DB = -25.0  # frames louder than this count towards the mean, so pauses do not move it
 TOO_LONG = "is too long"
-
-
-class Copy(NamedTuple):
-    """A way to alter the audio."""
-
-    speed: float = 1.0
-    telephone: bool = False
-
-
-ORIGINAL = Copy()
 
 
 @dataclass(frozen=True)
@@ -98,10 +89,7 @@ def _clip(recording: Recording, settings: Features, copy: Copy, longest: float) 
     if (sound := audio.read(recording, longest)) is None:
         remedy = f"Cut it into utterances of at most {longest} s, with a `segments` file"
         raise refuse(recording.path, TOO_LONG, remedy)
-    samples, rate = sound
-    if copy.telephone:
-        samples, rate = audio.resample(samples, rate, 8000), 8000
-    return clip_of(samples, rate * copy.speed, settings)
+    return clip_of(*copy.apply(*sound), settings)
 
 
 def _extract(job: tuple[Features, Copy, float], recordings: Sequence[Recording]) -> tuple[Array, Index]:
