@@ -21,7 +21,7 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Tuning:
-    penalty: float = 0.0  # for each word, under any grammar but the bigram
+    penalty: float = 0.0  # for each word, where their number is free and there is no bigram
     bigram_scale: float = 0.0  # 0 if the bigram did not help
     bigram_penalty: float = 0.0
     beam: float = 0.0  # 0 for exact search
@@ -57,15 +57,23 @@ class Model:
         return grammar.loop(size) if self.grammar == "loop" else grammar.counted(size, 0, 1)
 
     @property
+    def flat_penalty(self) -> float:
+        """With at most one word nothing can be inserted, so a penalty could only lose words."""
+        return self.tuning.penalty if self.grammar == "loop" else 0
+
+    @property
     def bigram(self) -> grammar.Grammar | None:
         return None if self.word_pairs is None else grammar.bigram(self.word_pairs, len(self.words))
 
     def graph(self, other: grammar.Grammar | None = None) -> Graph:
         """For the model's own grammar, or for another."""
         tuning = self.tuning
-        if other is None and tuning.bigram_scale and (bigram := self.bigram):
+        if other is not None:
+            single = len(other.finals) == 2 and (other.source != other.target).all()
+            return compile_graph(other, self.hmms, 0 if single else tuning.penalty)
+        if tuning.bigram_scale and (bigram := self.bigram):
             return compile_graph(bigram, self.hmms, tuning.bigram_penalty, tuning.bigram_scale)
-        return compile_graph(other or self.flat_grammar, self.hmms, tuning.penalty)
+        return compile_graph(self.flat_grammar, self.hmms, self.flat_penalty)
 
     def info(self) -> dict[str, Any]:
         """What `hmmdt info` prints."""

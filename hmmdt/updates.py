@@ -56,6 +56,12 @@ def split(hmms: Hmms, sizes: Array, rng: np.random.Generator) -> Hmms:
     )
 
 
+def grow(hmms: Hmms, sizes: Array, rng: np.random.Generator) -> Hmms:
+    while (hmms.sizes < sizes).any():
+        hmms = split(hmms, sizes, rng)
+    return hmms
+
+
 class Direction(NamedTuple):
     """In units that suit any feature: standard deviations, log sigma, and softmax inputs."""
 

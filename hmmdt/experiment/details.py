@@ -35,7 +35,7 @@ def _suspects(trainer: Trainer, model: Model) -> list[dict[str, Any]]:
     data = trainer.material.dataset(trainer.train, model.features, model.words, speakers=False)
     data = data.viewed(model.view)[np.array([-1 not in words for words in data.transcripts])]
     data, said = data[fits(hmms, data)], {u.id: u.words or () for u in trainer.train}
-    contest = Contest(model.flat_grammar, model.tuning.penalty, pruning.EXACT, rivals=1)
+    contest = Contest(model.flat_grammar, model.flat_penalty, pruning.EXACT, rivals=1)
     found = [
         {"id": key, "said": " ".join(said[key]), "heard": " ".join(model.words[w] for w in winner), "d": d}
         for rivals in trainer.workers.map(find_rivals, (hmms, contest), data.chunks(), "Checking transcripts")

@@ -204,7 +204,7 @@ class Trainer:
     def _tuned(self, trained: Trained, dev: Dataset) -> Trained:
         model, dev = trained.model, dev[dev.lengths > 0]
         if len(dev):
-            model = replace(model, tuning=tune(model.hmms, dev, model.flat_grammar, model.bigram, self.workers))
+            model = replace(model, tuning=tune(model.hmms, dev, model.bigram, self.workers))
             # As lone files, which fit least well: with speaker ids, fewer right words are doubted.
             lone = dev.with_column("speaker", np.full(len(dev), UNKNOWN)).viewed(model.view)
             sample = lone[:: len(dev) // confidence.ENOUGH_UTTERANCES + 1].chunks()
@@ -226,7 +226,7 @@ class Trainer:
             data = data.adapted(estimate_transforms(model.target, data, guide, self.workers))
         rivals = criteria.rival_count(own, len(model.words) * (model.grammar == "word"))
         beam = pruning.EXACT if self.settings.decoding.exact else tuned.tuning.beam
-        contest = Contest(model.flat_grammar, tuned.tuning.penalty, beam, rivals, own.scale)
+        contest = Contest(model.flat_grammar, tuned.flat_penalty, beam, rivals, own.scale)
         criterion = criteria.make_criterion(own, shifts, len(self._share))
         return Descent(data, contest, criterion, own, self.settings.seed, self.workers)
 

@@ -21,7 +21,7 @@ from hmmdt.settings import Ml
 from hmmdt.training import start
 from hmmdt.training.baum_welch import align, expect, fits
 from hmmdt.training.checkpoint import UNSAVED, Checkpoint
-from hmmdt.updates import reestimate, split
+from hmmdt.updates import grow, reestimate
 
 EXAMPLES_PER_GAUSSIAN = 40  # of each word: all that an early pass needs
 FEWEST_EXAMPLES = 2000  # of all words together
@@ -142,12 +142,14 @@ class MlTraining:
 
         chosen = self._enough(10) & fits(state.hmms, self.data)
         hmms, view = learn_view(state.hmms, state.view, self.data, chosen, self.settings, self.workers)
-        return replace(state, hmms=hmms, view=view)
+        assert state.frames is not None
+        return replace(state, hmms=start.grow_silence(hmms, state.frames, self.settings), view=view)
 
     def _adapt(self, state: MlState) -> MlState:
         hmms, data = state.hmms, state.see(self.data)
-        transforms = estimate_transforms(hmms, data, partial(align, hmms), self.workers)
-        return replace(state, target=hmms, transforms=transforms)
+        target = replace(hmms, families=np.zeros_like(hmms.families)).coarse
+        transforms = estimate_transforms(target, data, partial(align, hmms), self.workers)
+        return replace(state, target=target, transforms=transforms)
 
     def _grow(self, state: MlState, doublings_left: int) -> MlState:
         hmms, settings = state.hmms, self.settings
@@ -158,10 +160,7 @@ class MlTraining:
         most = np.where(silent, max(settings.silence_mixtures, settings.mixtures), settings.mixtures)
         supported = state.frames // settings.frames_per_gaussian
         sizes = np.minimum(np.ceil(most / 2**doublings_left), supported)
-        rng = np.random.default_rng([self.seed, state.steps_done])
-        while (hmms.sizes < sizes).any():
-            hmms = split(hmms, sizes, rng)
-        return replace(state, hmms=hmms)
+        return replace(state, hmms=grow(hmms, sizes, np.random.default_rng([self.seed, state.steps_done])))
 
 
 def _check_size(lengths: Array) -> None:

@@ -1,5 +1,7 @@
 """First models, from transcripts alone, and the number of states that each word should have."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hmmdt import limits
@@ -12,10 +14,11 @@ from hmmdt.search import Cells
 from hmmdt.settings import Ml
 from hmmdt.statistics import Statistics
 from hmmdt.training.baum_welch import align
-from hmmdt.updates import reestimate
+from hmmdt.updates import grow, reestimate
 
 PROVISIONAL_STATES = 8
 FEWEST_STATES = 3
+EARLY_SILENCE, FRAMES_PER_SILENCE = 8, 50  # Gaussians in a state, and frames for each
 SPEECH_RANGE_DB = 35.0
 LONGEST_GAP = 20  # frames of quiet that may still be inside a word
 
@@ -51,7 +54,18 @@ def flat_start(data: Dataset, lengths: Array, settings: Ml, workers: Workers) ->
     flat = single_gaussians(lengths, mean, variance, settings.variance_floor * variance)
     statistics.visits = 0.3 * np.bincount(flat.word_of_state, statistics.occupancy, len(lengths))
     statistics.visits /= np.maximum(lengths, 1)
-    return reestimate(flat, statistics, variance_prior=30)
+    visits, hmms = statistics.visits, reestimate(flat, statistics, variance_prior=30)
+    hmms = grow_silence(hmms, statistics.occupancy, settings)
+    for _ in range(3):
+        statistics = workers.sum(_divide_evenly, hmms, data.chunks())
+        hmms = reestimate(hmms, replace(statistics, visits=visits), variance_prior=30)
+    return hmms
+
+
+def grow_silence(hmms: Hmms, frames: Array, settings: Ml) -> Hmms:
+    """Backgrounds differ. If silence cannot cover them all, the ends of words learn to."""
+    most = np.where(hmms.word_of_state == hmms.silence, min(settings.silence_mixtures, EARLY_SILENCE), 1)
+    return grow(hmms, np.minimum(most, frames // FRAMES_PER_SILENCE), np.random.default_rng(0))
 
 
 def _durations(hmms: Hmms, chunk: Dataset) -> list[Array]:
@@ -75,11 +89,14 @@ def measured_lengths(hmms: Hmms, data: Dataset, frames_per_state: float, workers
 
 
 def stretch(hmms: Hmms, lengths: Array) -> Hmms:
-    """Single Gaussians with new lengths: each state copies the old one at its time in the word."""
+    """With new lengths: each state copies the old one at its time in the word."""
     sources = []
     for first, old, new in zip(hmms.word_bounds, hmms.lengths, lengths, strict=False):
         ends = np.cumsum(1 / (1 - hmms.stay[first : first + old]))
         times = (np.arange(new) + 0.5) / max(new, 1) * ends.max(initial=0)
         sources.append(first + (np.arange(new) if new == old else np.searchsorted(ends, times)))
     source = np.concatenate(sources)
-    return single_gaussians(lengths, hmms.means[source], hmms.variances[source], hmms.variance_floor)
+    kept = ranges(hmms.state_bounds[source], hmms.sizes[source])
+    gaussians = {name: getattr(hmms, name)[kept] for name in ("weights", "means", "variances", "families")}
+    stay = np.where(hmms.word_of_state[source] == hmms.silence, hmms.stay[source], 0.7)
+    return replace(hmms, lengths=lengths, sizes=hmms.sizes[source], stay=stay, **gaussians)

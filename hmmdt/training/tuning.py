@@ -8,7 +8,7 @@ from kaldialign import edit_distance
 from hmmdt import pruning
 from hmmdt.arrays import Array
 from hmmdt.features.dataset import Dataset
-from hmmdt.grammar import Grammar
+from hmmdt.grammar import Grammar, loop
 from hmmdt.graph import compile_graph
 from hmmdt.hmms import Hmms
 from hmmdt.kernels.trellis import Graph
@@ -51,8 +51,8 @@ def _valley(errors: Array) -> tuple[int, ...]:
     return tuple(lowest[len(lowest) // 2])
 
 
-def tune(hmms: Hmms, dev: Dataset, flat: Grammar, bigram: Grammar | None, workers: Workers) -> Tuning:
-    graphs = [compile_graph(flat, hmms, penalty) for penalty in PENALTIES]
+def tune(hmms: Hmms, dev: Dataset, bigram: Grammar | None, workers: Workers) -> Tuning:
+    graphs = [compile_graph(loop(hmms.silence), hmms, penalty) for penalty in PENALTIES]
     if bigram is not None:
         graphs += [compile_graph(bigram, hmms, p, scale) for scale in SCALES for p in BIGRAM_PENALTIES]
     counts, beams = zip(*workers.sum(_try_graphs, (hmms, graphs), dev.chunks(), "Tuning"), strict=True)
