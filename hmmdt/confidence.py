@@ -15,8 +15,7 @@ from hmmdt.scoring import hits
 LARGEST_MARGIN = 300.0
 RIGHT_WORDS_REJECTED = 0.025
 ENOUGH_UTTERANCES = 400
-# Shares of the usual lead over silence. A piece cut from a stream is more often noise than a file is.
-NOISE_LEAD, PIECE_LEAD, REJECTED_LEAD = 0.14, 0.22, 0.3
+NOISE_LEAD, REJECTED_LEAD = 0.14, 0.3  # shares of the usual lead over silence
 
 
 def _over_words(function: np.ufunc, values: Array, starts: Array, ends: Array) -> Array:

@@ -1,15 +1,17 @@
 """Cutting a stream of samples at its pauses, in bounded memory and whatever the size of its chunks."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
 from hmmdt.arrays import Array
 
 STEP = 0.05  # seconds; the lengths below are in steps
-CLICK, PAUSE, LEAD, LONGEST, MEMORY = 2, 8, 6, 400, 100
-ABOVE_BACKGROUND, BELOW_PEAK = 4.0, 30.0  # dB; a pause is within the first or under the second
+CLICK, PAUSE, LEAD, LONGEST, MEMORY = 2, 6, 6, 400, 100
+ABOVE_BACKGROUND, BELOW_PEAK = 3.0, 30.0  # dB; a pause is within the first or under the second
+DEAD_DB = 90.0
+AFTERMATH, FADING = 20.0, 0.75  # dB, and dB a step; this far under speech is its echo or a breath
 
 
 def _steps(chunks: Iterable[Array], size: int) -> Iterator[tuple[Array, float]]:
@@ -26,9 +28,16 @@ def _steps(chunks: Iterable[Array], size: int) -> Iterator[tuple[Array, float]]:
         yield rest, -300.0
 
 
+def _background(levels: Collection[float]) -> float:
+    """The lowest level. Digital silence between recordings says nothing of the noise in them."""
+    dead = max(levels) - DEAD_DB
+    return min(level for level in levels if level > dead)
+
+
 def cut_at_pauses(chunks: Iterable[Array], rate: int) -> Iterator[tuple[float, Array]]:
     """(start in seconds, samples) of each stretch of sound, as soon as a pause follows it."""
     size, first = round(STEP * rate), 0
+    echo, echo_step = -np.inf, 0
     held: list[Array] = []
     levels: list[float] = []
     recent: deque[float] = deque(maxlen=MEMORY)
@@ -44,19 +53,23 @@ def cut_at_pauses(chunks: Iterable[Array], rate: int) -> Iterator[tuple[float, A
         held.append(samples)
         levels.append(level)
         recent.append(level)
-        peak, background = max(levels), min(recent)
+        peak, background = max(levels), _background(recent)
         quiet = max(background + ABOVE_BACKGROUND, (peak + 2 * background) / 3, peak - BELOW_PEAK)
         if peak < background + 2 * ABOVE_BACKGROUND:
             if len(held) > 5 * LEAD:  # only background so far
                 take(1)
         elif max(levels[-PAUSE:]) < quiet:
             loud = [step for step, level in enumerate(levels) if level >= quiet]
+            spoken = len(loud) > CLICK and peak > echo - FADING * (first + loud[0] - echo_step)
             if loud[0] > LEAD:
                 take(loud[0] - LEAD)
             piece = take(len(held) - 2)  # the last of the pause leads into what follows
-            if len(loud) > CLICK:
+            if spoken:
+                echo, echo_step = peak - AFTERMATH, first
                 yield piece
         elif len(held) >= LONGEST:
             yield take(LONGEST // 2 + int(np.argmin(levels[LONGEST // 2 :])))
-    if held and max(levels) >= min(recent) + 2 * ABOVE_BACKGROUND:
-        yield take(len(held))
+    if held:
+        faintest = echo - FADING * (first + int(np.argmax(levels)) - echo_step)
+        if max(levels) >= max(_background(recent) + 2 * ABOVE_BACKGROUND, faintest):
+            yield take(len(held))

@@ -5,13 +5,12 @@ from dataclasses import replace
 from itertools import chain, groupby
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from hmmdt import audio, limits
 from hmmdt.arrays import Array
-from hmmdt.confidence import NOISE_LEAD, PIECE_LEAD, REJECTED_LEAD
+from hmmdt.confidence import NOISE_LEAD, REJECTED_LEAD
 from hmmdt.corpus import read_corpus, read_inputs
 from hmmdt.corpus.folders import read_files
 from hmmdt.corpus.records import Corpus, Utterance, speaker_numbers
@@ -59,10 +58,9 @@ class Recognizer:
         # A grammar may force words that fit badly, so then a small lead does not show noise.
         lead = REJECTED_LEAD if reject else NOISE_LEAD if grammar is None else 0
         self._request = Request(model, self._graph, exact, True, reject, least_lead=lead)
-        self._for_pieces: dict[str, Any] = {}
-        if grammar is None:  # words said close together share a piece, even if each was trained alone
-            graph = model.graph(loop(len(model.words))) if model.grammar == "word" else self._graph
-            self._for_pieces = {"graph": graph, "least_lead": max(lead, PIECE_LEAD)}
+        # Words said close together share a piece of a stream, even if each was trained alone.
+        single = grammar is None and model.grammar == "word"
+        self._piece_graph = model.graph(loop(len(model.words))) if single else self._graph
 
     def recognize(self, sound: Where | Array, rate: int | None = None, *, nbest: int = 0) -> Result:
         """The words in an audio file, or in an array of samples at `rate` Hz."""
@@ -80,8 +78,8 @@ class Recognizer:
         return self._joined(request, "", blocks, rate, Workers())
 
     def stream(self, chunks: Iterable[Array], rate: int, *, nbest: int = 0) -> Iterator[Result]:
-        """The words of each stretch of live audio, once 0.4 s of pause follows it."""
-        request = self._asking(True, nbest)._replace(**self._for_pieces)
+        """The words of each stretch of live audio, once 0.3 s of pause follows it."""
+        request = self._asking(True, nbest)._replace(graph=self._piece_graph)
         for start, piece in cut_at_pauses(map(_samples, chunks), _checked_rate(rate)):
             result = self._clip(request, piece, rate, f"stream-{start:09.2f}")
             if result.words:
@@ -149,7 +147,7 @@ class Recognizer:
     def _joined(
         self, request: Request, key: str, chunks: Iterable[Array], rate: int, workers: Workers
     ) -> Result:
-        request, results = request._replace(alternatives=0, **self._for_pieces), []
+        request, results = request._replace(alternatives=0, graph=self._piece_graph), []
         for _, group in groupby(cut_at_pauses(chunks, rate), lambda piece: piece[0] // 300):
             pieces = [(start, cepstra(samples, rate, self.model.features)) for start, samples in group]
             starts, matrices = zip(*pieces, strict=True)

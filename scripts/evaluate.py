@@ -169,9 +169,11 @@ def streaming(setup: Setup) -> None:
         sounds = [soundfile.read(u.recording.path, dtype="float32")[0] for u in test]
         texts, delays = [], []
         for sound in sounds:
-            # Its quietest tenth of a second goes on for a second, as the room would.
+            # A second of noise with the spectrum of its quietest tenth follows, as in the room.
             tenths = sound[: len(sound) // 1600 * 1600].reshape(-1, 1600)
-            sound = np.concatenate([sound, np.tile(tenths[tenths.var(axis=1).argmin()], 10)])
+            quiet, white = tenths[tenths.var(axis=1).argmin()], np.random.default_rng(0).normal(size=RATE + 1599)
+            room = scipy.signal.fftconvolve(white, quiet - quiet.mean(), "valid") / np.sqrt(len(quiet))
+            sound = np.concatenate([sound, room + quiet.mean()])
             chunks, words = iter(np.array_split(sound, count := len(sound) // 160)), []
             for result in recognizer.stream(chunks, RATE):
                 delays.append((count - chunks.__length_hint__()) / 100 - result.words[-1].end)
