@@ -45,14 +45,18 @@ def prior_sums(target: Hmms) -> tuple[Array, Array]:
     return g, k
 
 
-def _estimate(job: tuple[Hmms, tuple[Array, Array], Aligner], speakers: list[Dataset]) -> list[Array]:
+def _estimate(
+    job: tuple[Hmms, tuple[Array, Array], Aligner], speakers: list[Dataset]
+) -> list[Array]:
     target, prior, align = job
     transforms = []
     for speaker in speakers:
         g, k, count = prior[0].copy(), prior[1].copy(), PRIOR_FRAMES
         for part, batch in speaker.batches(target.states):
             paths = align(part, batch)
-            weights = np.where(target.word_of_state[paths.states] == target.silence, SILENCE_WEIGHT, 1)
+            weights = np.where(
+                target.word_of_state[paths.states] == target.silence, SILENCE_WEIGHT, 1
+            )
             weights = (weights * np.repeat(np.isfinite(paths.totals), part.lengths)).astype("f4")
             frames = part.adapted(None).batch().frames[:, : len(weights)]
             precisions = np.ascontiguousarray(weights / target.variances[paths.states].T)
@@ -65,7 +69,9 @@ def _estimate(job: tuple[Hmms, tuple[Array, Array], Aligner], speakers: list[Dat
 def estimate_transforms(target: Hmms, data: Dataset, align: Aligner, workers: Workers) -> Array:
     """By speaker number. `align` sees the frames under the transforms that `data` has now."""
     dims = target.means.shape[1]
-    transforms = np.tile(np.eye(dims, dims + 1, dtype="f4"), (data.speakers.max(initial=-1) + 1, 1, 1))
+    transforms = np.tile(
+        np.eye(dims, dims + 1, dtype="f4"), (data.speakers.max(initial=-1) + 1, 1, 1)
+    )
     data = data[data.lengths > 0]
     # In the order of their digests, a speaker's first utterances are a fair sample of them all.
     data = data[np.lexsort((data.table["digest"], data.speakers))]

@@ -14,7 +14,15 @@ from hmmdt.experiment.config import BUNDLED, Config, load_config
 from hmmdt.experiment.folder import Folder, claim
 from hmmdt.experiment.material import Material
 from hmmdt.experiment.results import Results
-from hmmdt.experiment.run import STAGES, check, data_identity, read_corpora, run_experiment, splits, stage_number
+from hmmdt.experiment.run import (
+    STAGES,
+    check,
+    data_identity,
+    read_corpora,
+    run_experiment,
+    splits,
+    stage_number,
+)
 from hmmdt.experiment.systems import Trained, Trainer
 from hmmdt.model import Model, load_model
 from hmmdt.parallel import Workers, start_workers
@@ -68,7 +76,9 @@ def run(
     loaded = _config(config, options, train=train, dev=dev, test=test)
     first, last = stage_number(stage), stage_number(stop_stage)
     with _working_in(out or Path("exp", Path(config).stem), loaded, options) as (folder, workers):
-        return run_experiment(loaded, folder, workers, first, last, options.get("allow_pipes", False))
+        return run_experiment(
+            loaded, folder, workers, first, last, options.get("allow_pipes", False)
+        )
 
 
 def train(
@@ -101,7 +111,10 @@ def validate(
     from tempfile import TemporaryDirectory
 
     config = _config(None, options, train=data, dev=dev, test=test)
-    corpora, features = read_corpora(config.data, options.get("allow_pipes", False)), _shared(config).features
+    corpora, features = (
+        read_corpora(config.data, options.get("allow_pipes", False)),
+        _shared(config).features,
+    )
     with start_workers(options.get("jobs")) as workers, TemporaryDirectory() as scratch:
         material = Material(corpora, Path(scratch), workers)
         check(material, features)
@@ -114,7 +127,9 @@ def make_features(
     """Make `out` a DATA with cached features, which later stages find there. Returns its size."""
     loaded = _config(config, options, train=data)
     transcribed = not (Path(data) / "wav.scp").exists() or (Path(data) / "text").exists()
-    corpus = read_corpus(Path(data), transcribed=transcribed, allow_pipes=options.get("allow_pipes", False))
+    corpus = read_corpus(
+        Path(data), transcribed=transcribed, allow_pipes=options.get("allow_pipes", False)
+    )
     features = _shared(loaded).features
     with _working_in(out, loaded, options) as (folder, workers):
         material = Material({"train": corpus}, folder.path, workers)
@@ -136,7 +151,7 @@ def _train_one(
         check(material, features)
         folder.begin(archive.digest(settings, start, data_identity(material, features)))
         (split,) = splits(corpora, 0)
-        trainer = Trainer(material, split.train, split.dev, settings, folder, workers)
+        trainer = Trainer(material, split.train, split.dev, settings, workers, folder)
         if start:
             trained = trainer.discriminative(Trained(start, archive.digest(start)))
         else:
@@ -151,7 +166,12 @@ def _train_one(
 
 
 def train_ml(
-    data: Where, out: Where, *, dev: Where | None = None, config: Where | None = None, **options: Unpack[Options]
+    data: Where,
+    out: Where,
+    *,
+    dev: Where | None = None,
+    config: Where | None = None,
+    **options: Unpack[Options],
 ) -> dict[str, Any]:
     """Write out/model.npz, trained by Baum-Welch. Returns its path and its errors on dev."""
     loaded = _config(config, options, train=data, dev=dev)
@@ -185,6 +205,8 @@ def report(experiment: Where) -> Path:
     from hmmdt.experiment.report import write_report
 
     if not (Path(experiment) / "details.json").exists():
-        raise refuse(experiment, "holds no finished experiment", "Give a folder from `hmmdt run` or `train`")
+        raise refuse(
+            experiment, "holds no finished experiment", "Give a folder from `hmmdt run` or `train`"
+        )
     with claim(Path(experiment), overwrite=True) as folder:
         return write_report(folder)

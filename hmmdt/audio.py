@@ -59,7 +59,9 @@ def _libsndfile_blocks(sound: soundfile.SoundFile, recording: Recording) -> Bloc
     header = sound.extra_info
     for claimed, found in re.findall(r"(?:data|SSND|Data Size) *: (\d+) \(should be (\d+)", header):
         if int(found) < int(claimed) < UNKNOWN_LENGTH:
-            raise _damaged(recording.path, f"is cut off: it has {found} of {claimed} bytes of audio")
+            raise _damaged(
+                recording.path, f"is cut off: it has {found} of {claimed} bytes of audio"
+            )
     rate = sound.samplerate
     start, end = _span(recording, rate, sound.frames)
     if start:
@@ -98,7 +100,9 @@ def _ffmpeg_blocks(file: BinaryIO, recording: Recording) -> Blocks:
                 if end is not None and position >= end:
                     return
             exact = container.format.name == "nistsphere"
-            guessed = container.format.name in ("wav", "aac", "amr") or bool(container.streams.video)
+            guessed = container.format.name in ("wav", "aac", "amr") or bool(
+                container.streams.video
+            )
     except (av.FFmpegError, IndexError, ValueError):
         raise _damaged(recording.path, "is not audio in a known format, or is damaged") from None
     if position and not guessed and stated - position / rate > (1e-3 if exact else CODEC_DELAY):
@@ -117,7 +121,9 @@ def _open(recording: Recording) -> BinaryIO:
     try:
         return open(recording.path, "rb", buffering=0)
     except OSError as error:
-        raise refuse(recording.path, f"cannot be read ({error.strerror})", "Check the path") from None
+        raise refuse(
+            recording.path, f"cannot be read ({error.strerror})", "Check the path"
+        ) from None
 
 
 def _blocks(file: BinaryIO, recording: Recording) -> Blocks:

@@ -56,7 +56,8 @@ def _lines(record: dict[str, Any], indent: str = "") -> Iterator[str]:
             yield f"{indent}{key}:"
             yield from _lines(value, indent + "  ")
         else:
-            yield f"{indent}{key}: {' '.join(map(str, value)) if isinstance(value, list) else value}"
+            shown = " ".join(map(str, value)) if isinstance(value, list) else value
+            yield f"{indent}{key}: {shown}"
 
 
 def _show(record: dict[str, Any], as_json: bool) -> None:
@@ -114,7 +115,9 @@ def train(data: Path, exp: Path, config: Path | None, as_json: bool, **options: 
 @dev
 @test
 @click.option("--out", type=PATH, help="The experiment's folder [default: exp/ and CONF's name].")
-@click.option("--stage", default="1", help="1 features, 2 train-ml, 3 train-mce, 4 decode, 5 report.")
+@click.option(
+    "--stage", default="1", help="1 features, 2 train-ml, 3 train-mce, 4 decode, 5 report."
+)
 @click.option("--stop-stage", default="5", help="The last stage to run.")
 @training_options
 def run(conf: Path, as_json: bool, **options: Any) -> None:
@@ -191,10 +194,17 @@ def train_mce(as_json: bool, **options: Any) -> None:
 @allow_pipes
 @as_json
 def decode(
-    model: Path, inputs: tuple[Path, ...], form: str, as_json: bool, rate: int | None, **options: Any
+    model: Path,
+    inputs: tuple[Path, ...],
+    form: str,
+    as_json: bool,
+    rate: int | None,
+    **options: Any,
 ) -> None:
     """Print the words in DATA, in audio files, or in a pipe (-)."""
-    recognizer = hmmdt.load(model, **{key: options.pop(key) for key in ("grammar", "reject", "exact")})
+    recognizer = hmmdt.load(
+        model, **{key: options.pop(key) for key in ("grammar", "reject", "exact")}
+    )
     form = "json" if as_json else form
     if Path("-") not in inputs:
         _write(recognizer.decode(*inputs, confidence=form != "text", **options), form)
@@ -203,22 +213,33 @@ def decode(
 
     if rate is None or len(inputs) > 1:
         raise refuse("-", "needs a sample rate, and no other input", "Write: - --rate 16000")
-    _write(recognizer.stream(raw_chunks(sys.stdin.buffer, rate), rate, nbest=options["nbest"]), form, True)
+    _write(
+        recognizer.stream(raw_chunks(sys.stdin.buffer, rate), rate, nbest=options["nbest"]),
+        form,
+        True,
+    )
 
 
 @cli.command()
 @paths("model", "data")
-@click.option("--textgrid", type=PATH, metavar="FOLDER", help="Also write a Praat file for each id.")
+@click.option(
+    "--textgrid", type=PATH, metavar="FOLDER", help="Also write a Praat file for each id."
+)
 @overwrite
 @jobs
 @allow_pipes
 @as_json
-def align(model: Path, textgrid: Path | None, overwrite: bool, as_json: bool, **options: Any) -> None:
+def align(
+    model: Path, textgrid: Path | None, overwrite: bool, as_json: bool, **options: Any
+) -> None:
     """Print when each word of the transcripts is said, as CTM."""
     from hmmdt.output import saving_textgrids
 
     results = hmmdt.load(model).align_data(**options)
-    _write(saving_textgrids(results, textgrid, overwrite) if textgrid else results, "json" if as_json else "ctm")
+    _write(
+        saving_textgrids(results, textgrid, overwrite) if textgrid else results,
+        "json" if as_json else "ctm",
+    )
 
 
 @cli.command()
@@ -231,7 +252,9 @@ def score(ref: Path, hyp: Path, as_json: bool) -> None:
 
     references, hypotheses = read_references(ref), read_transcripts(hyp)
     if extra := sorted(hypotheses.keys() - references.keys()):
-        logging.getLogger("hmmdt").warning(f"Not scored: {len(extra)} ids that REF lacks, such as {extra[0]}")
+        logging.getLogger("hmmdt").warning(
+            f"Not scored: {len(extra)} ids that REF lacks, such as {extra[0]}"
+        )
     result = hmmdt.score(references, hypotheses)
     print(json.dumps(result.as_dict()) if as_json else result)
 
@@ -266,6 +289,8 @@ def main() -> None:
         sys.exit("\n".join(f"error: {problem}" for problem in error.problems))
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"error: {place}{error.strerror or error}. Fix that, and run the same command again.")
+        sys.exit(
+            f"error: {place}{error.strerror or error}. Fix that, and run the same command again."
+        )
     finally:
         gc.freeze()  # spares the collection at exit

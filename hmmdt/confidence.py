@@ -9,8 +9,15 @@ from hmmdt.graph import compile_graph
 from hmmdt.hmms import Hmms
 from hmmdt.kernels.trellis import Graph, Scores
 from hmmdt.model import Calibration
-from hmmdt.search import Paths, best_paths, forward_backward, score_all, score_own_words, scored_paths
 from hmmdt.scoring import hits
+from hmmdt.search import (
+    Paths,
+    best_paths,
+    forward_backward,
+    score_all,
+    score_own_words,
+    scored_paths,
+)
 
 LARGEST_MARGIN = 300.0
 RIGHT_WORDS_REJECTED = 0.025
@@ -39,7 +46,9 @@ def evidence(hmms: Hmms, scores: Scores, graph: Graph, paths: Paths) -> Array:
     behind = _over_words(np.add, scores.peaks - on_path, starts, ends) / frames
     usual = np.bincount(hmms.word_of_state, 1 / (1 - hmms.stay))[words]
     oddness = np.abs(np.log(frames / usual))
-    return np.column_stack([np.log1p(margin / 10), likelihood, behind, oddness, np.ones(len(words))])
+    return np.column_stack(
+        [np.log1p(margin / 10), likelihood, behind, oddness, np.ones(len(words))]
+    )
 
 
 def leads(hmms: Hmms, batch: Batch, paths: Paths) -> Array:
@@ -68,7 +77,9 @@ def examples(job: tuple[Hmms, Graph], chunk: Dataset) -> list[tuple[Array, ...]]
         rows = evidence(hmms, scores, graph, paths)
         pairs = zip(part.transcripts, paths.strings(hmms.silence), strict=True)
         right = np.array([hit for said, heard in pairs for hit in hits(said, heard)], bool)
-        for words, start, end in zip(part.transcripts, batch.bounds, batch.bounds[1:], strict=False):
+        for words, start, end in zip(
+            part.transcripts, batch.bounds, batch.bounds[1:], strict=False
+        ):
             scores.values[start:end, np.isin(hmms.word_of_state, words)] = -np.inf
         scores.peaks[:] = scores.values.max(axis=1, initial=np.finfo(np.float32).min)
         unknown = evidence(hmms, scores, graph, best_paths(scores, graph))
@@ -108,4 +119,6 @@ def calibrate(found: list[tuple[Array, ...]]) -> Calibration:
     known = _regress(right, unknown, np.ones(len(unknown)))
     threshold = np.quantile(right @ known, RIGHT_WORDS_REJECTED) - 1e-6
     usual = np.median(ahead[ahead > 0]) if (ahead > 0).any() else 0
-    return Calibration(tuple(correct.tolist()), tuple(known.tolist()), float(threshold), float(usual))
+    return Calibration(
+        tuple(correct.tolist()), tuple(known.tolist()), float(threshold), float(usual)
+    )

@@ -22,6 +22,7 @@ NO_RIVAL = -1e6  # fills the row of an utterance that has fewer rivals than the 
 NAMES = ("ml", "mce", "lm-mce", "parzen", "hinge")
 PAPER_SHIFTS = (-3, 7)
 PAPER_WIDTH, PAPER_UTTERANCES = 1 / 1.3, 8623
+_GRID = np.linspace(-100, 100, 4001)[:, None]
 
 
 def _logistic(u: Array) -> tuple[Array, Array]:
@@ -129,7 +130,13 @@ def make_criterion(settings: Discriminative, shifts: tuple[int, int], utterances
 
 def peak_slope(criterion: Criterion) -> float:
     """Dividing by it makes one learning rate mean the same under every criterion."""
-    return float(np.abs(criterion(np.linspace(-100, 100, 4001)[:, None])[1]).max()) or 1.0
+    return float(np.abs(criterion(_GRID)[1]).max()) or 1.0
+
+
+def reach(criterion: Criterion) -> float:
+    """The d below which a rival is not worth rescoring, even if it gains a little."""
+    pulling = np.abs(criterion(_GRID)[1]) >= 0.01 * peak_slope(criterion)
+    return -np.inf if pulling[0] else float(_GRID[pulling].min(initial=0)) - 2
 
 
 def suggest_shifts(d: Array) -> list[tuple[int, int]]:

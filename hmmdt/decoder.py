@@ -17,7 +17,7 @@ from hmmdt.features.mfcc import HOP, TIME, WINDOW
 from hmmdt.grammar import chains
 from hmmdt.graph import compile_graph
 from hmmdt.hmms import Hmms
-from hmmdt.kernels.trellis import Graph
+from hmmdt.kernels.trellis import Graph, Scores
 from hmmdt.model import Model
 from hmmdt.parallel import Workers
 from hmmdt.search import Paths, best_strings, score_all, scored_paths
@@ -91,54 +91,57 @@ def prepare(model: Model, data: Dataset, graph: Graph, workers: Workers) -> Data
     return data
 
 
+def _audible(request: Request, rows: Array, batch: Batch, paths: Paths) -> Array:
+    """Whether each utterance holds speech, and not just noise."""
+    if request.graph is None:
+        return np.ones(len(paths.totals), bool)
+    model, audible = request.model, has_speech(rows, batch.bounds)
+    if model.calibration and (least := request.least_lead * model.calibration.usual_lead):
+        audible &= confidence.leads(model.hmms, batch, paths) >= least
+    return audible
+
+
+def _alternatives(request: Request, scores: Scores, graph: Graph) -> list[tuple[Alternative, ...]]:
+    model = request.model
+    return [
+        tuple(
+            Alternative(" ".join(model.words[w] for w in words), round(total - found[0][1], 3))
+            for words, total in found
+        )
+        for found in best_strings(scores, graph, model.hmms.silence, request.alternatives)
+    ]
+
+
 def _decode_batch(request: Request, part: Dataset, batch: Batch) -> Iterator[Result]:
-    model, graph, hmms = request.model, request.graph, request.model.hmms
-    rows = part.rows()
-    confidences: Array | None = None
-    if graph is None:
-        graph = compile_graph(chains(part.transcripts), hmms)
-        audible = np.ones(len(part), bool)
-    else:
-        audible = has_speech(rows, batch.bounds)
-    detailed = request.confidence or request.reject or request.alternatives
-    if detailed or request.graph is None:
+    model, hmms, rows = request.model, request.model.hmms, part.rows()
+    graph = request.graph or compile_graph(chains(part.transcripts), hmms)
+    if request.confidence or request.reject or request.alternatives or request.graph is None:
         scores = score_all(hmms, batch)
         paths = scored_paths(scores, graph)
     else:
-        paths = pruning.search(hmms, batch, graph, 0 if request.exact else model.tuning.beam)
-    if request.graph and model.calibration and (least := request.least_lead * model.calibration.usual_lead):
-        audible &= confidence.leads(hmms, batch, paths) >= least
+        beam = pruning.EXACT if request.exact else model.tuning.beam
+        paths = pruning.search(hmms, batch, graph, beam)
+    audible = _audible(request, rows, batch, paths)
     words, starts, ends = paths.segments(hmms.silence)
     kept = audible[np.searchsorted(batch.bounds, starts, "right") - 1]
+    beliefs = np.full(len(words), None)
     if (request.confidence or request.reject) and (calibration := model.calibration):
-        rivals = graph if request.graph else model.graph()
-        evidence = confidence.evidence(hmms, scores, rivals, paths)
-        confidences = confidence.probability(evidence @ calibration.correct).round(4)[kept]
+        evidence = confidence.evidence(hmms, scores, request.graph or model.graph(), paths)
+        beliefs = confidence.probability(evidence @ calibration.correct).round(4)
         if request.reject:
-            known = evidence @ calibration.known >= calibration.reject_below
-            confidences, kept = confidences[known[kept]], kept & known
+            kept &= evidence @ calibration.known >= calibration.reject_below
 
     # A frame stands for the hop at the middle of its window.
     times = rows[:, TIME].astype(float) + (WINDOW - HOP) / 2
-    words, starts, ends = words[kept], starts[kept], ends[kept]
-    heard = list(
-        map(
-            Word,
-            [model.words[word] for word in words.tolist()],
-            times[starts].round(3).tolist(),
-            (times[ends - 1] + HOP).round(3).tolist(),
-            [None] * len(words) if confidences is None else confidences.tolist(),
-        )
-    )
-    edges = np.searchsorted(starts, batch.bounds).tolist()
+    columns = words, times[starts].round(3), (times[ends - 1] + HOP).round(3), beliefs
+    listed = zip(*(column[kept].tolist() for column in columns), strict=True)
+    heard = [Word(model.words[word], *rest) for word, *rest in listed]
+    edges = np.searchsorted(starts[kept], batch.bounds).tolist()
     seconds = (times[batch.bounds[1:] - 1] + (WINDOW + HOP) / 2).round(3).tolist()
-    strings = best_strings(scores, graph, hmms.silence, request.alternatives) if request.alternatives else None
+    others = _alternatives(request, scores, graph) if request.alternatives else [()] * len(part)
     for u, key in enumerate(part.ids):
-        others = tuple(
-            Alternative(" ".join(model.words[w] for w in string), round(total - strings[u][0][1], 3))
-            for string, total in (strings[u] if strings and audible[u] else ())
-        )
-        yield Result(key, tuple(heard[edges[u] : edges[u + 1]]), others, seconds[u])
+        own = tuple(heard[edges[u] : edges[u + 1]])
+        yield Result(key, own, others[u] if audible[u] else (), seconds[u])
 
 
 def _decode_chunk(request: Request, chunk: Dataset) -> list[Result]:

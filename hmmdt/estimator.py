@@ -33,12 +33,14 @@ def _class_scores(hmms: Hmms, chunk: Dataset) -> Array:
     classes, scores = hmms.silence, []
     for part, batch in chunk.batches(hmms.states):
         graph = compile_graph(grammar.chains([(c,) for c in range(classes)] * len(part)), hmms)
-        scores.append(best_paths(score_all(hmms, batch), graph, owners(np.full(len(part), classes))).totals)
+        scores.append(
+            best_paths(score_all(hmms, batch), graph, owners(np.full(len(part), classes))).totals
+        )
     return np.concatenate(scores).reshape(-1, classes)
 
 
 def _within_class_axes(rows: Array, labels: Array) -> Array:
-    """The rotation that leaves features uncorrelated within classes, as diagonal Gaussians assume."""
+    """The rotation that decorrelates features within classes, as diagonal Gaussians assume."""
     sums = np.column_stack([np.bincount(labels, column) for column in rows.T])
     residuals = rows - (sums / np.bincount(labels)[:, None])[labels]
     return np.linalg.eigh(residuals.T @ residuals)[1].T.astype(np.float32, order="C")
@@ -80,7 +82,9 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
         ml, own = self._settings()
         self.centre_, self.spread_ = rows.mean(axis=0), rows.std(axis=0)
         self.spread_[self.spread_ < 1e-12] = np.inf  # a constant feature says nothing
-        self.axes_ = _within_class_axes((rows - self.centre_) / self.spread_, np.repeat(labels, lengths))
+        self.axes_ = _within_class_axes(
+            (rows - self.centre_) / self.spread_, np.repeat(labels, lengths)
+        )
         states = 1 if lengths.max() == 1 else 0 if ml.states == "auto" else ml.states
         sizes, seed = np.array([states] * len(self.classes_) + [0]), self.random_state or 0
         data = self._dataset(rows, lengths, int(sizes.max()), labels)
@@ -90,7 +94,9 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
             def descent(train: Dataset) -> tuple[Hmms, Descent]:
                 hmms = MlTraining(train, sizes, ml, seed, workers).run(self._view).hmms
                 rivals = criteria.rival_count(own, max(len(self.classes_) - 1, 1))
-                contest = Contest(grammar.counted(len(self.classes_), 1, 1), 0, pruning.EXACT, rivals)
+                contest = Contest(
+                    grammar.counted(len(self.classes_), 1, 1), 0, pruning.EXACT, rivals
+                )
                 criterion = criteria.make_criterion(own, criteria.default_shifts(own), len(train))
                 return hmms, Descent(train, contest, criterion, own, seed, workers)
 
@@ -131,7 +137,10 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
         given |= {"shifts": given["shifts"] or "default", "silence_states": 0}
         if self.criterion not in criteria.NAMES and ":" not in self.criterion:
             raise ValueError(f"criterion must be one of {criteria.NAMES}, or file.py:function")
-        ml, own = ({k: v for k, v in given.items() if k in s.__struct_fields__} for s in (Ml, Discriminative))
+        ml, own = (
+            {k: v for k, v in given.items() if k in s.__struct_fields__}
+            for s in (Ml, Discriminative)
+        )
         return msgspec.convert(ml, Ml), msgspec.convert(own, Discriminative)
 
     def _frames(self, X: Any, reset: bool) -> tuple[Array, Array]:
@@ -145,11 +154,19 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
         X = validate_data(self, X, reset=reset, dtype=np.float64)
         return X, np.ones(len(X), np.int64)
 
-    def _dataset(self, rows: Array, lengths: Array, fewest: int, labels: Array | None = None) -> Dataset:
+    def _dataset(
+        self, rows: Array, lengths: Array, fewest: int, labels: Array | None = None
+    ) -> Dataset:
         """Standardised. A sequence with fewer frames than a model has states is slowed down."""
         repeats = np.maximum(-(-fewest // lengths), 1)
         rows = np.repeat((rows - self.centre_) / self.spread_, np.repeat(repeats, lengths), axis=0)
-        index = Index(lengths * repeats, np.zeros((len(lengths), rows.shape[1] + 1)), np.zeros(len(lengths), "u8"))
+        index = Index(
+            lengths * repeats,
+            np.zeros((len(lengths), rows.shape[1] + 1)),
+            np.zeros(len(lengths), "u8"),
+        )
         store = Store(np.ascontiguousarray(rows.clip(-1e6, 1e6), np.float32), index)
         words = None if labels is None else [(label,) for label in labels.tolist()]
-        return Dataset.of(store, [""] * len(lengths), [UNKNOWN] * len(lengths), words).viewed(self._view)
+        return Dataset.of(store, [""] * len(lengths), [UNKNOWN] * len(lengths), words).viewed(
+            self._view
+        )

@@ -84,7 +84,9 @@ def bigram(pairs: Array, vocabulary: int) -> Grammar:
     unigram = np.bincount(second, minlength=size) + 0.5
     unigram /= unigram.sum()
     seen = np.bincount(first, count, size)
-    spare = np.where(seen > 0, DISCOUNT * np.bincount(first, minlength=size) / np.maximum(seen, 1), 1)
+    spare = np.where(
+        seen > 0, DISCOUNT * np.bincount(first, minlength=size) / np.maximum(seen, 1), 1
+    )
     likely = np.log((count - DISCOUNT) / seen[first] + spare[first] * unigram[second])
     # The nodes after each word, with the start as 0; before each word, with the end last; backoff.
     after, before, backoff = (np.arange(size) + 1) % size, np.arange(size) + size, 2 * size

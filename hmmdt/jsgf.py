@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 from itertools import count
+from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedInput
 
@@ -39,7 +40,9 @@ def _parser() -> Lark:
 class _Builder:
     """Thompson's construction: each expansion adds the paths between two given nodes."""
 
-    def __init__(self, rules: dict[str, Tree], name: str, number: Callable[[str, str], int]) -> None:
+    def __init__(
+        self, rules: dict[str, Tree], name: str, number: Callable[[str, str], int]
+    ) -> None:
         self.rules, self.name, self.number = rules, name, number
         self.nodes, self.size = count(2), 0
         self.arcs: list[Arc] = []
@@ -48,8 +51,14 @@ class _Builder:
 
     def grow(self, by: int, depth: int = 0) -> None:
         self.size += by
-        if self.size > 5 * limits.GRAMMAR_ARCS or len(self.arcs) > limits.GRAMMAR_ARCS or depth > DEEPEST:
-            cause = f"has more than {limits.GRAMMAR_ARCS:,} words once expanded, or nests too deeply"
+        if (
+            self.size > 5 * limits.GRAMMAR_ARCS
+            or len(self.arcs) > limits.GRAMMAR_ARCS
+            or depth > DEEPEST
+        ):
+            cause = (
+                f"has more than {limits.GRAMMAR_ARCS:,} words once expanded, or nests too deeply"
+            )
             raise refuse(self.name, cause, "Simplify it")
 
     def add(self, tree: Tree, source: int, target: int, depth: int = 0) -> None:
@@ -57,7 +66,7 @@ class _Builder:
         depth += 1
         match tree.data, tree.children:
             case "choice", branches:
-                weights = [float((b.children[0] or "1").strip("/")) for b in branches]
+                weights = [float(str(b.children[0] or "1").strip("/")) for b in branches]
                 for branch, weight in zip(branches, weights, strict=True):
                     node = source
                     if weight < max(weights):
@@ -71,7 +80,9 @@ class _Builder:
             case "words", [Token() as token]:
                 for word in split_words(token.strip('"')):
                     node = next(self.nodes) if " " in token else target
-                    self.arcs.append((source, node, self.number(word, f"{self.name}:{token.line}"), 0))
+                    self.arcs.append(
+                        (source, node, self.number(word, f"{self.name}:{token.line}"), 0)
+                    )
                     source = node
                 self.skips[source].append((target, 0))
             case "option", [choice]:
@@ -116,14 +127,18 @@ class _Builder:
         return best
 
     def finish(self) -> Grammar:
-        """Skips may form cycles. Replace them by one step, from where words end to where they start."""
+        """Skips may form cycles. Replace them by single steps from words' ends to their starts."""
         ends = {node: n for n, node in enumerate(sorted({0} | {arc[1] for arc in self.arcs}))}
-        starts = {node: n for n, node in enumerate(sorted({arc[0] for arc in self.arcs}), len(ends))}
+        starts = {
+            node: n for n, node in enumerate(sorted({arc[0] for arc in self.arcs}), len(ends))
+        }
         arcs = [(starts[source], ends[target], word, 0.0) for source, target, word, _ in self.arcs]
         finals = {}
         for node, end in ends.items():
             reached = self.reachable(node)
-            arcs += [(end, starts[n], EMPTY, weight) for n, weight in reached.items() if n in starts]
+            arcs += [
+                (end, starts[n], EMPTY, weight) for n, weight in reached.items() if n in starts
+            ]
             if 1 in reached:
                 finals[end] = reached[1]
         if not finals:
@@ -137,10 +152,13 @@ def parse_jsgf(text: str, name: str, number: Callable[[str, str], int]) -> Gramm
         tree = _parser().parse(text)
     except UnexpectedInput as error:
         remedy = "Write each rule as: public <name> = words; Imports are not supported"
-        raise refuse(f"{name}:{error.line}", f"is not JSGF at column {error.column}", remedy) from None
+        raise refuse(
+            f"{name}:{error.line}", f"is not JSGF at column {error.column}", remedy
+        ) from None
     rules: dict[str, Tree] = {}
     public = []
-    for is_public, rule, choice in (c.children for c in tree.children if isinstance(c, Tree)):
+    definitions: list[Any] = [c.children for c in tree.children if isinstance(c, Tree)]
+    for is_public, rule, choice in definitions:
         if rule in rules:
             raise refuse(f"{name}:{rule.line}", f"defines {rule} again", "Join the two with |")
         rules[rule] = choice

@@ -11,6 +11,7 @@ from hmmdt.arrays import Array
 from hmmdt.errors import InputError, refuse
 from hmmdt.features.mfcc import CEPSTRA
 from hmmdt.features.view import View
+from hmmdt.grammar import Grammar
 from hmmdt.graph import compile_graph
 from hmmdt.hmms import Hmms
 from hmmdt.kernels.trellis import Graph
@@ -52,7 +53,7 @@ class Model:
     format: int = FORMAT
 
     @property
-    def flat_grammar(self) -> grammar.Grammar:
+    def flat_grammar(self) -> Grammar:
         size = len(self.words)
         return grammar.loop(size) if self.grammar == "loop" else grammar.counted(size, 0, 1)
 
@@ -62,10 +63,10 @@ class Model:
         return self.tuning.penalty if self.grammar == "loop" else 0
 
     @property
-    def bigram(self) -> grammar.Grammar | None:
+    def bigram(self) -> Grammar | None:
         return None if self.word_pairs is None else grammar.bigram(self.word_pairs, len(self.words))
 
-    def graph(self, other: grammar.Grammar | None = None) -> Graph:
+    def graph(self, other: Grammar | None = None) -> Graph:
         """For the model's own grammar, or for another."""
         tuning = self.tuning
         if other is not None:
@@ -136,7 +137,9 @@ def _check(model: Model) -> None:
         raise ValueError("a value is out of range")
     if calibration := model.calibration:
         _require(np.array([calibration.correct, calibration.known]), "f8", (2, 5), -1e9, 1e9)
-        _require(np.array([calibration.reject_below, calibration.usual_lead]), "f8", (2,), -1e9, 1e9)
+        _require(
+            np.array([calibration.reject_below, calibration.usual_lead]), "f8", (2,), -1e9, 1e9
+        )
 
 
 def load_model(path: Path) -> Model:
@@ -147,7 +150,9 @@ def load_model(path: Path) -> Model:
     try:
         plain, arrays = archive.read(path)
         if plain["format"] > FORMAT:
-            cause = f"has model format {plain['format']}, which is newer than this version's {FORMAT}"
+            cause = (
+                f"has model format {plain['format']}, which is newer than this version's {FORMAT}"
+            )
             raise refuse(path, cause, "Upgrade hmmdt")
         model = archive.convert(plain, arrays, Model)
         _check(model)

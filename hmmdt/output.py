@@ -12,7 +12,7 @@ from hmmdt.files import write
 
 
 def as_text(result: Result) -> str:
-    """One line; or, as Kaldi writes N-best lists, a line for each string with its rank in the id."""
+    """One line or, as in Kaldi's N-best lists, one for each string with its rank in the id."""
     if not result.alternatives:
         return f"{result.id} {result.text}".rstrip() + "\n"
     ranked = enumerate(result.alternatives, 1)
@@ -49,7 +49,13 @@ def as_textgrid(result: Result) -> str:
         time = word.end
     end = max(result.seconds, time + 0.001)
     intervals.append((time, end, ""))
-    lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", "xmin = 0", f"xmax = {end}"]
+    lines = [
+        'File type = "ooTextFile"',
+        'Object class = "TextGrid"',
+        "",
+        "xmin = 0",
+        f"xmax = {end}",
+    ]
     lines += ["tiers? <exists>", "size = 1", "item []:", "    item [1]:"]
     tier = ['class = "IntervalTier"', 'name = "words"', "xmin = 0", f"xmax = {end}"]
     tier.append(f"intervals: size = {len(intervals)}")
@@ -65,7 +71,9 @@ FORMATS: dict[str, Callable[[Result], str]] = {"text": as_text, "json": as_json,
 def saving_textgrids(results: Iterable[Result], folder: Path, overwrite: bool) -> Iterator[Result]:
     """Pass the results on, and write each to a file in `folder`."""
     for result in results:
-        path = folder / (re.sub(r'[/\\%:*?"<>|\0]', lambda m: quote(m[0], ""), result.id) + ".TextGrid")
+        path = folder / (
+            re.sub(r'[/\\%:*?"<>|\0]', lambda m: quote(m[0], ""), result.id) + ".TextGrid"
+        )
         grid = as_textgrid(result).encode()
         if not overwrite and path.exists() and path.read_bytes() != grid:  # perhaps edited in Praat
             raise refuse(path, "exists and differs", "Choose another folder, or pass --overwrite")

@@ -1,4 +1,4 @@
-"""Cutting a stream of samples at its pauses, in bounded memory and whatever the size of its chunks."""
+"""Cutting a stream of samples at its pauses, in bounded memory and whatever its chunks' size."""
 
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator

@@ -51,7 +51,7 @@ def choose_beam(needed: Array) -> float:
 
 
 def search(hmms: Hmms, batch: Batch, graph: Graph, beam: float) -> Paths:
-    """Best paths, with true log scores. One that nears the beam's edge is searched again in full."""
+    """Best paths, with true log scores. One that nears the beam's edge is searched in full."""
     if beam == EXACT:
         return scored_paths(score_all(hmms, batch), graph)
     _, cells = forward_backward(score_all(hmms.coarse, batch), graph, beam)

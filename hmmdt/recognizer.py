@@ -51,7 +51,11 @@ class Recognizer:
     """Turns audio into words. It never changes, so threads can share one."""
 
     def __init__(
-        self, model: Model, grammar: GrammarSpec | None = None, reject: bool = False, exact: bool = False
+        self,
+        model: Model,
+        grammar: GrammarSpec | None = None,
+        reject: bool = False,
+        exact: bool = False,
     ) -> None:
         self.model = model
         self._graph = model.graph(None if grammar is None else read_grammar(grammar, model.words))
@@ -132,7 +136,12 @@ class Recognizer:
         return self._request._replace(confidence=confidence, alternatives=nbest)
 
     def _clip(
-        self, request: Request, samples: Array, rate: int, key: str = "", words: tuple[int, ...] = ()
+        self,
+        request: Request,
+        samples: Array,
+        rate: int,
+        key: str = "",
+        words: tuple[int, ...] = (),
     ) -> Result:
         store = Store.of([cepstra(samples, rate, self.model.features)])
         data = Dataset.of(store, [key], [UNKNOWN], [words]).viewed(self.model.view)
@@ -147,9 +156,12 @@ class Recognizer:
     def _joined(
         self, request: Request, key: str, chunks: Iterable[Array], rate: int, workers: Workers
     ) -> Result:
-        request, results = request._replace(alternatives=0, graph=self._piece_graph), []
+        request = request._replace(alternatives=0, graph=self._piece_graph)
+        results: list[Result] = []
         for _, group in groupby(cut_at_pauses(chunks, rate), lambda piece: piece[0] // 300):
-            pieces = [(start, cepstra(samples, rate, self.model.features)) for start, samples in group]
+            pieces = [
+                (start, cepstra(samples, rate, self.model.features)) for start, samples in group
+            ]
             starts, matrices = zip(*pieces, strict=True)
             data = Dataset.of(Store.of(matrices), [key] * len(starts), [UNKNOWN] * len(starts))
             heard = decode(request, data.viewed(self.model.view), workers)
@@ -191,7 +203,9 @@ class Recognizer:
                 transcripts[n] = tuple(number(word, u.origin or u.id) for word in u.words or ())
             except InputError as error:
                 faults[n] = error.problems[0]
-        data = Dataset.of(store, [u.id for u in utterances], speaker_numbers(utterances), transcripts)
+        data = Dataset.of(
+            store, [u.id for u in utterances], speaker_numbers(utterances), transcripts
+        )
         results = decode(request, prepare(self.model, data, self._graph, workers), workers)
         for n, (utterance, result) in enumerate(zip(utterances, results, strict=True)):
             if n in faults and faults[n].cause == TOO_LONG and not aligning:
@@ -218,7 +232,9 @@ def _portions(corpus: Corpus) -> Iterator[list[Utterance]]:
         return
     portion: list[Utterance] = []
     for utterance in sorted(corpus.utterances, key=lambda u: u.speaker or ""):
-        new_speaker = portion and (not utterance.speaker or utterance.speaker != portion[-1].speaker)
+        new_speaker = portion and (
+            not utterance.speaker or utterance.speaker != portion[-1].speaker
+        )
         if len(portion) >= (HELD_UTTERANCES // 2 if new_speaker else HELD_UTTERANCES):
             yield portion
             portion = []

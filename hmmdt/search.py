@@ -1,5 +1,6 @@
 """Scoring and searching a batch of utterances. The two meet only in a frames-by-states matrix."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ class Paths(NamedTuple):
     def strings(self, silence: int) -> list[tuple[int, ...]]:
         starts = np.flatnonzero((self.entered != CONTINUES) & (self.entered != silence))
         words, edges = self.entered[starts].tolist(), np.searchsorted(starts, self.bounds).tolist()
-        return [tuple(words[a:b]) for a, b in zip(edges, edges[1:], strict=False)]
+        return [tuple(words[a:b]) for a, b in pairwise(edges)]
 
     def segments(self, silence: int) -> tuple[Array, Array, Array]:
         """For every word of every path: the word, its first frame, and the frame after its last."""
@@ -139,12 +140,19 @@ def best_strings(
     frames = np.diff(scores.bounds)
     _trellis_sizes(frames, graph, _graph_of_each(scores, graph))
     totals = np.full((len(frames), count), -np.inf, np.float32)
-    lengths, words = np.zeros(totals.shape, np.int32), np.empty((*totals.shape, frames.max() + 1), "i4")
+    lengths, words = (
+        np.zeros(totals.shape, np.int32),
+        np.empty((*totals.shape, frames.max() + 1), "i4"),
+    )
     nbest.best_strings(scores, graph, silence, totals, lengths, words)
     rows = zip(totals.tolist(), lengths.tolist(), words[..., : lengths.max()].tolist(), strict=True)
     return [
         sorted(
-            [(tuple(w[:n][::-1]), total) for total, n, w in zip(*row, strict=True) if total > -np.inf],
+            [
+                (tuple(w[:n][::-1]), total)
+                for total, n, w in zip(*row, strict=True)
+                if total > -np.inf
+            ],
             key=lambda string: -string[1],
         )
         for row in rows

@@ -11,7 +11,9 @@ from hmmdt.kernels.lanes import LANES
 from hmmdt.search import Cells
 
 
-def _visit(hmms: Hmms, frames: Array, times: Array, states: Array, weights: Array, sums: Array) -> Array:
+def _visit(
+    hmms: Hmms, frames: Array, times: Array, states: Array, weights: Array, sums: Array
+) -> Array:
     padded = np.zeros(len(times) + LANES, np.uint32)
     padded[: len(times)] = times
     scores = np.empty((1, len(padded)), np.float32)

@@ -108,7 +108,9 @@ def gpd_step(hmms: Hmms, statistics: Statistics, rate: float) -> Hmms:
     return move(hmms, Direction(column * means, SIGMA_RATE * column * log_sigmas, rates * logits))
 
 
-def rprop_step(hmms: Hmms, statistics: Statistics, rate: float, last: Array | None) -> tuple[Hmms, Array]:
+def rprop_step(
+    hmms: Hmms, statistics: Statistics, rate: float, last: Array | None
+) -> tuple[Hmms, Array]:
     """Rprop: each parameter's own step grows while its gradient keeps its sign, and else halves.
 
     Returns the signed steps, which are `last` at the next call.

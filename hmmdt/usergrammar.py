@@ -52,7 +52,9 @@ def read_grammar(spec: GrammarSpec, vocabulary: Sequence[str]) -> grammar.Gramma
         return grammar.loop(len(vocabulary))
     if spec == "word":
         return grammar.counted(len(vocabulary), 0, 1)
-    if isinstance(spec, str) and (counts := re.fullmatch(r"(\d{1,9})(?:(?:-|\.\.)(\d{1,9}))?", spec)):
+    if isinstance(spec, str) and (
+        counts := re.fullmatch(r"(\d{1,9})(?:(?:-|\.\.)(\d{1,9}))?", spec)
+    ):
         fewest, most = int(counts[1]), int(counts[2] or counts[1])
         if most < max(fewest, 1):
             raise refuse(f"grammar {spec}", "allows no words", "Write the smaller count first")

@@ -10,6 +10,7 @@ import sys
 import time
 import timeit
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -42,18 +43,36 @@ def same_size(setup: Setup, corpus: str) -> dict[str, object]:
         states = {word: int(n) for word, n in map(str.split, setup.states.read_text().splitlines())}
     mixtures = {"tidigits": 32, "an4": 4, "commands": 8}[corpus]
     sizes = {"mixtures": mixtures, "silence_mixtures": mixtures, "frames_per_gaussian": 2}
-    lengths = {f"states.{w}": n for w, n in states.items()} if corpus == "an4" else {"states": states}
+    lengths = (
+        {f"states.{w}": n for w, n in states.items()} if corpus == "an4" else {"states": states}
+    )
     return {f"ml.{key}": value for key, value in (sizes | lengths | {"variance_prior": 10}).items()}
 
 
 def train_ml(setup: Setup, corpus: str, name: str, *options: object) -> Run:
     data, out = setup.data / corpus, fresh(setup.work / name)
-    return timed("train-ml", data / "train", out, "--dev", data / "dev", *assignments(same_size(setup, corpus)), *options)
+    return timed(
+        "train-ml",
+        data / "train",
+        out,
+        "--dev",
+        data / "dev",
+        *assignments(same_size(setup, corpus)),
+        *options,
+    )
 
 
 def train_mce(setup: Setup, name: str, *options: object) -> Run:
     data = setup.data / "tidigits"
-    return timed("train-mce", model(setup), data / "train", fresh(setup.work / name), "--dev", data / "dev", *options)
+    return timed(
+        "train-mce",
+        model(setup),
+        data / "train",
+        fresh(setup.work / name),
+        "--dev",
+        data / "dev",
+        *options,
+    )
 
 
 def model(setup: Setup) -> Path:
@@ -80,31 +99,85 @@ def kaldi(setup: Setup) -> None:
         theirs = setup.peer(corpus, setup.data / corpus, fresh(setup.work / "kaldi"))
         seconds, errors = theirs["seconds"], theirs["test_errors"]
         # Kaldi's script times all three sets' features together.
-        sizes = hmmdt.validate(setup.data / corpus / "train", dev=setup.data / corpus / "dev", test=setup.data / corpus / "test")
-        testing = seconds["features"] * sizes["test"]["seconds"] / sum(s["seconds"] for s in sizes.values())
+        sizes = hmmdt.validate(
+            setup.data / corpus / "train",
+            dev=setup.data / corpus / "dev",
+            test=setup.data / corpus / "test",
+        )
+        testing = (
+            seconds["features"]
+            * sizes["test"]["seconds"]
+            / sum(s["seconds"] for s in sizes.values())
+        )
         training = seconds["features"] - testing
 
-        def add(job: str, kaldi_seconds: float, run: Run, system: str, score: hmmdt.Score, corpus: str = corpus, errors: dict = errors) -> None:
+        def add(
+            job: str,
+            kaldi_seconds: float,
+            run: Run,
+            system: str,
+            score: hmmdt.Score,
+            corpus: str = corpus,
+            errors: dict = errors,
+        ) -> None:
             ratio = kaldi_seconds / run.seconds
-            rates = f"{errors[system]['wer']:.2f} / {errors[system]['ser']:.2f}", f"{score.wer:.2f} / {score.ser:.2f}"
+            rates = (
+                f"{errors[system]['wer']:.2f} / {errors[system]['ser']:.2f}",
+                f"{score.wer:.2f} / {score.ser:.2f}",
+            )
             rows.append([corpus, job, kaldi_seconds, run.seconds, ratio, run.megabytes, *rates])
 
         trained, folder = train_ml(setup, corpus, f"{corpus}-ml"), setup.work / f"{corpus}-ml"
         decoded, score = decode(setup, folder, corpus)
-        size = f"{theirs['gaussians']:,} / {hmmdt.load(folder).model.info()['gaussians']:,} Gaussians"
+        size = (
+            f"{theirs['gaussians']:,} / {hmmdt.load(folder).model.info()['gaussians']:,} Gaussians"
+        )
         add(f"`train-ml`, {size}", training + seconds["train_ml"], trained, "ml", score)
         add("`decode`", testing + seconds["decode_test_ml"], decoded, "ml", score)
         features = timed("features", setup.data / corpus / "train", fresh(setup.work / "features"))
         share = sizes["train"]["seconds"] / sizes["test"]["seconds"]
-        rows.append([corpus, "`features`", testing * share, features.seconds, testing * share / features.seconds, features.megabytes, "", ""])
+        rows.append(
+            [
+                corpus,
+                "`features`",
+                testing * share,
+                features.seconds,
+                testing * share / features.seconds,
+                features.megabytes,
+                "",
+                "",
+            ]
+        )
         if corpus == "tidigits":
             run = train_mce(setup, "lm-mce")
-            add("`train-mce`", training + seconds["train_mmi"], run, "boosted_mmi", decode(setup, setup.work / "lm-mce", corpus)[1])
+            add(
+                "`train-mce`",
+                training + seconds["train_mmi"],
+                run,
+                "boosted_mmi",
+                decode(setup, setup.work / "lm-mce", corpus)[1],
+            )
             data = setup.data / corpus
-            timed("train", data / "train", best := setup.work / "best", "--dev", data / "dev", "--overwrite")
+            timed(
+                "train",
+                data / "train",
+                best := setup.work / "best",
+                "--dev",
+                data / "dev",
+                "--overwrite",
+            )
             run, score = decode(setup, best, corpus)
             add("`decode`, best.toml", testing + seconds["decode_test_ml"], run, "ml", score)
-    header = ["Corpus", "Job", "Kaldi, s", "hmmdt, s", "Ratio", "MB", "Kaldi WER / SER", "hmmdt WER / SER"]
+    header = [
+        "Corpus",
+        "Job",
+        "Kaldi, s",
+        "hmmdt, s",
+        "Ratio",
+        "MB",
+        "Kaldi WER / SER",
+        "hmmdt WER / SER",
+    ]
     table(f"From audio files, on {cores()} cores", header, rows)
 
 
@@ -114,7 +187,9 @@ def quickest(function: Callable[[], object], repeat: int = 5) -> float:
 
 def sample(setup: Setup):
     loaded, corpus = hmmdt.load(model(setup)).model, read_corpus(setup.data / "tidigits/dev")
-    data = Material({"dev": corpus}, None, Workers()).dataset(corpus.utterances, loaded.features, loaded.words)
+    data = Material({"dev": corpus}, None, Workers()).dataset(
+        corpus.utterances, loaded.features, loaded.words
+    )
     return loaded, data.viewed(loaded.view)
 
 
@@ -123,12 +198,20 @@ def kernels(setup: Setup) -> None:
     hmms, graph, part = loaded.hmms, loaded.graph(), data.split(4000)[0]
     batch, square = part.batch(), np.ones((2000, 2000), np.float32)
     frames, scores = batch.bounds[-1], search.score_all(hmms, batch)
-    cells = search.Cells(np.arange(frames), search.best_paths(scores, graph).states, np.ones(frames))
+    cells = search.Cells(
+        np.arange(frames), search.best_paths(scores, graph).states, np.ones(frames)
+    )
     each = 4 * data.dims  # two multiply-adds for each dimension of a Gaussian
     jobs = {
         "Scoring every state": (lambda: search.score_all(hmms, batch), each * len(hmms.weights)),
-        "Scoring the coarse model": (lambda: search.score_all(hmms.coarse, batch), each * len(hmms.coarse.weights)),
-        "Scoring and accumulating a path": (lambda: statistics.Statistics.empty(hmms).add(hmms, batch.frames, cells), each * hmms.sizes.mean()),
+        "Scoring the coarse model": (
+            lambda: search.score_all(hmms.coarse, batch),
+            each * len(hmms.coarse.weights),
+        ),
+        "Scoring and accumulating a path": (
+            lambda: statistics.Statistics.empty(hmms).add(hmms, batch.frames, cells),
+            each * hmms.sizes.mean(),
+        ),
         "Mean removal and derivatives": (part.batch, 2 * loaded.view.matrix.size),
         "Viterbi": (lambda: search.best_paths(scores, graph), 2 * hmms.states),
         "Forward-backward": (lambda: search.forward_backward(scores, graph, 100), 7 * hmms.states),
@@ -138,8 +221,15 @@ def kernels(setup: Setup) -> None:
     with threadpool_limits(1):
         gemm = 2 * len(square) ** 3 / quickest(lambda: square @ square)
         times = [quickest(job) / frames for job, _ in jobs.values()]
-    rows = [[name, 1e6 * t, f"{flops / t / gemm:.0%}" if flops else ""] for (name, (_, flops)), t in zip(jobs.items(), times, strict=True)]
-    table(f"On one core, where float32 GEMM runs at {gemm / 1e9:.0f} GFLOP/s", ["Kernel", "µs a frame", "Share of GEMM"], rows)
+    rows = [
+        [name, 1e6 * t, f"{flops / t / gemm:.0%}" if flops else ""]
+        for (name, (_, flops)), t in zip(jobs.items(), times, strict=True)
+    ]
+    table(
+        f"On one core, where float32 GEMM runs at {gemm / 1e9:.0f} GFLOP/s",
+        ["Kernel", "µs a frame", "Share of GEMM"],
+        rows,
+    )
 
 
 def threads(setup: Setup) -> None:
@@ -149,15 +239,37 @@ def threads(setup: Setup) -> None:
         "`decode`": lambda *options: decode(setup, model(setup), "tidigits", *options)[0],
     }
     times = {name: [job("--jobs", n).seconds for n in (1, 2)] for name, job in jobs.items()}
-    table("At TIDigits' size", ["Job", "One core, s", "Two, s", "Ratio"], [[n, a, b, a / b] for n, (a, b) in times.items()])
+    table(
+        "At TIDigits' size",
+        ["Job", "One core, s", "Two, s", "Ratio"],
+        [[n, a, b, a / b] for n, (a, b) in times.items()],
+    )
 
 
 def optimisers(setup: Setup) -> None:
     rows = []
     for criterion, optimiser in (("lm-mce", "gpd"), ("lm-mce", "rprop"), ("parzen", "gpd")):
-        run = train_mce(setup, "scratch", "--criterion", criterion, f"--set=discriminative.optimiser={optimiser}")
-        rows.append([criterion, optimiser, run.seconds, run.megabytes, decode(setup, setup.work / "scratch", "tidigits")[1].ser])
-    table("Twenty epochs at TIDigits' size", ["Criterion", "Optimiser", "Seconds", "MB", "Test SER"], rows)
+        run = train_mce(
+            setup,
+            "scratch",
+            "--criterion",
+            criterion,
+            f"--set=discriminative.optimiser={optimiser}",
+        )
+        rows.append(
+            [
+                criterion,
+                optimiser,
+                run.seconds,
+                run.megabytes,
+                decode(setup, setup.work / "scratch", "tidigits")[1].ser,
+            ]
+        )
+    table(
+        "Twenty epochs at TIDigits' size",
+        ["Criterion", "Optimiser", "Seconds", "MB", "Test SER"],
+        rows,
+    )
 
 
 def recoded(folder: Path, originals: Sequence[Utterance], suffix: str) -> Path:
@@ -174,8 +286,12 @@ def commands(setup: Setup) -> None:
     ml, work, test = model(setup), setup.work, utterances(setup, "test")
     small, large, one = work / "small", setup.data / "tidigits/test", test[40].recording.path
     write_directory(small, test[40:41])
-    (jsgf := work / "digits.jsgf").write_text(f"public <pin> = <d> <d>* [<d>]; <d> = {' | '.join(hmmdt.load(ml).model.words)};")
-    minutes = np.concatenate([soundfile.read(u.recording.path, dtype="int16")[0] for u in test[:2200]])
+    (jsgf := work / "digits.jsgf").write_text(
+        f"public <pin> = <d> <d>* [<d>]; <d> = {' | '.join(hmmdt.load(ml).model.words)};"
+    )
+    minutes = np.concatenate(
+        [soundfile.read(u.recording.path, dtype="int16")[0] for u in test[:2200]]
+    )
     soundfile.write(hour := work / "hour.wav", minutes[: 3600 * 20000], 20000)
     timed("demo", "--out", work / "demo", "--overwrite")
 
@@ -186,16 +302,31 @@ def commands(setup: Setup) -> None:
         "`--help`": [["--help"]],
         "`info`": [["info", ml]],
         "`score`": each("score", ..., large / "text"),
-        "`prepare tidigits`": [["prepare", "tidigits", s, work / "prepared", "--overwrite"] for s in (SHORTEN[0].parents[3], Path(one).parents[3])],
+        "`prepare tidigits`": [
+            ["prepare", "tidigits", s, work / "prepared", "--overwrite"]
+            for s in (SHORTEN[0].parents[3], Path(one).parents[3])
+        ],
         "`validate`": each("validate", ...),
         "`align`": each("align", ml, ...),
         "`decode`": each("decode", ml, ...),
         **{
-            f"`decode {' '.join(options)}`".replace(str(jsgf), "JSGF"): each("decode", ml, ..., *options)
-            for options in (["--exact"], ["--json"], ["--reject"], ["--nbest", "10"], ["--grammar", "4"], ["--grammar", str(jsgf)])
+            f"`decode {' '.join(options)}`".replace(str(jsgf), "JSGF"): each(
+                "decode", ml, ..., *options
+            )
+            for options in (
+                ["--exact"],
+                ["--json"],
+                ["--reject"],
+                ["--nbest", "10"],
+                ["--grammar", "4"],
+                ["--grammar", str(jsgf)],
+            )
         },
         **{
-            f"`decode`, 1 and 2,000 {name} files": [["decode", ml, folder / f"0{suffix}"], ["decode", ml, folder]]
+            f"`decode`, 1 and 2,000 {name} files": [
+                ["decode", ml, folder / f"0{suffix}"],
+                ["decode", ml, folder],
+            ]
             for name, suffix in (("WAV", ".wav"), ("FLAC", ".flac"), ("shorten", ".sph"))
             for folder in [recoded(work / name, test[:2000], suffix)]
         },
@@ -207,14 +338,37 @@ def commands(setup: Setup) -> None:
         quick = min(timed(*first).seconds for _ in range(3)) if first else ""
         rows.append([name, quick, *(timed(*second[0])[:2] if second else ("", ""))])
     with hour.open("rb") as pipe:
-        rows.append(["`decode -`, an hour through a pipe", "", *timed("decode", ml, "-", "--rate", 20000, stdin=pipe)[:2]])
+        rows.append(
+            [
+                "`decode -`, an hour through a pipe",
+                "",
+                *timed("decode", ml, "-", "--rate", 20000, stdin=pipe)[:2],
+            ]
+        )
     rows.append(["`demo`", timed("demo", "--out", fresh(work / "scratch")).seconds, "", ""])
     cold = os.environ | {"NUMBA_CACHE_DIR": str(fresh(work / "cache"))}
-    rows.append(["`demo`, with compilation", timed("demo", "--out", fresh(work / "scratch"), env=cold).seconds, "", ""])
+    rows.append(
+        [
+            "`demo`, with compilation",
+            timed("demo", "--out", fresh(work / "scratch"), env=cold).seconds,
+            "",
+            "",
+        ]
+    )
     for corpus in ("an4", "commands"):
         data = setup.data / corpus
-        rows.append([f"`train`, {corpus}", "", *timed("train", data / "train", fresh(work / "scratch"), "--dev", data / "dev")[:2]])
-    table("Whole commands. Small is one utterance, and large is 8,701", ["Command", "Small, s", "Large, s", "Large, MB"], rows)
+        rows.append(
+            [
+                f"`train`, {corpus}",
+                "",
+                *timed("train", data / "train", fresh(work / "scratch"), "--dev", data / "dev")[:2],
+            ]
+        )
+    table(
+        "Whole commands. Small is one utterance, and large is 8,701",
+        ["Command", "Small, s", "Large, s", "Large, MB"],
+        rows,
+    )
 
     recognizer, pin = hmmdt.load(ml), hmmdt.load(ml, grammar="4", reject=True)
     clip, long = minutes[:40000], minutes[: 600 * 20000]
@@ -224,8 +378,13 @@ def commands(setup: Setup) -> None:
         "`recognize(nbest=10)`": lambda x: recognizer.recognize(x, 20000, nbest=10),
         "`stream`, in chunks of 50 ms": lambda x: [*recognizer.stream(x.reshape(-1, 1000), 20000)],
     }
-    rows = [[name, 1000 * quickest(lambda: call(clip), 20), 1000 * quickest(lambda: call(long), 1)] for name, call in calls.items()]  # noqa: B023
-    rows.append(["`align`", 1000 * quickest(lambda: recognizer.align(clip, "one two", 20000), 20), ""])
+    rows = [
+        [name, 1000 * quickest(partial(call, clip), 20), 1000 * quickest(partial(call, long), 1)]
+        for name, call in calls.items()
+    ]
+    rows.append(
+        ["`align`", 1000 * quickest(lambda: recognizer.align(clip, "one two", 20000), 20), ""]
+    )
     rows.append(["`load`", 1000 * quickest(lambda: hmmdt.load(ml)), ""])
     table("The Python API", ["Call", "Two seconds of audio, ms", "Ten minutes, ms"], rows)
 
@@ -233,10 +392,14 @@ def commands(setup: Setup) -> None:
 def anonymous_peak(*arguments: object) -> tuple[float, float]:
     """Seconds, and the most megabytes held apart from mapped files. Linux only."""
     began, peak = time.perf_counter(), 0
-    with subprocess.Popen(["hmmdt", *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        ["hmmdt", *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
         while process.poll() is None:
             lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
-            peak = max([peak, *(int(line.split()[1]) for line in lines if line.startswith("RssAnon"))])
+            peak = max(
+                [peak, *(int(line.split()[1]) for line in lines if line.startswith("RssAnon"))]
+            )
             time.sleep(0.05)
     if process.returncode:
         sys.exit(f"hmmdt {arguments[0]} failed")
@@ -247,12 +410,24 @@ def scale(setup: Setup) -> None:
     train, dev, rows = utterances(setup, "train"), setup.data / "tidigits/dev", []
     for copies in (1, 10):
         data, ml = setup.work / f"times-{copies}", fresh(setup.work / "scale-ml")
-        write_directory(data, [u._replace(id=f"{n}-{u.id}", speaker=f"{n}-{u.speaker}") for n, u in product(range(copies), train)])
-        first = anonymous_peak("train-ml", data, ml, "--dev", dev, *assignments(same_size(setup, "tidigits")))
+        write_directory(
+            data,
+            [
+                u._replace(id=f"{n}-{u.id}", speaker=f"{n}-{u.speaker}")
+                for n, u in product(range(copies), train)
+            ],
+        )
+        first = anonymous_peak(
+            "train-ml", data, ml, "--dev", dev, *assignments(same_size(setup, "tidigits"))
+        )
         second = anonymous_peak("train-mce", ml, data, fresh(setup.work / "scratch"), "--dev", dev)
         rows.append([f"{copies * len(train):,}", *first, *second])
     rows.append(["Ratio", *(b / a for a, b in zip(rows[0][1:], rows[1][1:], strict=True))])
-    table("The stand-in once, and listed ten times", ["Utterances", "`train-ml`, s", "MB", "`train-mce`, s", "MB"], rows)
+    table(
+        "The stand-in once, and listed ten times",
+        ["Utterances", "`train-ml`, s", "MB", "`train-mce`, s", "MB"],
+        rows,
+    )
 
 
 def vocabulary(setup: Setup) -> None:
@@ -261,17 +436,48 @@ def vocabulary(setup: Setup) -> None:
     for size in (11, 100, 1000):
         folder = setup.work / f"words-{size}"
         words = hmmdt.load(model(setup)).model.words
-        names = {word: [f"{word}{n}" for n in range(first, size, len(words))] for first, word in enumerate(words)}
+        names = {
+            word: [f"{word}{n}" for n in range(first, size, len(words))]
+            for first, word in enumerate(words)
+        }
         for part, step in (("train", 2), ("dev", 8)):
-            renamed = [u._replace(words=tuple(rng.choice(names[w]) for w in u.words)) for u in utterances(setup, part)[::step]]
+            renamed = [
+                u._replace(words=tuple(rng.choice(names[w]) for w in u.words))
+                for u in utterances(setup, part)[::step]
+            ]
             write_directory(folder / part, renamed)
-        options = "--dev", folder / "dev", *assignments({"ml.states": 12, "ml.mixtures": 2, "ml.frames_per_gaussian": 1, "discriminative.epochs": 5, "discriminative.rate": 0.01})
+        options = (
+            "--dev",
+            folder / "dev",
+            *assignments(
+                {
+                    "ml.states": 12,
+                    "ml.mixtures": 2,
+                    "ml.frames_per_gaussian": 1,
+                    "discriminative.epochs": 5,
+                    "discriminative.rate": 0.01,
+                }
+            ),
+        )
         ml = timed("train-ml", folder / "train", fresh(folder / "ml"), *options)
         mce = timed("train-mce", folder / "ml", folder / "train", fresh(folder / "mce"), *options)
         decoded = timed("decode", folder / "ml", setup.data / "tidigits/dev")
         states = json.loads(timed("info", folder / "ml", "--json").output)["states"]
-        rows.append([size, states, ml.seconds, mce.seconds, decoded.seconds, max(ml.megabytes, mce.megabytes)])
-    table("Vocabulary", ["Words", "States", "`train-ml`, s", "`train-mce`, s", "`decode`, s", "MB"], rows)
+        rows.append(
+            [
+                size,
+                states,
+                ml.seconds,
+                mce.seconds,
+                decoded.seconds,
+                max(ml.megabytes, mce.megabytes),
+            ]
+        )
+    table(
+        "Vocabulary",
+        ["Words", "States", "`train-ml`, s", "`train-mce`, s", "`decode`, s", "MB"],
+        rows,
+    )
 
 
 def cluster(setup: Setup) -> None:
@@ -281,15 +487,29 @@ def cluster(setup: Setup) -> None:
     chunk = data.split(32000)[0]
     with threadpool_limits(1):
         seconds = quickest(lambda: expect(loaded.hmms, chunk), 3)
-    sizes = [len(pickle.dumps(thing)) / 1e6 for thing in (loaded.hmms, expect(loaded.hmms, chunk), chunk.table)]
-    table("One Baum-Welch task", ["Model, MB", "Statistics, MB", "Chunk, MB", "Seconds"], [[*sizes, seconds]])
+    sizes = [
+        len(pickle.dumps(thing)) / 1e6
+        for thing in (loaded.hmms, expect(loaded.hmms, chunk), chunk.table)
+    ]
+    table(
+        "One Baum-Welch task",
+        ["Model, MB", "Statistics, MB", "Chunk, MB", "Seconds"],
+        [[*sizes, seconds]],
+    )
     jobs = {
         "`train-ml`": lambda *options: train_ml(setup, "tidigits", "scratch", *options),
         "`train-mce`, GPD": lambda *options: train_mce(setup, "scratch", *options),
-        "`train-mce`, Rprop": lambda *options: train_mce(setup, "scratch", "--set=discriminative.optimiser=rprop", *options),
+        "`train-mce`, Rprop": lambda *options: train_mce(
+            setup, "scratch", "--set=discriminative.optimiser=rprop", *options
+        ),
     }
-    with LocalCluster(n_workers=cores(), threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as local:
-        rows = [[name, job("--scheduler", local.scheduler_address).seconds] for name, job in jobs.items()]
+    with LocalCluster(
+        n_workers=cores(), threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as local:
+        rows = [
+            [name, job("--scheduler", local.scheduler_address).seconds]
+            for name, job in jobs.items()
+        ]
     table(f"{cores()} Dask workers on this machine, at TIDigits' size", ["Job", "Seconds"], rows)
 
 

@@ -30,7 +30,9 @@ WIDEBAND, RATE = ("an4", "commands"), 16000
 def experiment(setup: Setup, config: str, corpus: str, name: str, settings: dict[str, Any]) -> Any:
     sets = {part: setup.data / corpus / part for part in PARTS}
     out = setup.work / f"{corpus}-{name}"
-    return hmmdt.run(CONF / config, out, **sets, settings=settings, stop_stage=4, overwrite=True)["systems"]
+    return hmmdt.run(CONF / config, out, **sets, settings=settings, stop_stage=4, overwrite=True)[
+        "systems"
+    ]
 
 
 def best(setup: Setup, corpus: str, **options: Any) -> hmmdt.Recognizer:
@@ -77,18 +79,30 @@ def criteria(setup: Setup) -> None:
 def headline(setup: Setup) -> None:
     def both(corpus: str, name: str, settings: dict[str, Any]) -> Iterator[str]:
         for suffix, more in (("", {}), ("-no-ids", {"examples.speakers": False})):
-            test = experiment(setup, "best.toml", corpus, name + suffix, settings | more)["best"]["test"]
+            test = experiment(setup, "best.toml", corpus, name + suffix, settings | more)["best"][
+                "test"
+            ]
             yield "{:.2f} ({:.1f}-{:.1f})".format(test["wer"], *test["wer_interval"])
 
     an4 = [
-        setup.peer("an4", setup.data / "an4", setup.work / f"kaldi-an4-{cmn}", "--cmn", cmn)["test_errors"]["ml"]["wer"]
+        setup.peer("an4", setup.data / "an4", setup.work / f"kaldi-an4-{cmn}", "--cmn", cmn)[
+            "test_errors"
+        ]["ml"]["wer"]
         for cmn in ("speaker", "utterance")
     ]
     rows = [["AN4 test", *an4, *both("an4", "best", {})]]
-    rows.append(["AN4 test, no language model", *an4, *both("an4", "flat", {"decoding.bigram": False})])
+    rows.append(
+        ["AN4 test, no language model", *an4, *both("an4", "flat", {"decoding.bigram": False})]
+    )
     for corpus in ("commands", "fsdd"):
         kaldi = [kaldi_on_folds(setup, corpus, cmn)[0] for cmn in ("speaker", "utterance")]
-        rows.append([f"{corpus}, {FOLDS[corpus]} folds", *kaldi, *both(corpus, "best-folds", {"data.folds": FOLDS[corpus]})])
+        rows.append(
+            [
+                f"{corpus}, {FOLDS[corpus]} folds",
+                *kaldi,
+                *both(corpus, "best-folds", {"data.folds": FOLDS[corpus]}),
+            ]
+        )
     header = ["Test", "Kaldi, with ids", "Kaldi, without", "hmmdt, with ids", "hmmdt, without"]
     table("Word errors in percent (95% interval), conf/best.toml", header, rows)
 
@@ -102,14 +116,20 @@ def few_examples(setup: Setup) -> None:
         write_directory(folder / "data", first)
         recognizer = hmmdt.train(folder / "data", folder / "exp", overwrite=True)
         others = [u for u in own if u not in first]
-        accuracies[speaker] = 100 - wer(others, [recognizer.recognize(u.recording.path).text for u in others])
-    table("Accuracy in percent, from five recordings a word", [*accuracies], [[*accuracies.values()]])
+        accuracies[speaker] = 100 - wer(
+            others, [recognizer.recognize(u.recording.path).text for u in others]
+        )
+    table(
+        "Accuracy in percent, from five recordings a word", [*accuracies], [[*accuracies.values()]]
+    )
 
 
 def _telephone(samples: np.ndarray, stem: Path) -> Path:
     band = scipy.signal.butter(4, (300, 3400), "bandpass", fs=8000, output="sos")
     narrow = scipy.signal.sosfilt(band, audio.resample(samples, RATE, 8000))
-    soundfile.write(path := stem.with_suffix(".wav"), narrow / np.abs(narrow).max() / 2, 8000, "ULAW")
+    soundfile.write(
+        path := stem.with_suffix(".wav"), narrow / np.abs(narrow).max() / 2, 8000, "ULAW"
+    )
     return path
 
 
@@ -125,8 +145,12 @@ def _mp3(samples: np.ndarray, stem: Path) -> Path:
 
 
 def _altered(samples: np.ndarray, stem: Path, rate: int = RATE, snr: float = np.inf) -> Path:
-    noise = np.random.default_rng(len(samples)).normal(0, samples.std() * 10 ** (-snr / 20), len(samples))
-    soundfile.write(path := stem.with_suffix(".wav"), audio.resample(samples + noise, RATE, rate), rate, "FLOAT")
+    noise = np.random.default_rng(len(samples)).normal(
+        0, samples.std() * 10 ** (-snr / 20), len(samples)
+    )
+    soundfile.write(
+        path := stem.with_suffix(".wav"), audio.resample(samples + noise, RATE, rate), rate, "FLOAT"
+    )
     return path
 
 
@@ -143,11 +167,18 @@ def mismatch(setup: Setup) -> None:
         sounds = [soundfile.read(u.recording.path, dtype="float32")[0] for u in test]
         columns.append(
             [
-                wer(test, [recognizer.recognize(channel(x, setup.work / "clip")).text for x in sounds])
+                wer(
+                    test,
+                    [recognizer.recognize(channel(x, setup.work / "clip")).text for x in sounds],
+                )
                 for channel in channels.values()
             ]
         )
-    table("Word errors in percent, on lone files", ["Audio", "AN4", "Commands"], [*zip(channels, *columns, strict=True)])
+    table(
+        "Word errors in percent, on lone files",
+        ["Audio", "AN4", "Commands"],
+        [*zip(channels, *columns, strict=True)],
+    )
 
 
 def rejection(setup: Setup) -> None:
@@ -156,9 +187,20 @@ def rejection(setup: Setup) -> None:
     plain = best(setup, "commands")
     right = [u.recording.path for u in test if (plain.recognize(u.recording.path).text,) == u.words]
     groups = audio_files(source / "_silence_"), audio_files(source / "_unknown_"), right
-    for name, recognizer in (("Default", plain), ("`--reject`", best(setup, "commands", reject=True))):
-        rows.append([name, *(100 * np.mean([not recognizer.recognize(p).words for p in g]) for g in groups)])
-    header = ["", *(f"{name} ({len(g)})" for name, g in zip(("Noise", "Other words", "Right answers"), groups, strict=True))]
+    for name, recognizer in (
+        ("Default", plain),
+        ("`--reject`", best(setup, "commands", reject=True)),
+    ):
+        rows.append(
+            [name, *(100 * np.mean([not recognizer.recognize(p).words for p in g]) for g in groups)]
+        )
+    header = [
+        "",
+        *(
+            f"{name} ({len(g)})"
+            for name, g in zip(("Noise", "Other words", "Right answers"), groups, strict=True)
+        ),
+    ]
     table("Clips that give no words, in percent", header, rows)
 
 
@@ -171,8 +213,13 @@ def streaming(setup: Setup) -> None:
         for sound in sounds:
             # A second of noise with the spectrum of its quietest tenth follows, as in the room.
             tenths = sound[: len(sound) // 1600 * 1600].reshape(-1, 1600)
-            quiet, white = tenths[tenths.var(axis=1).argmin()], np.random.default_rng(0).normal(size=RATE + 1599)
-            room = scipy.signal.fftconvolve(white, quiet - quiet.mean(), "valid") / np.sqrt(len(quiet))
+            quiet, white = (
+                tenths[tenths.var(axis=1).argmin()],
+                np.random.default_rng(0).normal(size=RATE + 1599),
+            )
+            room = scipy.signal.fftconvolve(white, quiet - quiet.mean(), "valid") / np.sqrt(
+                len(quiet)
+            )
             sound = np.concatenate([sound, room + quiet.mean()])
             chunks, words = iter(np.array_split(sound, count := len(sound) // 160)), []
             for result in recognizer.stream(chunks, RATE):
@@ -182,8 +229,23 @@ def streaming(setup: Setup) -> None:
         joined = recognizer.recognize(np.concatenate(sounds), RATE).text
         whole = Utterance("", Recording(""), tuple(word for u in test for word in u.words))
         apart = wer(test, [recognizer.recognize(sound, RATE).text for sound in sounds])
-        rows.append([corpus, apart, wer(test, texts), wer([whole], [joined]), *np.quantile(delays, [0.5, 0.9])])
-    header = ["Corpus", "Whole files", "Streamed", "Joined into one file", "Median delay, s", "90% within, s"]
+        rows.append(
+            [
+                corpus,
+                apart,
+                wer(test, texts),
+                wer([whole], [joined]),
+                *np.quantile(delays, [0.5, 0.9]),
+            ]
+        )
+    header = [
+        "Corpus",
+        "Whole files",
+        "Streamed",
+        "Joined into one file",
+        "Median delay, s",
+        "90% within, s",
+    ]
     table("Word errors in percent, and the delay from a word's end to its result", header, rows)
 
 
@@ -191,16 +253,27 @@ def pruning(setup: Setup) -> None:
     rows = []
     for corpus in (*FOLDS, "tidigits"):
         data, out = setup.data / corpus, setup.work / f"{corpus}-pruning"
-        hmmdt.train_ml(data / "train", out, dev=data / "dev", settings={"ml.mixtures": 32}, overwrite=True)
+        hmmdt.train_ml(
+            data / "train", out, dev=data / "dev", settings={"ml.mixtures": 32}, overwrite=True
+        )
         test = held_out(setup, corpus)
         pruned, exact = (
-            [result.text for result in hmmdt.load(out, exact=exact).decode(data / "test", confidence=False)]
+            [
+                result.text
+                for result in hmmdt.load(out, exact=exact).decode(data / "test", confidence=False)
+            ]
             for exact in (False, True)
         )
         unlike = sum(a != b for a, b in zip(pruned, exact, strict=True))
         beam = hmmdt.load(out).model.tuning.beam or "not worth it"
-        rows.append([corpus, beam, f"{unlike} of {len(test):,}", wer(test, pruned), wer(test, exact)])
-    table("Pruning, with up to 32 Gaussians a state", ["Corpus", "Beam", "Unlike exact", "WER", "Exact WER"], rows)
+        rows.append(
+            [corpus, beam, f"{unlike} of {len(test):,}", wer(test, pruned), wer(test, exact)]
+        )
+    table(
+        "Pruning, with up to 32 Gaussians a state",
+        ["Corpus", "Beam", "Unlike exact", "WER", "Exact WER"],
+        rows,
+    )
 
 
 def estimator(setup: Setup) -> None:
@@ -210,7 +283,10 @@ def estimator(setup: Setup) -> None:
 
     def sequences(part: str) -> tuple[list[np.ndarray], np.ndarray]:
         utterances = read_corpus(setup.data / "fsdd" / part).checked()
-        rows = [cepstra(*audio.read(u.recording, 10), Features(rate=8000))[:, :CEPSTRA] for u in utterances]
+        rows = [
+            cepstra(*audio.read(u.recording, 10), Features(rate=8000))[:, :CEPSTRA]
+            for u in utterances
+        ]
         return [x - x.mean(axis=0) for x in rows], np.array([u.words[0] for u in utterances])
 
     def ours(X: Any, y: Any, test: Any, **options: Any) -> np.ndarray:
@@ -228,26 +304,53 @@ def estimator(setup: Setup) -> None:
         return np.unique(y)[np.nan_to_num(scores, nan=-np.inf).argmax(axis=0)]
 
     def mixture(X: Any, y: Any, test: Any, **options: Any) -> np.ndarray:
-        models = [GaussianMixture(random_state=0, **options).fit(X[y == label]) for label in range(10)]
+        models = [
+            GaussianMixture(random_state=0, **options).fit(X[y == label]) for label in range(10)
+        ]
         return np.argmax([model.score_samples(test) for model in models], axis=0)
 
     X, y = load_digits(return_X_y=True)
-    tasks = {"FSDD": (*sequences("train"), *sequences("test")), "Digits": (X[::2], y[::2], X[1::2], y[1::2])}
+    tasks = {
+        "FSDD": (*sequences("train"), *sequences("test")),
+        "Digits": (X[::2], y[::2], X[1::2], y[1::2]),
+    }
     ours(X[::20], y[::20], X[:1])  # loads the kernels
     rows = []
     for task, name, classify in [
         ("FSDD", "hmmlearn GMMHMM, 8 states of 4 Gaussians", hmmlearn),
-        ("FSDD", "HMMClassifier, the same size, ML", partial(ours, states=8, mixtures=4, criterion="ml")),
+        (
+            "FSDD",
+            "HMMClassifier, the same size, ML",
+            partial(ours, states=8, mixtures=4, criterion="ml"),
+        ),
         ("FSDD", "HMMClassifier, the same size, LM-MCE", partial(ours, states=8, mixtures=4)),
         ("Digits", "GaussianMixture, defaults", mixture),
-        ("Digits", "GaussianMixture, 4 diagonal, reg_covar=1", partial(mixture, n_components=4, covariance_type="diag", reg_covar=1)),
+        (
+            "Digits",
+            "GaussianMixture, 4 diagonal, reg_covar=1",
+            partial(mixture, n_components=4, covariance_type="diag", reg_covar=1),
+        ),
         ("Digits", "GaussianMixture, full covariance, reg_covar=1", partial(mixture, reg_covar=1)),
         ("Digits", "HMMClassifier, defaults", ours),
     ]:
         began, (*given, truth) = time.perf_counter(), tasks[task]
-        rows.append([task, name, 100 * np.mean(classify(*given) != truth), time.perf_counter() - began])
-    table("Classifiers: fitting and predicting", ["Data", "Classifier", "Errors %", "Seconds"], rows)
+        rows.append(
+            [task, name, 100 * np.mean(classify(*given) != truth), time.perf_counter() - began]
+        )
+    table(
+        "Classifiers: fitting and predicting", ["Data", "Classifier", "Errors %", "Seconds"], rows
+    )
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, headline, criteria, few_examples, mismatch, rejection, streaming, pruning, estimator)
+    run_sections(
+        __doc__,
+        headline,
+        criteria,
+        few_examples,
+        mismatch,
+        rejection,
+        streaming,
+        pruning,
+        estimator,
+    )

@@ -71,14 +71,21 @@ class Setup(NamedTuple):
 def run_sections(description: str | None, *sections: Callable[[Setup], None]) -> None:
     by_name = {section.__name__: section for section in sections}
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="holds an4, commands, fsdd and tidigits, from `hmmdt prepare`")
+    parser.add_argument(
+        "data", type=Path, help="holds an4, commands, fsdd and tidigits, from `hmmdt prepare`"
+    )
     parser.add_argument("work", type=Path, help="a scratch folder")
     parser.add_argument("--only", nargs="+", choices=by_name, default=by_name)
     parser.add_argument("--kaldi", nargs=2, type=Path, metavar=("SCRIPT", "HOME"))
     parser.add_argument("--an4-states", type=Path, help="Kaldi's 'word states' lines for AN4")
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
-    setup = Setup(args.data.absolute(), args.work.absolute(), args.kaldi and Kaldi(*args.kaldi), args.an4_states)
+    setup = Setup(
+        args.data.absolute(),
+        args.work.absolute(),
+        args.kaldi and Kaldi(*args.kaldi),
+        args.an4_states,
+    )
     for name in args.only:
         by_name[name](setup)
 
@@ -94,4 +101,9 @@ def table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -
         return str(value)
 
     lines = [header, ["---"] * len(header), *rows]
-    print(f"\n{title}\n", *("| " + " | ".join(map(cell, line)) + " |" for line in lines), sep="\n", flush=True)
+    print(
+        f"\n{title}\n",
+        *("| " + " | ".join(map(cell, line)) + " |" for line in lines),
+        sep="\n",
+        flush=True,
+    )

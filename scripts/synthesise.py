@@ -135,7 +135,9 @@ def main() -> None:
     if not shutil.which("espeak-ng"):
         sys.exit("espeak-ng is not installed; on Debian or Ubuntu: apt install espeak-ng")
     demo = args.corpus == "demo"
-    speakers = voices(dict(zip(VARIANTS, (31, 31, 10, 10) if demo else (55, 57, 56, 57), strict=True)))
+    speakers = voices(
+        dict(zip(VARIANTS, (31, 31, 10, 10) if demo else (55, 57, 56, 57), strict=True))
+    )
     if args.out.exists():
         sys.exit(f"{args.out} exists already; give a new folder")
     unfinished = args.out.with_name(args.out.name + ".partial")

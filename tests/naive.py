@@ -39,7 +39,9 @@ def dataset(sequences, transcripts=None, speakers=None):
     index = Index(lengths, np.zeros((count, dims + 1)), np.arange(count, dtype="u8"))
     store = Store(np.concatenate(sequences).astype("f4"), index)
     speakers = [UNKNOWN] * count if speakers is None else speakers
-    return Dataset.of(store, [*map(str, range(count))], speakers, transcripts).viewed(plain_view(dims))
+    return Dataset.of(store, [*map(str, range(count))], speakers, transcripts).viewed(
+        plain_view(dims)
+    )
 
 
 def gaussian_scores(hmms, frames):

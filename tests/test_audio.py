@@ -14,7 +14,9 @@ SHORTEN = ROOT / "tests/ldc-layout/TIDIGITS/TRAIN/MAN/AA/3O7A.WAV"
 
 
 def by_soundfile(change=lambda x: x, rate=RATE, **options):
-    return lambda path, x: soundfile.write(path, change(soxr.resample(x, RATE, rate)), rate, **options)
+    return lambda path, x: soundfile.write(
+        path, change(soxr.resample(x, RATE, rate)), rate, **options
+    )
 
 
 def by_ffmpeg(codec):
@@ -66,7 +68,9 @@ def test_ordinary_audio_gives_the_same_words(name, recognizer, clip, tmp_path):
     assert recognizer.recognize(tmp_path / name).text == " ".join(clip.words)
 
 
-@pytest.mark.parametrize("name", ["a.flac", "a.aiff", "a.mp3", "a.m4a", "a.webm", "sphere-named.wav", "mu-law.wav"])
+@pytest.mark.parametrize(
+    "name", ["a.flac", "a.aiff", "a.mp3", "a.m4a", "a.webm", "sphere-named.wav", "mu-law.wav"]
+)
 def test_a_file_that_is_cut_off_is_refused(name, clip, tmp_path):
     ORDINARY[name](path := tmp_path / name, samples_of(clip))
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])

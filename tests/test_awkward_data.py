@@ -27,7 +27,9 @@ CHANGES = {
 def table(folder, rows):
     for number, (samples, _) in enumerate(rows):
         soundfile.write(folder / f"{number}.wav", samples, RATE)
-    lines = [f"{number}.wav,{' '.join(words)},s{number % 2}\n" for number, (_, words) in enumerate(rows)]
+    lines = [
+        f"{number}.wav,{' '.join(words)},s{number % 2}\n" for number, (_, words) in enumerate(rows)
+    ]
     (folder / "t.csv").write_text("path,text,speaker\n" + "".join(lines))
     return folder / "t.csv"
 
@@ -39,13 +41,20 @@ def table(folder, rows):
     st.sampled_from(["plain", "clipped", "no silence", "tone"]),
     st.booleans(),
     st.sampled_from(["best.toml", "an4.toml"]),
-    st.sampled_from([{}, {"ml.mixtures": 64, "ml.frames_per_gaussian": 1}, {"discriminative.rate": 30}]),
+    st.sampled_from(
+        [{}, {"ml.mixtures": 64, "ml.frames_per_gaussian": 1}, {"discriminative.rate": 30}]
+    ),
 )
 def test_tiny_repeated_and_degenerate_sets(utterances, chosen, change, one_word, config, extra):
-    rows = [(CHANGES[change](samples_of(utterances[n])), ("go",) if one_word else utterances[n].words) for n in chosen]
+    rows = [
+        (CHANGES[change](samples_of(utterances[n])), ("go",) if one_word else utterances[n].words)
+        for n in chosen
+    ]
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "out")
-        results = hmmdt.run(config, out, train=table(Path(scratch), rows), settings=SMALL | extra, stop_stage=4)
+        results = hmmdt.run(
+            config, out, train=table(Path(scratch), rows), settings=SMALL | extra, stop_stage=4
+        )
         for name, system in results["systems"].items():
             hmmdt.load(out / name)  # which refuses a value that is not finite
             assert np.isfinite(system["dev"]["wer"])
@@ -65,13 +74,18 @@ def test_words_are_found_in_recordings_that_are_mostly_silence(utterances, tmp_p
 
 def test_unusable_utterances_are_listed_and_too_many_stop_training(utterances, tmp_path, caplog):
     rows = [(samples_of(u), u.words) for u in utterances[:40]]
-    short, silent = (rows[0][0][4000:4500], rows[0][1]), (CHANGES["constant"](rows[0][0]), rows[0][1])
+    short, silent = (
+        (rows[0][0][4000:4500], rows[0][1]),
+        (CHANGES["constant"](rows[0][0]), rows[0][1]),
+    )
     dev = tmp_path / "dev.csv"
     dev.write_text(f"path,text\n{utterances[50].recording.path},{' '.join(utterances[50].words)}")
     hmmdt.train_ml(table(tmp_path, [*rows, short, silent]), tmp_path / "a", dev=dev, settings=SMALL)
     assert "Left out 2 as silent or too short for their words: 40 41" in caplog.text
     with pytest.raises(InputError, match="over 20%"):
-        hmmdt.train_ml(table(tmp_path, rows + [short, silent] * 8), tmp_path / "b", dev=dev, settings=SMALL)
+        hmmdt.train_ml(
+            table(tmp_path, rows + [short, silent] * 8), tmp_path / "b", dev=dev, settings=SMALL
+        )
     with pytest.raises(InputError, match="silent"):
         hmmdt.train_ml(table(tmp_path, [silent] * 3), tmp_path / "c")
 

@@ -10,7 +10,9 @@ from distributed import Client, LocalCluster
 
 @pytest.fixture
 def cluster():
-    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0", protocol="tcp") as scheduler:
+    with LocalCluster(
+        n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0", protocol="tcp"
+    ) as scheduler:
         command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler.scheduler_address]
         command += ["--nthreads=1", "--no-nanny", "--no-dashboard", "--host=127.0.0.1"]
         workers = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
@@ -26,8 +28,18 @@ def cluster():
 
 def test_the_model_is_the_local_one_though_a_worker_is_killed(cluster, experiment, sets, tmp_path):
     address, workers = cluster
-    command = ["hmmdt", "run", experiment / "config.toml", "--out", tmp_path, "--scheduler", address]
-    with subprocess.Popen(command + as_options(SMALL), stderr=subprocess.PIPE, text=True) as process:
+    command = [
+        "hmmdt",
+        "run",
+        experiment / "config.toml",
+        "--out",
+        tmp_path,
+        "--scheduler",
+        address,
+    ]
+    with subprocess.Popen(
+        command + as_options(SMALL), stderr=subprocess.PIPE, text=True
+    ) as process:
         next(line for line in process.stderr if "epoch 1:" in line)
         workers[0].kill()
         messages = process.stderr.read()

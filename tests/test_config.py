@@ -21,8 +21,18 @@ def test_later_layers_win(tmp_path):
     (tmp_path / "base.toml").write_text("ml.mixtures = 2\nml.iterations = 7\nseed = 5")
     text = 'base = "base.toml"\nml.mixtures = 3\n[systems.ml]\n[systems.mce]\nml.mixtures = 4'
     ml, mce = load(tmp_path, text, "seed=6", "systems.mce.seed=7").systems.values()
-    assert (ml.ml.iterations, ml.ml.mixtures, ml.seed, ml.discriminative.criterion) == (7, 3, 6, "ml")
-    assert (mce.ml.iterations, mce.ml.mixtures, mce.seed, mce.discriminative.criterion) == (7, 4, 7, "mce")
+    assert (ml.ml.iterations, ml.ml.mixtures, ml.seed, ml.discriminative.criterion) == (
+        7,
+        3,
+        6,
+        "ml",
+    )
+    assert (mce.ml.iterations, mce.ml.mixtures, mce.seed, mce.discriminative.criterion) == (
+        7,
+        4,
+        7,
+        "mce",
+    )
 
 
 def test_a_sweep_makes_a_system_of_each_point(tmp_path):
@@ -36,7 +46,10 @@ def test_a_sweep_makes_a_system_of_each_point(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("[ml]\nmixturs = 4", "c.toml:2: 'ml.mixturs' is not a setting. The nearest is 'ml.mixtures'"),
+        (
+            "[ml]\nmixturs = 4",
+            "c.toml:2: 'ml.mixturs' is not a setting. The nearest is 'ml.mixtures'",
+        ),
         ("mixtures = 4", "The nearest is 'ml.mixtures'"),
         ("[ml]\nmixtures = 9999", "c.toml:2: 'ml.mixtures'.*nearest valid value is 512"),
         ("ml.variance_floor = nan", "ml.variance_floor"),

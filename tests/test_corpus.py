@@ -33,14 +33,24 @@ def make(folder, files):
 
 
 def listed(data, **options):
-    return [(u.id, Path(u.recording.path).name, u.words, u.speaker) for u in read_corpus(data, **options).checked()]
+    return [
+        (u.id, Path(u.recording.path).name, u.words, u.speaker)
+        for u in read_corpus(data, **options).checked()
+    ]
 
 
 @pytest.mark.parametrize("habit", HABITS)
 def test_a_kaldi_directory(habit, tmp_path):
-    files = {"wav.scp": "a my file.wav\nb b.wav\n", "text": "a один 007\nb はい\n", "utt2spk": "a s\nb b\n"}
+    files = {
+        "wav.scp": "a my file.wav\nb b.wav\n",
+        "text": "a один 007\nb はい\n",
+        "utt2spk": "a s\nb b\n",
+    }
     make(tmp_path, {name: HABITS[habit](text) for name, text in files.items()})
-    assert listed(tmp_path) == [("a", "my file.wav", ("один", "007"), "s"), ("b", "b.wav", ("はい",), None)]
+    assert listed(tmp_path) == [
+        ("a", "my file.wav", ("один", "007"), "s"),
+        ("b", "b.wav", ("はい",), None),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -53,12 +63,19 @@ def test_a_kaldi_directory(habit, tmp_path):
     ],
 )
 def test_a_spreadsheet(table, tmp_path):
-    assert listed(make(tmp_path, {"t.csv": table}) / "t.csv") == [("a", "a.wav", ("Go", "007"), "s")]
+    assert listed(make(tmp_path, {"t.csv": table}) / "t.csv") == [
+        ("a", "a.wav", ("Go", "007"), "s")
+    ]
 
 
 @pytest.mark.parametrize(
     ("row", "cause"),
-    [("a.wav,go, now", "more cells"), ("a.wav,", "no transcript"), (",go", "no path"), ('a.wav,"go\nb.wav,no', "not closed")],
+    [
+        ("a.wav,go, now", "more cells"),
+        ("a.wav,", "no transcript"),
+        (",go", "no path"),
+        ('a.wav,"go\nb.wav,no', "not closed"),
+    ],
 )
 def test_an_ambiguous_row_is_named(row, cause, tmp_path):
     with pytest.raises(InputError, match=f"t.csv:2: .*{cause}"):
@@ -66,13 +83,25 @@ def test_an_ambiguous_row_is_named(row, cause, tmp_path):
 
 
 def test_word_folders_with_litter(tmp_path):
-    litter = [".DS_Store", "go/._1.wav", "go/notes.txt", "__MACOSX/go/1.wav", "_background_noise_/n.wav"]
+    litter = [
+        ".DS_Store",
+        "go/._1.wav",
+        "go/notes.txt",
+        "__MACOSX/go/1.wav",
+        "_background_noise_/n.wav",
+    ]
     make(tmp_path, dict.fromkeys(["go/1.wav", "lights on/1.WAV", *litter], ""))
-    assert listed(tmp_path) == [("go-1", "1.wav", ("go",), None), ("lights_on-1", "1.WAV", ("lights", "on"), None)]
+    assert listed(tmp_path) == [
+        ("go-1", "1.wav", ("go",), None),
+        ("lights_on-1", "1.WAV", ("lights", "on"), None),
+    ]
 
 
 def test_ids_are_names_unless_names_repeat():
-    paths = [Path(p) for p in ("/x/a/1.wav", "/x/b/1.wav", "/x/b/my take.wav", "/x/b/2.wav", "/x/b/2.mp3")]
+    paths = [
+        Path(p)
+        for p in ("/x/a/1.wav", "/x/b/1.wav", "/x/b/my take.wav", "/x/b/2.wav", "/x/b/2.mp3")
+    ]
     assert file_ids(paths) == ["a-1", "b-1", "my_take", "b-2.wav", "b-2.mp3"]
 
 
@@ -84,8 +113,13 @@ def test_case_form_and_punctuation_make_no_new_word():
 
 def test_decompressing_pipes_are_read_and_others_run_only_if_allowed(clip, tmp_path):
     pipes = "a /opt/sph2pipe -f wav a.sph |\nb flac -c -d -s 'b c.flac' |\n"
-    assert [row[1] for row in listed(make(tmp_path, {"wav.scp": pipes, "text": "a x\nb y"}))] == ["a.sph", "b c.flac"]
-    make(tmp_path, {"wav.scp": f"a touch {tmp_path}/ran; cat {clip.recording.path} |", "text": "a x"})
+    assert [row[1] for row in listed(make(tmp_path, {"wav.scp": pipes, "text": "a x\nb y"}))] == [
+        "a.sph",
+        "b c.flac",
+    ]
+    make(
+        tmp_path, {"wav.scp": f"a touch {tmp_path}/ran; cat {clip.recording.path} |", "text": "a x"}
+    )
     with pytest.raises(InputError, match="--allow-pipes"):
         hmmdt.validate(tmp_path)
     assert not (tmp_path / "ran").exists()
@@ -127,7 +161,11 @@ def test_the_ldc_layout(tmp_path):
 
 
 def test_the_other_layouts(tmp_path):
-    sphinx = {"etc/x_train.fileids": "s/u1", "etc/x_train.transcription": "<s> GO </s> (u1)", "wav/s/u1.sph": ""}
+    sphinx = {
+        "etc/x_train.fileids": "s/u1",
+        "etc/x_train.transcription": "<s> GO </s> (u1)",
+        "wav/s/u1.sph": "",
+    }
     fsdd = {f"recordings/3_theo_{take}.wav": "" for take in (4, 5, 10)}
     folders = {f"go/{s}_nohash_0.wav": "" for s in "abc"}
     folders |= {"validation_list.txt": "go/b_nohash_0.wav", "testing_list.txt": "go/c_nohash_0.wav"}
@@ -135,7 +173,9 @@ def test_the_other_layouts(tmp_path):
         hmmdt.prepare(layout, make(tmp_path / layout, files), tmp_path / "out" / layout)
     assert listed(tmp_path / "out/sphinx/train") == [("u1", "u1.sph", ("GO",), "s")]
     assert listed(tmp_path / "out/fsdd/dev") == [("3_theo_5", "3_theo_5.wav", ("three",), "theo")]
-    assert listed(tmp_path / "out/folders/test") == [("go-c_nohash_0", "c_nohash_0.wav", ("go",), "c")]
+    assert listed(tmp_path / "out/folders/test") == [
+        ("go-c_nohash_0", "c_nohash_0.wav", ("go",), "c")
+    ]
     with pytest.raises(InputError, match="lists other data"):
         hmmdt.prepare("fsdd", tmp_path / "fsdd", tmp_path / "out/sphinx")
 

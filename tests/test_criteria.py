@@ -45,7 +45,9 @@ def test_mce_is_one_sigmoid():
 
 def test_lm_mce_is_the_mean_of_shifted_sigmoids_and_nearly_a_ramp():
     losses = SmoothedError((-3, 7))(D[:, None])[0]
-    assert losses == pytest.approx(np.mean([expit(1.3 * (D + rho)) for rho in range(-3, 8)], axis=0))
+    assert losses == pytest.approx(
+        np.mean([expit(1.3 * (D + rho)) for rho in range(-3, 8)], axis=0)
+    )
     ramp = (np.logaddexp(0, 1.3 * (D + 7.5)) - np.logaddexp(0, 1.3 * (D - 3.5))) / (11 * 1.3)
     assert losses == pytest.approx(ramp, abs=0.002)
 
@@ -53,7 +55,9 @@ def test_lm_mce_is_the_mean_of_shifted_sigmoids_and_nearly_a_ramp():
 @pytest.mark.parametrize(("kernel", "cumulative"), [("logistic", expit), ("gaussian", norm.cdf)])
 def test_parzen_correctness_is_a_product_over_rivals(kernel, cumulative):
     d = np.random.default_rng(0).normal(-2, 3, (50, 4))
-    assert 1 - SmoothedError(h=2, kernel=kernel)(d)[0] == pytest.approx(cumulative(-d / 2).prod(axis=1))
+    assert 1 - SmoothedError(h=2, kernel=kernel)(d)[0] == pytest.approx(
+        cumulative(-d / 2).prod(axis=1)
+    )
 
 
 def test_the_soft_maximum_is_classic_mce():
@@ -87,7 +91,8 @@ def test_d_compares_the_best_paths_of_the_transcript_and_its_rivals(scale):
     best = {words: (score, states) for score, words, states in paths}
     score, states = best.pop((0, 1))
     expected = [
-        (other - score) / {"differing": max((path != states).sum(), 1), "length": 6, "none": 1}[scale]
+        (other - score)
+        / {"differing": max((path != states).sum(), 1), "length": 6, "none": 1}[scale]
         for other, path in sorted(best.values(), key=lambda rival: -rival[0])[:3]
     ]
     contest = Contest(grammar.loop(3), 0.5, pruning.EXACT, 3, scale, spares=2)
@@ -107,7 +112,9 @@ def test_the_models_gradient_equals_finite_differences(criterion, part):
 
     def loss(step):
         still = updates.Direction(*map(np.zeros_like, downhill))
-        return criterion(measure(updates.move(hmms, still._replace(**{part: step})), rivals))[0].sum()
+        return criterion(measure(updates.move(hmms, still._replace(**{part: step})), rivals))[
+            0
+        ].sum()
 
     for _ in range(3):
         way = rng.normal(size=getattr(downhill, part).shape)
@@ -118,8 +125,15 @@ def test_the_models_gradient_equals_finite_differences(criterion, part):
 def test_a_spare_rival_takes_over_when_the_first_is_beaten():
     rng = np.random.default_rng(0)
     hmms = naive.random_hmms(rng, (1, 1, 1, 0), dims=1, most=1)
-    hmms = replace(hmms, means=np.float32([[0], [1], [2]]), variances=np.ones((3, 1), "f4"), stay=np.full(3, 0.5))
+    hmms = replace(
+        hmms,
+        means=np.float32([[0], [1], [2]]),
+        variances=np.ones((3, 1), "f4"),
+        stay=np.full(3, 0.5),
+    )
     contest = Contest(grammar.counted(3, 1, 1), 0, pruning.EXACT, 1, spares=1)
     rivals = find_rivals((hmms, contest), naive.dataset([np.zeros((4, 1))], [(0,)]))
     assert measure(hmms, rivals)[0] == pytest.approx([-0.5], abs=1e-4)
-    assert measure(replace(hmms, means=np.float32([[0], [9], [2]])), rivals)[0] == pytest.approx([-2], abs=1e-4)
+    assert measure(replace(hmms, means=np.float32([[0], [9], [2]])), rivals)[0] == pytest.approx(
+        [-2], abs=1e-4
+    )

@@ -18,7 +18,9 @@ from hmmdt.training.ml import MlTraining
 
 
 def spoken(hmms, count, rng):
-    transcripts = [tuple(rng.integers(hmms.silence, size=rng.integers(1, 4)).tolist()) for _ in range(count)]
+    transcripts = [
+        tuple(rng.integers(hmms.silence, size=rng.integers(1, 4)).tolist()) for _ in range(count)
+    ]
     return [naive.sample(hmms, words, rng) for words in transcripts], transcripts
 
 
@@ -47,7 +49,9 @@ def test_training_from_transcripts_alone_recovers_a_known_model():
         variances=np.repeat(true.variances, 2, axis=0) / 2,
     )
     settings = Ml(mixtures=2, iterations=40, variance_floor=1e-3)
-    training = MlTraining(naive.dataset(*spoken(true, 1500, rng)), true.lengths, settings, 0, Workers())
+    training = MlTraining(
+        naive.dataset(*spoken(true, 1500, rng)), true.lengths, settings, 0, Workers()
+    )
     found = training.run(naive.plain_view(4)).hmms
     order = np.lexsort((found.means[:, 0], found.state_of_gaussian))
     assert found.means[order] == pytest.approx(true.means, abs=0.15)

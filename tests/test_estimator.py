@@ -18,7 +18,9 @@ def test_a_grid_search_learns_that_order_matters():
     rng = np.random.default_rng(0)
     hmms = naive.random_hmms(rng, (3, 0), dims=6, most=1)
     y = np.array(["forwards", "backwards"] * 60)
-    X = [np.repeat(naive.sample(hmms, [0], rng), 2, axis=0)[:: 1 - n % 2 * 2] for n in range(len(y))]
+    X = [
+        np.repeat(naive.sample(hmms, [0], rng), 2, axis=0)[:: 1 - n % 2 * 2] for n in range(len(y))
+    ]
     search = GridSearchCV(HMMClassifier(mixtures=1, epochs=2), {"states": [1, 3]}, cv=3).fit(X, y)
     assert search.best_params_ == {"states": 3}
     assert search.best_score_ > 0.9

@@ -46,7 +46,9 @@ def test_the_stage_commands_make_the_model_that_run_does(sets, tmp_path):
     assert len(list((tmp_path / "ml/features").glob("*.f32"))) == 1  # dev's alone
     hmmdt.run("demo.toml", tmp_path / "all", **sets, settings=SMALL, stop_stage=3)
     for name in ("ml", "mce"):
-        assert (tmp_path / name / "model.npz").read_bytes() == (tmp_path / "all" / name / "model.npz").read_bytes()
+        assert (tmp_path / name / "model.npz").read_bytes() == (
+            tmp_path / "all" / name / "model.npz"
+        ).read_bytes()
     assert len(json.loads(cli("info", tmp_path / "mce", "--json").stdout)["words"]) == 11
 
 
@@ -60,7 +62,10 @@ def test_a_rerun_redoes_only_what_changed_and_only_if_told(sets, tmp_path):
     changed = SMALL | {"systems.mce.discriminative.gamma": 2}
     with pytest.raises(InputError, match="--overwrite"):
         run(settings=changed)
-    assert len(run(settings=changed, overwrite=True).items() - first.items()) in (1, 2)  # mce, and its decoding
+    assert len(run(settings=changed, overwrite=True).items() - first.items()) in (
+        1,
+        2,
+    )  # mce, and its decoding
 
 
 def test_changed_audio_is_never_served_from_a_cache(utterances, experiment, tmp_path):
@@ -102,13 +107,17 @@ def ml(sets, tmp_path_factory):
 )
 def test_every_kind_of_training_beats_ml(own, ml, sets, tmp_path):
     settings = {f"discriminative.{key}": value for key, value in (own | {"epochs": 5}).items()}
-    trained = hmmdt.train_mce(ml["model"], sets["train"], tmp_path, dev=sets["dev"], settings=settings)
+    trained = hmmdt.train_mce(
+        ml["model"], sets["train"], tmp_path, dev=sets["dev"], settings=settings
+    )
     assert trained["dev"]["wer"] < ml["dev"]["wer"]
 
 
 def test_a_rate_a_thousand_times_too_high_does_no_harm(ml, sets, tmp_path):
     settings = {"discriminative.rate": 30, "discriminative.epochs": 3}
-    trained = hmmdt.train_mce(ml["model"], sets["train"], tmp_path, dev=sets["dev"], settings=settings)
+    trained = hmmdt.train_mce(
+        ml["model"], sets["train"], tmp_path, dev=sets["dev"], settings=settings
+    )
     assert trained["dev"]["wer"] <= ml["dev"]["wer"]
 
 
@@ -117,16 +126,23 @@ def test_pruning_keeps_the_words_and_the_gradient(sets, tmp_path):
     hmmdt.train_ml(sets["train"], tmp_path, dev=sets["dev"], settings=settings)
     model = load_model(tmp_path)
     assert model.tuning.beam != pruning.EXACT
-    pruned, exact = (list(hmmdt.load(tmp_path, exact=e).decode(sets["test"], confidence=False)) for e in (False, True))
+    pruned, exact = (
+        list(hmmdt.load(tmp_path, exact=e).decode(sets["test"], confidence=False))
+        for e in (False, True)
+    )
     assert [result.text for result in pruned] == [result.text for result in exact]
 
     corpora = read_corpora(Data(str(sets["dev"])), False)
-    data = Material(corpora, None, Workers()).dataset(corpora["train"].utterances, model.features, model.words)
+    data = Material(corpora, None, Workers()).dataset(
+        corpora["train"].utterances, model.features, model.words
+    )
 
     def gradient(beam):
         contest = Contest(model.flat_grammar, model.tuning.penalty, beam, 1)
         rivals = find_rivals((model.hmms, contest), data.viewed(model.view))
-        return updates.gradient(model.hmms, descend((model.hmms, SmoothedError((-3, 7)), 1), rivals)).means
+        return updates.gradient(
+            model.hmms, descend((model.hmms, SmoothedError((-3, 7)), 1), rivals)
+        ).means
 
     true = gradient(pruning.EXACT)
     assert np.linalg.norm(gradient(model.tuning.beam) - true) < 0.05 * np.linalg.norm(true)

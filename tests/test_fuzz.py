@@ -29,10 +29,17 @@ def soup(*pieces):
 
 
 VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(["", "auto", "a:b", "array0", "\0", "x" * 300]),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "ml", "sweep"]), inner, max_size=2),
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.sampled_from(["", "auto", "a:b", "array0", "\0", "x" * 300]),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["a", "ml", "sweep"]), inner, max_size=2)
+    ),
     max_leaves=4,
-)  # fmt: skip
+)
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +47,13 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("fuzz")
 
 
-@given(st.lists(soup("a ", "b ", "x.wav", "|", "flac -c ", "sph2pipe -f wav ", "0.5 ", "~"), min_size=4, max_size=4))
+@given(
+    st.lists(
+        soup("a ", "b ", "x.wav", "|", "flac -c ", "sph2pipe -f wav ", "0.5 ", "~"),
+        min_size=4,
+        max_size=4,
+    )
+)
 def test_kaldi_tables(folder, contents):
     for name, content in zip(("wav.scp", "text", "utt2spk", "segments"), contents, strict=True):
         (folder / name).write_bytes(content)
@@ -48,14 +61,19 @@ def test_kaldi_tables(folder, contents):
     assert corpus.utterances or corpus.problems
 
 
-@given(st.sampled_from([b"", b"path,text\n", b"path\ttext\n"]), soup("path", "text", ",", ";", "a.wav", "/", "~"))
+@given(
+    st.sampled_from([b"", b"path,text\n", b"path\ttext\n"]),
+    soup("path", "text", ",", ";", "a.wav", "/", "~"),
+)
 def test_spreadsheets(folder, header, content):
     (folder / "t.csv").write_bytes(header + content)
     corpus = read_corpus(folder / "t.csv")
     assert corpus.problems or all(len(u.id.split()) == 1 for u in corpus.utterances)
 
 
-@given(st.sampled_from([b"", b"public <x> = "]), soup("a ", "b ", "<x>", "<y>", *"=;|()[]*+", "/2/"))
+@given(
+    st.sampled_from([b"", b"public <x> = "]), soup("a ", "b ", "<x>", "<y>", *"=;|()[]*+", "/2/")
+)
 def test_grammars(folder, header, content):
     (folder / "g").write_bytes(header + content + b";")
     with suppress(InputError):
@@ -63,7 +81,19 @@ def test_grammars(folder, header, content):
         assert grammar.target.max(initial=0) < grammar.nodes[0]
 
 
-@given(soup("[ml]\n", "[systems.a]\n", "sweep.", "base", "mixtures", "states", " = ", *"[]{}.,", "2027-01-01"))
+@given(
+    soup(
+        "[ml]\n",
+        "[systems.a]\n",
+        "sweep.",
+        "base",
+        "mixtures",
+        "states",
+        " = ",
+        *"[]{}.,",
+        "2027-01-01",
+    )
+)
 def test_config_text(folder, content):
     (folder / "c.toml").write_bytes(content)
     with suppress(InputError):
@@ -77,7 +107,9 @@ def test_config_text(folder, content):
 )
 def test_config_values(prefix, key, value):
     with suppress(InputError):
-        assert load_config(None, parse_assignments([f"{prefix}{key}={json.dumps(value)}"])).as_toml()
+        assert load_config(
+            None, parse_assignments([f"{prefix}{key}={json.dumps(value)}"])
+        ).as_toml()
 
 
 def refused_or_works(path):
@@ -99,13 +131,26 @@ def test_model_contents(folder, data):
     plain, arrays = archive.read(STORED)
     if data.draw(st.booleans()):
         holder = plain
-        while isinstance(holder[key := data.draw(st.sampled_from(sorted(holder)))], dict) and key != "training":
+        while (
+            isinstance(holder[key := data.draw(st.sampled_from(sorted(holder)))], dict)
+            and key != "training"
+        ):
             holder = holder[key]
         holder[key] = data.draw(VALUES)
     else:
         name = data.draw(st.sampled_from(sorted(arrays)))
-        changes = [lambda a: a[1:], lambda a: a * 0, lambda a: -a, lambda a: a * 1000, np.transpose, np.ravel, np.float16]
+        changes = [
+            lambda a: a[1:],
+            lambda a: a * 0,
+            lambda a: -a,
+            lambda a: a * 1000,
+            np.transpose,
+            np.ravel,
+            np.float16,
+        ]
         with np.errstate(all="ignore"):
             arrays[name] = data.draw(st.sampled_from(changes))(arrays[name])
-    np.savez(folder / "m.npz", **arrays | {"record": np.frombuffer(json.dumps(plain).encode(), "u1")})
+    np.savez(
+        folder / "m.npz", **arrays | {"record": np.frombuffer(json.dumps(plain).encode(), "u1")}
+    )
     refused_or_works(folder / "m.npz")

@@ -26,7 +26,13 @@ def matching(pattern):
 
 @pytest.mark.parametrize(
     ("spec", "pattern"),
-    [("loop", ".*"), ("word", ".?"), ("3", "..."), ("1-3", ".{1,3}"), (["A b", "", "c!", "a"], "ab|c|a")],
+    [
+        ("loop", ".*"),
+        ("word", ".?"),
+        ("3", "..."),
+        ("1-3", ".{1,3}"),
+        (["A b", "", "c!", "a"], "ab|c|a"),
+    ],
 )
 def test_simple_grammars(spec, pattern):
     assert accepted(spec) == matching(pattern)
@@ -54,7 +60,11 @@ def test_jsgf(rules, pattern, tmp_path):
         ("#JSGF V1.0;\npublic <x> = a |;", "g:2: is not JSGF"),
         ("public <x> = <digits>; <digit> = a;", "not defined. The nearest is '<digit>'"),
         ("public <x> = a <x> b | c;", "refers to itself"),
-        ("public <0> = <1>; <30> = a;" + "".join(f"<{n}> = <{n + 1}> <{n + 1}>;" for n in range(1, 30)), "20,000"),
+        (
+            "public <0> = <1>; <30> = a;"
+            + "".join(f"<{n}> = <{n + 1}> <{n + 1}>;" for n in range(1, 30)),
+            "20,000",
+        ),
     ],
 )
 def test_a_bad_grammar_is_explained(text, message, tmp_path):

@@ -18,7 +18,9 @@ def recipe(name, *options, cwd):
 
 @pytest.fixture
 def server(tmp_path):
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as httpd:
+    with HTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    ) as httpd:
         Thread(target=httpd.serve_forever).start()
         yield f"http://127.0.0.1:{httpd.server_port}"
         httpd.shutdown()
@@ -28,15 +30,24 @@ def test_an4_downloads_its_corpus_and_resumes_by_stage(server, utterances, tmp_p
     source = tmp_path / "an4-master"
     (source / "etc").mkdir(parents=True)
     for part, own in (("train", utterances[:90]), ("test", utterances[-10:])):
-        (source / f"etc/an4_{part}.fileids").write_text("".join(f"{u.speaker}/{u.id}\n" for u in own))
-        (source / f"etc/an4_{part}.transcription").write_text("".join(f"{' '.join(u.words)} ({u.id})\n" for u in own))
+        (source / f"etc/an4_{part}.fileids").write_text(
+            "".join(f"{u.speaker}/{u.id}\n" for u in own)
+        )
+        (source / f"etc/an4_{part}.transcription").write_text(
+            "".join(f"{' '.join(u.words)} ({u.id})\n" for u in own)
+        )
         for u in own:
             (source / "wav" / u.speaker).mkdir(parents=True, exist_ok=True)
             shutil.copy(u.recording.path, source / "wav" / u.speaker)
     with tarfile.open(tmp_path / "an4.tar.gz", "w:gz") as archive:
         archive.add(source, source.name)
-    assert "pass --corpus DIR" in recipe("an4", "--url", f"{server}/gone.tar.gz", cwd=tmp_path).stderr
-    assert recipe("an4", "--url", f"{server}/an4.tar.gz", "--stop-stage", "2", cwd=tmp_path).returncode == 0
+    assert (
+        "pass --corpus DIR" in recipe("an4", "--url", f"{server}/gone.tar.gz", cwd=tmp_path).stderr
+    )
+    assert (
+        recipe("an4", "--url", f"{server}/an4.tar.gz", "--stop-stage", "2", cwd=tmp_path).returncode
+        == 0
+    )
     assert [path.parent.name for path in tmp_path.glob("exp/an4/papers/*/model.npz")] == ["ml"]
     assert "| parzen" in recipe("an4", "--stage", "3", cwd=tmp_path).stdout
 

@@ -35,7 +35,12 @@ def test_paths_and_arrays_give_words_times_and_confidences(recognizer, clip):
     assert times == sorted(times)
     assert 0.1 < times[0] < times[-1] < len(samples) / RATE
     assert all(0.5 < word.confidence <= 1 for word in result.words)
-    for array in (samples, (samples * 20000).astype("i2"), np.stack([samples] * 2), np.stack([samples] * 2).T):
+    for array in (
+        samples,
+        (samples * 20000).astype("i2"),
+        np.stack([samples] * 2),
+        np.stack([samples] * 2).T,
+    ):
         assert recognizer.recognize(array, RATE).text == result.text
     with pytest.raises(InputError, match="sample rate"):
         recognizer.recognize(samples)
@@ -49,12 +54,21 @@ def test_threads_can_share_a_recognizer(recognizer, utterances):
 
 def test_decoding_data_repeats_the_experiments_result(experiment, sets):
     best = json.loads((experiment / "results.json").read_text())["best"]
-    assert cli("decode", experiment, sets["test"]).stdout == (experiment / best / "test.hyp").read_text()
+    assert (
+        cli("decode", experiment, sets["test"]).stdout
+        == (experiment / best / "test.hyp").read_text()
+    )
 
 
 def test_right_words_get_more_confidence_than_wrong_ones(recognizer, utterances):
     right, wrong = (
-        np.mean([w.confidence for u in utterances[:30] for w in recognizer.recognize(samples_of(u)[::step], RATE).words])
+        np.mean(
+            [
+                w.confidence
+                for u in utterances[:30]
+                for w in recognizer.recognize(samples_of(u)[::step], RATE).words
+            ]
+        )
         for step in (1, -1)
     )
     assert right > wrong + 0.2
@@ -76,7 +90,9 @@ def test_a_grammar_replaces_the_models_own(experiment, clip):
 
 
 def test_n_best(experiment, clip):
-    record = json.loads(cli("decode", experiment, clip.recording.path, "--nbest", 5, "--json").stdout)
+    record = json.loads(
+        cli("decode", experiment, clip.recording.path, "--nbest", 5, "--json").stdout
+    )
     texts, scores = ([string[key] for string in record["nbest"]] for key in ("text", "score"))
     assert (texts[0], len(set(texts))) == (record["text"], 5)
     assert scores == sorted(scores, reverse=True)
@@ -84,7 +100,9 @@ def test_n_best(experiment, clip):
 
 @pytest.mark.skipif(not shutil.which("sctk"), reason="needs Debian's sctk")
 def test_sclite_reads_the_ctm(experiment, clip, tmp_path):
-    (tmp_path / "h.ctm").write_text(cli("decode", experiment, clip.recording.path, "--format", "ctm").stdout)
+    (tmp_path / "h.ctm").write_text(
+        cli("decode", experiment, clip.recording.path, "--format", "ctm").stdout
+    )
     (tmp_path / "r.stm").write_text(f"{clip.id} 1 s 0 10 {' '.join(clip.words)} oh\n")
     command = ["sctk", "sclite", "-r", "r.stm", "stm", "-h", "h.ctm", "ctm", "-o", "pra", "stdout"]
     assert "(#C #S #D #I) 4 0 1 0" in subprocess.check_output(command, cwd=tmp_path, text=True)
@@ -92,10 +110,14 @@ def test_sclite_reads_the_ctm(experiment, clip, tmp_path):
 
 def test_alignment_as_a_textgrid(experiment, recognizer, sets, clip, tmp_path):
     cli("align", experiment, sets["train"], "--textgrid", tmp_path)
-    entries = textgrid.openTextgrid(tmp_path / f"{clip.id}.TextGrid", False).getTier("words").entries
+    entries = (
+        textgrid.openTextgrid(tmp_path / f"{clip.id}.TextGrid", False).getTier("words").entries
+    )
     aligned = recognizer.align(clip.recording.path, " ".join(clip.words)).words
     assert tuple(entry.label for entry in entries) == clip.words
-    assert [entry.start for entry in entries] == pytest.approx([word.start for word in aligned], abs=0.06)
+    assert [entry.start for entry in entries] == pytest.approx(
+        [word.start for word in aligned], abs=0.06
+    )
     with pytest.raises(InputError, match="too short"):
         recognizer.align(samples_of(clip)[:2000], "one two three four", RATE)
 
@@ -129,7 +151,10 @@ def test_a_stream_answers_soon_after_each_pause_whatever_its_chunks(recognizer, 
 
 def test_raw_audio_from_a_pipe(experiment, clip):
     raw = (np.pad(samples_of(clip), RATE) * 32000).astype("<i2").tobytes()
-    assert tuple(cli("decode", experiment, "-", "--rate", RATE, input=raw).stdout.split()[1:]) == clip.words
+    assert (
+        tuple(cli("decode", experiment, "-", "--rate", RATE, input=raw).stdout.split()[1:])
+        == clip.words
+    )
 
 
 def test_a_stored_model_still_gives_the_same_words():
@@ -148,7 +173,11 @@ def test_other_files_are_not_taken_for_models(experiment, tmp_path):
     np.savez(tmp_path / "newer.npz", **arrays | {"record": newer})
     np.savez(tmp_path / "pickle.npz", record=np.array([Bomb()]))
     (tmp_path / "half.npz").write_bytes((experiment / "model.npz").read_bytes()[:5000])
-    for name, cause in {"newer": "Upgrade", "pickle": "not an hmmdt model", "half": "damaged"}.items():
+    for name, cause in {
+        "newer": "Upgrade",
+        "pickle": "not an hmmdt model",
+        "half": "damaged",
+    }.items():
         with pytest.raises(InputError, match=f"{name}.npz: .*{cause}"):
             hmmdt.load(tmp_path / f"{name}.npz")
     assert not (tmp_path / "ran").exists()

@@ -16,12 +16,17 @@ WORD = "<script>window.ran=1</script>"
 def report(utterances, tmp_path_factory):
     """With one word renamed, and every twentieth transcript wrong."""
     folder, wrong = tmp_path_factory.mktemp("report"), {u.id for u in utterances[::20]}
-    rows = [
-        f"{u.recording.path},{' '.join(utterances[n + 7].words if u.id in wrong and n + 7 < len(utterances) else u.words)},{u.speaker}\n"
-        for n, u in enumerate(utterances)
-    ]
+    rows = []
+    for u, other in zip(utterances, utterances[7:] + utterances[:7], strict=True):
+        words = other.words if u.id in wrong else u.words
+        rows.append(f"{u.recording.path},{' '.join(words)},{u.speaker}\n")
     (folder / "t.csv").write_text("path,text,speaker\n" + "".join(rows).replace("seven", WORD))
-    hmmdt.run("demo.toml", folder / "out", train=folder / "t.csv", settings=SMALL | {"report.figures": True})
+    hmmdt.run(
+        "demo.toml",
+        folder / "out",
+        train=folder / "t.csv",
+        settings=SMALL | {"report.figures": True},
+    )
     (folder / "out/report.html").unlink()
     cli("report", folder / "out")
     return folder / "out/report.html", wrong
@@ -29,14 +34,19 @@ def report(utterances, tmp_path_factory):
 
 def test_wrong_transcripts_head_the_list_of_suspects(report):
     path, wrong = report
-    suspects = [row["id"] for row in json.loads(path.with_name("details.json").read_text())["suspects"]]
+    suspects = [
+        row["id"] for row in json.loads(path.with_name("details.json").read_text())["suspects"]
+    ]
     assert len(wrong & set(suspects[: len(wrong)])) >= 0.6 * len(wrong)
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_the_page_is_whole_offline_and_words_stay_text(report):
     with sync_playwright() as playwright:
-        page, requests = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
+        page, requests = (
+            playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(),
+            [],
+        )
         page.on("request", lambda request: requests.append(request.url))
         page.goto(report[0].as_uri())
         assert [url for url in requests if not url.startswith("data:")] == [report[0].as_uri()]
@@ -47,4 +57,7 @@ def test_the_page_is_whole_offline_and_words_stay_text(report):
         assert len(widths) > 8
         assert min(widths) > 50
         page.locator("h1").click()
-        assert page.locator("audio").first.evaluate("audio => audio.play().then(() => audio.duration)") > 0.5
+        assert (
+            page.locator("audio").first.evaluate("audio => audio.play().then(() => audio.duration)")
+            > 0.5
+        )

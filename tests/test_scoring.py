@@ -17,7 +17,9 @@ from hmmdt.significance import interval, paired_p
 def distance(a, b):
     if not (a and b):
         return len(a + b)
-    return min(distance(a[1:], b) + 1, distance(a, b[1:]) + 1, distance(a[1:], b[1:]) + (a[0] != b[0]))
+    return min(
+        distance(a[1:], b) + 1, distance(a, b[1:]) + 1, distance(a[1:], b[1:]) + (a[0] != b[0])
+    )
 
 
 @given(st.text("abc", max_size=8), st.text("abc", max_size=8))

@@ -32,7 +32,9 @@ class Problem:
         return search.log_scores(self.scores, np.asarray(totals))
 
 
-@pytest.fixture(scope="module", params=[(name, seed) for name in GRAMMARS for seed in range(3)], ids=str)
+@pytest.fixture(
+    scope="module", params=[(name, seed) for name in GRAMMARS for seed in range(3)], ids=str
+)
 def problem(request):
     return Problem(*request.param)
 
@@ -61,7 +63,9 @@ def test_forward_backward_sums_all_paths(problem):
 
 def test_a_beam_keeps_the_cells_of_the_paths_within_it(problem):
     best = max(path[0] for path in problem.paths)
-    expected = {cell for score, _, states in problem.paths if score > best - 3 for cell in enumerate(states)}
+    expected = {
+        cell for score, _, states in problem.paths if score > best - 3 for cell in enumerate(states)
+    }
     _, cells = search.forward_backward(problem.scores, problem.graph, 3)
     assert set(zip(cells.times, cells.states, strict=True)) == expected
 
@@ -98,12 +102,16 @@ def test_an_utterance_too_short_for_its_words_has_no_path():
     assert np.isfinite(paths.totals).tolist() == [False, True]
 
 
-@pytest.mark.parametrize(("dims", "most", "length"), [(1, 1, 1), (3, 5, 17), (39, 32, 150), (40, 9, 33)])
+@pytest.mark.parametrize(
+    ("dims", "most", "length"), [(1, 1, 1), (3, 5, 17), (39, 32, 150), (40, 9, 33)]
+)
 def test_scores_and_statistics_equal_their_formulas(dims, most, length):
     rng = np.random.default_rng(dims)
     hmms, frames = naive.random_hmms(rng, dims=dims, most=most), rng.normal(size=(length, dims))
     batch, expected = naive.dataset([frames]).batch(), naive.state_scores(hmms, frames)
-    assert search.score_all(hmms, batch).values == pytest.approx(expected + np.log(hmms.stay), abs=1e-3)
+    assert search.score_all(hmms, batch).values == pytest.approx(
+        expected + np.log(hmms.stay), abs=1e-3
+    )
 
     states, times = np.nonzero(rng.random((hmms.states, length)) < 0.6)
     scores = score_cells(hmms, batch.frames, times, states.astype("u2"))
@@ -142,5 +150,8 @@ def test_the_bigram_is_a_distribution():
     backoff = bigram.nodes[0] - 1
     arcs = {(s, t): w for s, t, w in zip(bigram.source, bigram.target, bigram.weight, strict=True)}
     for history in range(4):
-        likely = [arcs.get((history, 4 + w), arcs[history, backoff] + arcs[backoff, 4 + w]) for w in range(4)]
+        likely = [
+            arcs.get((history, 4 + w), arcs[history, backoff] + arcs[backoff, 4 + w])
+            for w in range(4)
+        ]
         assert np.exp(likely).sum() == pytest.approx(1)

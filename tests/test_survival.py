@@ -21,7 +21,16 @@ KILLS = int(os.environ.get("HMMDT_TEST_KILLS", 6))
 
 @pytest.fixture
 def command(sets, tmp_path):
-    return ["train", sets["train"], tmp_path / "out", "--dev", sets["dev"], "--test", sets["test"], *as_options(SMALL)]
+    return [
+        "train",
+        sets["train"],
+        tmp_path / "out",
+        "--dev",
+        sets["dev"],
+        "--test",
+        sets["test"],
+        *as_options(SMALL),
+    ]
 
 
 def test_killed_runs_resume_to_the_same_model(command, experiment, tmp_path):
@@ -29,7 +38,9 @@ def test_killed_runs_resume_to_the_same_model(command, experiment, tmp_path):
     while kills < KILLS:
         shutil.rmtree(out, ignore_errors=True)
         while kills < KILLS:
-            process = subprocess.Popen(["hmmdt", *map(str, command)], stderr=subprocess.PIPE, stdout=subprocess.DEVNULL)
+            process = subprocess.Popen(
+                ["hmmdt", *map(str, command)], stderr=subprocess.PIPE, stdout=subprocess.DEVNULL
+            )
             try:
                 process.wait(rng.uniform(0.7, 3))
                 break
@@ -43,7 +54,9 @@ def test_killed_runs_resume_to_the_same_model(command, experiment, tmp_path):
 
 
 def test_training_resumes_from_its_last_epoch(command, tmp_path):
-    with subprocess.Popen(["hmmdt", *map(str, command)], stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        ["hmmdt", *map(str, command)], stderr=subprocess.PIPE, text=True
+    ) as process:
         next(line for line in process.stderr if "epoch 1:" in line)
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
@@ -72,10 +85,19 @@ def test_a_folder_in_use_or_not_ours_is_left_alone(command, sets, tmp_path):
 
 def test_no_home_is_needed_and_neither_corpus_nor_install_is_written(experiment, corpus, sets):
     def files():
-        return {p: p.stat().st_mtime for root in (corpus, ROOT / "hmmdt") for p in root.rglob("*") if "__pycache__" not in p.parts or ".nb" in p.name}
+        return {
+            p: p.stat().st_mtime
+            for root in (corpus, ROOT / "hmmdt")
+            for p in root.rglob("*")
+            if "__pycache__" not in p.parts or ".nb" in p.name
+        }
 
     before, began = files(), time.time()
-    environment = {"PATH": os.environ["PATH"], "HOME": os.devnull, "PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = {
+        "PATH": os.environ["PATH"],
+        "HOME": os.devnull,
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
     done = cli("decode", experiment, sets["test"], env=environment)
     assert "Compiling" in done.stderr
     assert done.stdout == cli("decode", experiment, sets["test"]).stdout

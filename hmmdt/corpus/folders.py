@@ -9,9 +9,10 @@ from hmmdt.errors import Problem
 from hmmdt.words import split_words
 
 AUDIO_SUFFIXES = frozenset(
-    ".wav .wave .flac .sph .nist .mp3 .m4a .mp4 .aac .ogg .oga .opus .webm .mka .aif .aiff .aifc "
-    ".au .caf .w64 .wma .amr .3gp .shn .wv".split()
-)
+    [".wav", ".wave", ".flac", ".sph", ".nist", ".mp3", ".m4a", ".mp4", ".aac", ".ogg", ".oga",
+     ".opus", ".webm", ".mka", ".aif", ".aiff", ".aifc", ".au", ".caf", ".w64", ".wma", ".amr",
+     ".3gp", ".shn", ".wv"]
+)  # fmt: skip
 
 
 def audio_files(root: Path) -> list[Path]:
@@ -50,6 +51,8 @@ def read_folders(root: Path, transcribed: bool) -> Corpus:
             corpus.problems.append(Problem(str(path), "has no transcript", remedy))
         elif not (transcribed and folder.startswith("_")):
             recording = Recording(str(path))
-            corpus.utterances.append(Utterance(key, recording, words if transcribed else None, speaker))
+            corpus.utterances.append(
+                Utterance(key, recording, words if transcribed else None, speaker)
+            )
     corpus.utterances.sort(key=lambda utterance: utterance.id)
     return corpus

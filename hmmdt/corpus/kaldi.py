@@ -101,7 +101,9 @@ def read_directory(folder: Path, allow_pipes: bool, transcribed: bool) -> Corpus
     for name in sorted(tables.keys() & {"text", "utt2spk"}):
         for lacking, has, lacks in ((listing, tables[name], listed), (name, listed, tables[name])):
             problems += [
-                Problem(entry.where, f"'{key}' is not in {lacking}", "Add it there or remove it here")
+                Problem(
+                    entry.where, f"'{key}' is not in {lacking}", "Add it there or remove it here"
+                )
                 for key, entry in has.items()
                 if key not in lacks
             ]

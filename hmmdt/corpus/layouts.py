@@ -66,7 +66,9 @@ def _fsdd(source: Path) -> Parts:
         if match := re.fullmatch(r"(\d)_(\S+)_(\d+)", path.stem):
             digit, speaker, take = int(match[1]), match[2], int(match[3])
             part = "test" if take < 5 else "dev" if take < 10 else "train"
-            parts[part].append(Utterance(path.stem, Recording(str(path)), (DIGITS[digit],), speaker))
+            parts[part].append(
+                Utterance(path.stem, Recording(str(path)), (DIGITS[digit],), speaker)
+            )
     return parts
 
 

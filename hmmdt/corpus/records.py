@@ -62,7 +62,9 @@ def file_ids(paths: Sequence[PurePath], root: PurePath | None = None) -> list[st
         return ids
     parts = [path.parts for path in paths]
     common = 0 if root is None else len(root.parts)
-    while root is None and all(len(p) > common + 1 and p[common] == parts[0][common] for p in parts):
+    while root is None and all(
+        len(p) > common + 1 and p[common] == parts[0][common] for p in parts
+    ):
         common += 1
     stems = [as_id("-".join([*p.parts[common:-1], p.stem])) for p in paths]
     uses = Counter(stems)

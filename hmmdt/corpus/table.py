@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from hmmdt.corpus.kaldi import locate
 from hmmdt.corpus.records import Corpus, Recording, Utterance, as_id, file_ids
@@ -26,7 +27,7 @@ TITLE_LINES = 20
 def _rows(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Each row with the line it starts on."""
     # Common Voice leaves quotation marks unescaped, and its cells never hold a tab.
-    quoting = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
     reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True)
     line = 1
     for row in reader:

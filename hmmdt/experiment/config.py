@@ -84,7 +84,9 @@ def _check(table: Table, kind: type[Kind], source: _Source) -> Kind:
     for name, value in table.items():
         section = isinstance(value, dict) and name not in fields
         for key in [f"{name}.{inner}" for inner in value or [""]] if section else [name]:
-            if not any(known == key or (key.endswith(".") and known.startswith(key)) for known in fields):
+            if not any(
+                known == key or (key.endswith(".") and known.startswith(key)) for known in fields
+            ):
                 moved = [known for known in fields if known.endswith("." + key.rpartition(".")[2])]
                 cause = f"'{key.rstrip('.')}' is not a setting"
                 raise refuse(source.locate(key.rstrip(".")), cause, suggest(key, moved or fields))
@@ -99,7 +101,9 @@ def _check(table: Table, kind: type[Kind], source: _Source) -> Kind:
             remedy = f"The nearest valid value is {bound[1]}"
         else:
             remedy = "docs/config.md gives its type"
-        raise refuse(source.locate(key), f"'{key}': {cause[:1].lower()}{cause[1:]}", remedy) from None
+        raise refuse(
+            source.locate(key), f"'{key}': {cause[:1].lower()}{cause[1:]}", remedy
+        ) from None
 
 
 def _merge(below: Table, above: Table) -> Table:
@@ -117,7 +121,11 @@ def _nest(key: str, value: Any) -> Table:
 
 def _flatten(table: Table, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
-        yield from _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+        yield from (
+            _flatten(value, f"{prefix}{key}.")
+            if isinstance(value, dict)
+            else [(prefix + key, value)]
+        )
 
 
 def _anchor(table: Table, folder: Path) -> None:
@@ -126,13 +134,15 @@ def _anchor(table: Table, folder: Path) -> None:
         if table.get("data", {}).get(part):
             table["data"][part] = str(folder.absolute() / table["data"][part])
     if ":" in table.get("discriminative", {}).get("criterion", ""):
-        table["discriminative"]["criterion"] = str(folder.absolute() / table["discriminative"]["criterion"])
+        table["discriminative"]["criterion"] = str(
+            folder.absolute() / table["discriminative"]["criterion"]
+        )
 
 
 def _points(name: str, system: Table, source: _Source) -> Iterator[tuple[str, Table]]:
     """The system itself, or each point of its sweep."""
     sweep = system.pop("sweep", {})
-    axes = dict(_flatten(sweep)) if isinstance(sweep, dict) else {"": None}
+    axes: Table = dict(_flatten(sweep)) if isinstance(sweep, dict) else {"": None}
     if not all(isinstance(values, list) and values for values in axes.values()):
         raise refuse(source.locate("sweep"), "is not a sweep", "Write sweep.section.key = [values]")
     if prod(map(len, axes.values())) > limits.SYSTEMS:
@@ -146,14 +156,18 @@ def _points(name: str, system: Table, source: _Source) -> Iterator[tuple[str, Ta
         yield label, table
 
 
-def _digest(table: Table, source: _Source, folder: Path, depth: int) -> tuple[Table, dict[str, Table]]:
+def _digest(
+    table: Table, source: _Source, folder: Path, depth: int
+) -> tuple[Table, dict[str, Table]]:
     """The shared settings, and each system's own, with every `base` followed."""
 
     def base_of(holder: Table) -> tuple[Table, dict[str, Table]]:
         if "base" not in holder:
             return {}, {}
         if not isinstance(base := holder.pop("base"), str) or depth > 10:
-            raise refuse(source.locate("base"), "'base' is no file, or leads in a circle", "Correct it")
+            raise refuse(
+                source.locate("base"), "'base' is no file, or leads in a circle", "Correct it"
+            )
         return _read(folder / base if (folder / base).is_file() else BUNDLED / base, depth + 1)
 
     table.pop("version", None)
@@ -166,7 +180,9 @@ def _digest(table: Table, source: _Source, folder: Path, depth: int) -> tuple[Ta
     systems = {}
     for name, system in listed.items():
         if not re.fullmatch(r"\w[\w.=+-]{0,100}", name) or name.lower() in RESERVED:
-            raise refuse(source.locate(name), f"'{name}' cannot name a system's folder", "Rename it")
+            raise refuse(
+                source.locate(name), f"'{name}' cannot name a system's folder", "Rename it"
+            )
         own_base = {k: v for k, v in base_of(system)[0].items() if k not in ("data", "report")}
         for label, point in _points(name, system, source):
             _check(point, Settings, source)
@@ -219,11 +235,18 @@ def _finish(name: str, settings: Settings) -> Settings:
 
 def load_config(path: Path | None, overrides: Mapping[str, Any] | None = None) -> Config:
     """`overrides` have dotted keys. They apply to every system or, under systems.NAME, to one."""
-    if path and not path.exists() and (BUNDLED / path.name).is_file() and path.parent.name in ("", "conf"):
+    if (
+        path
+        and not path.exists()
+        and (BUNDLED / path.name).is_file()
+        and path.parent.name in ("", "conf")
+    ):
         path = BUNDLED / path.name
     shared, systems = _read(path) if path else ({}, {})
     given = _Source("--set")
-    table: Table = reduce(_merge, [_nest(key, value) for key, value in (overrides or {}).items()], {})
+    table: Table = reduce(
+        _merge, [_nest(key, value) for key, value in (overrides or {}).items()], {}
+    )
     for_all, for_one = _digest(msgspec.to_builtins(table, enc_hook=str), given, Path(), 0)
     whole = _check(_merge(shared, for_all), _Whole, given)
     resolved = {}
@@ -233,5 +256,7 @@ def load_config(path: Path | None, overrides: Mapping[str, Any] | None = None) -
         resolved[name] = _finish(name, _check(own, Settings, given))
     for name in {*whole.report.published, *(n for t in whole.report.tables.values() for n in t)}:
         if name not in resolved:
-            raise refuse(path or "--set", f"[report] names no system '{name}'", suggest(name, resolved))
+            raise refuse(
+                path or "--set", f"[report] names no system '{name}'", suggest(name, resolved)
+            )
     return Config(whole.data, whole.report, resolved)

@@ -19,7 +19,9 @@ WORST, SUSPECTS = 6, 200
 SUSPECT_D = 1.5
 
 
-def _grouped(utterances: Sequence[Utterance], heard: Transcripts, key: Callable[[Utterance], Any]) -> list[Any]:
+def _grouped(
+    utterances: Sequence[Utterance], heard: Transcripts, key: Callable[[Utterance], Any]
+) -> list[Any]:
     groups: dict[Any, dict[str, Sequence[str]]] = defaultdict(dict)
     for utterance in utterances:
         groups[key(utterance)][utterance.id] = utterance.words or ()
@@ -37,9 +39,18 @@ def _suspects(trainer: Trainer, model: Model) -> list[dict[str, Any]]:
     data, said = data[fits(hmms, data)], {u.id: u.words or () for u in trainer.train}
     contest = Contest(model.flat_grammar, model.flat_penalty, pruning.EXACT, rivals=1)
     found = [
-        {"id": key, "said": " ".join(said[key]), "heard": " ".join(model.words[w] for w in winner), "d": d}
-        for rivals in trainer.workers.map(find_rivals, (hmms, contest), data.chunks(), "Checking transcripts")
-        for key, winner, d in zip(rivals.data.ids, rivals.winners, measure(hmms, rivals)[:, 0].tolist(), strict=True)
+        {
+            "id": key,
+            "said": " ".join(said[key]),
+            "heard": " ".join(model.words[w] for w in winner),
+            "d": d,
+        }
+        for rivals in trainer.workers.map(
+            find_rivals, (hmms, contest), data.chunks(), "Checking transcripts"
+        )
+        for key, winner, d in zip(
+            rivals.data.ids, rivals.winners, measure(hmms, rivals)[:, 0].tolist(), strict=True
+        )
         if d > SUSPECT_D
     ]
     return sorted(found, key=lambda suspect: -suspect["d"])[:SUSPECTS]
@@ -49,8 +60,13 @@ def _worst(trainer: Trainer, model: Model, candidates: Sequence[Utterance]) -> l
     """Decoded again for their times, with their speakers' other utterances as before."""
     request = Request(model, model.graph(), trainer.settings.decoding.exact)
     results = decode(request, trainer.prepared(model, candidates), trainer.workers)
-    rows = [
-        {"id": u.id, "recording": u.recording, "said": " ".join(u.words or ()), "words": result.words}
+    rows: list[dict[str, Any]] = [
+        {
+            "id": u.id,
+            "recording": u.recording,
+            "said": " ".join(u.words or ()),
+            "words": result.words,
+        }
         | {"errors": score({u.id: u.words or ()}, {u.id: result.text.split()}).errors}
         for u, result in zip(candidates, results, strict=True)
     ]
@@ -63,7 +79,9 @@ def gather_details(
     """`scored` covers every fold; `trainer` and `held_out` are the last fold's."""
     start = trainer.ml()
     model = trainer.final(trainer.discriminative(start)).model
-    wrong = Counter({u.id: score({u.id: u.words or ()}, heard).errors for u in held_out if u.id in heard})
+    wrong = Counter(
+        {u.id: score({u.id: u.words or ()}, heard).errors for u in held_out if u.id in heard}
+    )
     worst = {key for key, errors in wrong.most_common(WORST) if errors}
     speakers = {u.speaker for u in held_out if u.id in worst and u.speaker}
     candidates = [u for u in held_out if u.id in worst or u.speaker in speakers]

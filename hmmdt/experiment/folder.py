@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -23,7 +24,7 @@ class Folder:
     def __init__(self, path: Path, overwrite: bool) -> None:
         self.path, self._overwrite = path, overwrite
         self._state_file = path / OWN / "state.json"
-        self._state = {"identity": "", "finished": False, "outputs": []}
+        self._state: dict[str, Any] = {"identity": "", "finished": False, "outputs": []}
         if self._state_file.exists():
             self._state = json.loads(self._state_file.read_bytes())
         self._in_use: set[str] = set()
@@ -53,7 +54,7 @@ class Folder:
         return (self.path / "stages" / f"{key}.npz").exists()
 
     def stage(self, key: str, kind: type[Record], make: Callable[[Checkpoint], Record]) -> Record:
-        """The result that `key` names: from disk, or made now, from its checkpoint if it has one."""
+        """The result that `key` names: from disk, or made now, from its checkpoint if any."""
         path = self.path / "stages" / f"{key}.npz"
         self._in_use.add(key)
         if not path.exists():
@@ -64,7 +65,9 @@ class Folder:
         """Mark the work as finished, and delete the caches that it did not use."""
         self._record(finished=True)
         used = {f"{key}.npz" for key in self._in_use}
-        used |= {Path(name).stem + suffix for name in feature_files or [] for suffix in (".f32", ".npz")}
+        used |= {
+            Path(name).stem + suffix for name in feature_files or [] for suffix in (".f32", ".npz")
+        }
         for path in [*self.path.glob("stages/*"), *self.path.glob(f"{FOLDER}/*")]:
             if _HASHED.fullmatch(path.name) and path.name not in used:
                 path.unlink()
@@ -87,7 +90,9 @@ def claim(path: Path, overwrite: bool) -> Iterator[Folder]:
     try:
         lock = FileLock(path / OWN / "lock").acquire(timeout=0)
     except Timeout:
-        raise refuse(path, "is in use by another run", "Wait for it, or choose another folder") from None
+        raise refuse(
+            path, "is in use by another run", "Wait for it, or choose another folder"
+        ) from None
     with lock:
         for pattern in (f".*{PARTIAL}", f"*/.*{PARTIAL}") if ours else ():  # left by a killed run
             for partial in path.glob(pattern):

@@ -39,7 +39,9 @@ class Material:
     @cached_property
     def _own_rate(self) -> int:
         utterances = next(iter(self.corpora.values())).utterances
-        return audio.common_rate(u.recording for u in utterances[:: len(utterances) // RATE_SAMPLE + 1])
+        return audio.common_rate(
+            u.recording for u in utterances[:: len(utterances) // RATE_SAMPLE + 1]
+        )
 
     def resolved(self, features: Features) -> Features:
         return replace(features, rate=features.rate or self._own_rate)
@@ -86,7 +88,9 @@ class Material:
                     trained_on[digest] = utterance
                 elif twin := trained_on.get(digest):
                     cause = f"is the same recording as '{twin.id}', which is used in training"
-                    leak = Problem(utterance.recording.path, cause, "Remove it from one of the sets")
+                    leak = Problem(
+                        utterance.recording.path, cause, "Remove it from one of the sets"
+                    )
                     problems.append(utterance.blame(leak))
         return problems
 
@@ -117,7 +121,9 @@ class Material:
         whole = Dataset.join([Dataset.of(s, [""] * size, [UNKNOWN] * size) for s, size in stores])
         data = whole[np.array([offsets[part] for part in parts]) + numbers]
         known = numbering(vocabulary)
-        transcripts = (tuple(known.get(fold(w), UNKNOWN) for w in u.words or ()) for u in utterances)
+        transcripts = (
+            tuple(known.get(fold(w), UNKNOWN) for w in u.words or ()) for u in utterances
+        )
         data.table["id"] = [u.id for u in utterances]
         data.table["words"] = np.fromiter(transcripts, object)
         data.table["speaker"] = speaker_numbers(utterances) if speakers else UNKNOWN
@@ -135,11 +141,15 @@ class Material:
         copies = [ORIGINAL, *(Copy(speed, noise=examples.noise) for speed in examples.speeds)]
         if examples.telephone and self.resolved(features).rate > TELEPHONE_RATE:
             copies.append(Copy(telephone=True, noise=examples.noise))
-        parts = [self.dataset(utterances, features, vocabulary, examples.speakers, c) for c in copies]
+        parts = [
+            self.dataset(utterances, features, vocabulary, examples.speakers, c) for c in copies
+        ]
         rng = np.random.default_rng(seed)
         turns, words = rng.permutation(len(utterances)), parts[0].table["words"].copy()
         for wrong in np.flatnonzero(turns < examples.wrong_transcripts * len(turns)):
-            others = [other for other in rng.choice(parts[0].table["words"], 20) if other != words[wrong]]
+            others = [
+                other for other in rng.choice(parts[0].table["words"], 20) if other != words[wrong]
+            ]
             words[wrong] = next(iter(others), words[wrong])
         for number, part in enumerate(parts):
             part.table["words"] = words

@@ -1,4 +1,4 @@
-"""The report's plots, and the papers' figures. Users' words are never drawn: the page holds them."""
+"""The report's plots and the papers' figures. Users' words are never drawn: the page holds them."""
 
 import io
 from collections.abc import Mapping
@@ -37,7 +37,7 @@ def training_curves(systems: Systems) -> Figure:
     second.set(title="String errors %: dev, train (dotted)", xlabel="Epoch")
     third.set(title="Smoothed dev risk %", xlabel="Epoch")
     for number, (name, system) in enumerate(systems.items()):
-        style = {"color": f"C{number % 10}", "label": " " + name}
+        style: dict[str, Any] = {"color": f"C{number % 10}", "label": " " + name}
         if "likelihoods" in system:
             first.plot(system["likelihoods"], ".-", **style)
         if epochs := system.get("epochs"):
@@ -54,12 +54,16 @@ def _slope(criterion: SmoothedError, d: Array) -> Array:
     return criterion(d[:, None])[1][:, 0]
 
 
-def measures(system: Mapping[str, Any], kernels: Mapping[str, SmoothedError] | None = None) -> Figure:
+def measures(
+    system: Mapping[str, Any], kernels: Mapping[str, SmoothedError] | None = None
+) -> Figure:
     """The histogram of d, under the kernel that weighs it: the slope of the loss."""
     figure, (axes,) = _panels(1)
     for when, colour in (("before", "0.6"), ("after", "C9"))[: 1 if kernels else 2]:
         bins = system[f"d_{when}"]
-        axes.stairs(bins["density"], bins["edges"], fill=True, alpha=0.5, color=colour, label=f"d {when}")
+        axes.stairs(
+            bins["density"], bins["edges"], fill=True, alpha=0.5, color=colour, label=f"d {when}"
+        )
     d = np.linspace(-40, 10, 501)
     own = {"kernel": SmoothedError(tuple(system["shifts"]), system["h"], system["kernel"])}
     for name, criterion in (kernels or own).items():
@@ -73,7 +77,9 @@ def measures(system: Mapping[str, Any], kernels: Mapping[str, SmoothedError] | N
 def spectrogram(samples: Array, rate: int) -> bytes:
     """Time runs across the whole width, so that the page can lay words over it."""
     width = rate // 40
-    frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, width // 2), width)[:: rate // 200]
+    frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, width // 2), width)[
+        :: rate // 200
+    ]
     power = np.abs(scipy.fft.rfft(frames * np.hanning(width))) ** 2
     decibels = 10 * np.log10(power.T / max(power.max(), 1e-30) + 1e-10)
     imsave(buffer := io.BytesIO(), decibels, -75, 0, "gray_r", "jpeg", "lower")
@@ -85,7 +91,11 @@ def paper_figures(systems: Systems) -> dict[str, Figure]:
     for name, label in (("losses", "Loss"), ("slopes", "Slope of the loss")):
         figures[name], (axes,) = _panels(1)
         for title, criterion in PAPER_CRITERIA.items():
-            axes.plot(d, _slope(criterion, d) if name == "slopes" else criterion(d[:, None])[0], label=title)
+            axes.plot(
+                d,
+                _slope(criterion, d) if name == "slopes" else criterion(d[:, None])[0],
+                label=title,
+            )
         axes.set(xlabel="d", ylabel=label)
         axes.legend(fontsize="small")
     if measured := next((system for system in systems.values() if "d_before" in system), None):

@@ -39,7 +39,11 @@ def _clip(row: dict[str, Any]) -> dict[str, Any]:
     samples = 0.9 * samples / max(np.abs(samples).max(), 1e-9)
     soundfile.write(wav := io.BytesIO(), samples, rate, format="WAV")
     picture = _inline(plots.spectrogram(samples, rate), "image/jpeg")
-    return row | {"sound": _inline(wav.getvalue(), "audio/wav"), "picture": picture, "seconds": len(samples) / rate}
+    return row | {
+        "sound": _inline(wav.getvalue(), "audio/wav"),
+        "picture": picture,
+        "seconds": len(samples) / rate,
+    }
 
 
 def _confusions(rows: list[list[Any]]) -> dict[str, Any]:
@@ -54,18 +58,25 @@ def _confusions(rows: list[list[Any]]) -> dict[str, Any]:
 
 def _page(folder: Folder, results: dict[str, Any], details: dict[str, Any]) -> str:
     systems, figures = results["systems"], {}
-    for name, figure in (plots.paper_figures(systems) if results["report"]["figures"] else {}).items():
+    for name, figure in (
+        plots.paper_figures(systems) if results["report"]["figures"] else {}
+    ).items():
         write(folder.output(f"figures/{name}.png"), picture := plots.png(figure))
         figures[name] = _inline(picture, "image/png")
     measured = [name for name, system in systems.items() if "d_before" in system][:HISTOGRAMS]
-    environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
+    environment = Environment(
+        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
+    )
     return environment.get_template("report.html.jinja").render(
         name=folder.path.resolve().name,
         results=results,
         part="test" if "test" in systems[results["best"]] else "dev",
         tables=tables(results),
         curves=_inline(plots.png(plots.training_curves(systems)), "image/png"),
-        histograms={name: _inline(plots.png(plots.measures(systems[name])), "image/png") for name in measured},
+        histograms={
+            name: _inline(plots.png(plots.measures(systems[name])), "image/png")
+            for name in measured
+        },
         figures=figures,
         confusions=_confusions(details["confusions"]),
         worst=[_clip(row) for row in details["worst"]],
@@ -75,8 +86,15 @@ def _page(folder: Folder, results: dict[str, Any], details: dict[str, Any]) -> s
 
 def write_report(folder: Folder) -> Path:
     try:
-        results, details = (json.loads(read_text(folder.path / f"{n}.json")) for n in ("results", "details"))
+        results, details = (
+            json.loads(read_text(folder.path / f"{n}.json")) for n in ("results", "details")
+        )
     except ValueError as error:
-        raise refuse(folder.path, f"has damaged results ({error})", "Run the experiment again") from None
-    write(path := folder.output("report.html"), _page(folder, results, details).encode(errors="replace"))
+        raise refuse(
+            folder.path, f"has damaged results ({error})", "Run the experiment again"
+        ) from None
+    write(
+        path := folder.output("report.html"),
+        _page(folder, results, details).encode(errors="replace"),
+    )
     return path

@@ -37,7 +37,9 @@ def evaluate(
     return figures
 
 
-def table_rows(results: Results, names: Sequence[str], published: Mapping[str, float]) -> list[list[str]]:
+def table_rows(
+    results: Results, names: Sequence[str], published: Mapping[str, float]
+) -> list[list[str]]:
     """A header, then a row for each system."""
     part = "test" if "test" in results["systems"][names[0]] else "dev"
     header = ["System", "Dev WER", f"{part.title()} WER (95%)", "SER (95%)", "String accuracy"]
@@ -45,8 +47,14 @@ def table_rows(results: Results, names: Sequence[str], published: Mapping[str, f
     for name in names:
         system = results["systems"][name]
         own = system[part]
-        rates = ["{:.2f} ({:.1f}-{:.1f})".format(own[k], *own[f"{k}_interval"]) for k in ("wer", "ser")]
-        row = [name + " (no gain)" * system.get("no_gain", False), f"{system['dev']['wer']:.2f}", *rates]
+        rates = [
+            "{:.2f} ({:.1f}-{:.1f})".format(own[k], *own[f"{k}_interval"]) for k in ("wer", "ser")
+        ]
+        row = [
+            name + " (no gain)" * system.get("no_gain", False),
+            f"{system['dev']['wer']:.2f}",
+            *rates,
+        ]
         row.append(f"{own['string_accuracy']:.2f}")
         if published:
             row.append(f"{published[name]:.2f}" if name in published else "")
@@ -72,7 +80,9 @@ def tables(results: Results) -> dict[str, list[list[str]]]:
 def summary(results: Results) -> str:
     """What a run prints when it ends."""
     parts = [results["report"]["note"]]
-    parts += [f"{title}, in percent\n\n{_markdown(rows)}" for title, rows in tables(results).items()]
+    parts += [
+        f"{title}, in percent\n\n{_markdown(rows)}" for title, rows in tables(results).items()
+    ]
     if results["folds"]:
         parts.append(f"Cross-validated over speakers, in {results['folds']} folds.")
     else:

@@ -2,9 +2,9 @@
 
 import json
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +60,9 @@ def read_corpora(data: Data, allow_pipes: bool) -> dict[str, Corpus]:
     if data.folds:  # pooled, so ids must differ between the sets too
         uses = Counter(u.id for corpus in corpora.values() for u in corpus.utterances)
         for part, corpus in corpora.items():
-            corpus.utterances = [u._replace(id=f"{part}-" * (uses[u.id] > 1) + u.id) for u in corpus.utterances]
+            corpus.utterances = [
+                u._replace(id=f"{part}-" * (uses[u.id] > 1) + u.id) for u in corpus.utterances
+            ]
     return corpora
 
 
@@ -74,14 +76,19 @@ def check(material: Material, features: Features) -> None:
 
 def data_identity(material: Material, features: Features) -> object:
     return [
-        ([(u.id, u.words, u.speaker) for u in corpus.utterances], material.store(part, features).contents.digests)
+        (
+            [(u.id, u.words, u.speaker) for u in corpus.utterances],
+            material.store(part, features).contents.digests,
+        )
         for part, corpus in material.corpora.items()
     ]
 
 
 def splits(corpora: dict[str, Corpus], folds: int) -> list[Split]:
     if folds > 1:
-        pool = sorted((u for corpus in corpora.values() for u in corpus.utterances), key=lambda u: u.id)
+        pool = sorted(
+            (u for corpus in corpora.values() for u in corpus.utterances), key=lambda u: u.id
+        )
         parts = speaker_folds(pool, folds)
         rests = [sorted(set(pool) - set(part), key=lambda u: u.id) for part in parts]
         return [Split(*split_dev(rest), part) for rest, part in zip(rests, parts, strict=True)]
@@ -96,8 +103,15 @@ def splits(corpora: dict[str, Corpus], folds: int) -> list[Split]:
 
 def _baseline(config: Config, name: str) -> str | None:
     """The ML system that this one starts from, if it is listed; else the first system."""
-    plain = {n: msgspec.structs.replace(s, discriminative=Discriminative()) for n, s in config.systems.items()}
-    starts = [n for n, s in config.systems.items() if s.discriminative.criterion == "ml" and plain[n] == plain[name]]
+    plain = {
+        n: msgspec.structs.replace(s, discriminative=Discriminative())
+        for n, s in config.systems.items()
+    }
+    starts = [
+        n
+        for n, s in config.systems.items()
+        if s.discriminative.criterion == "ml" and plain[n] == plain[name]
+    ]
     return next((n for n in (*starts, next(iter(config.systems))) if n != name), None)
 
 
@@ -114,11 +128,20 @@ def _decode_test(trainer: Trainer, trained: Trained, test: Sequence[Utterance]) 
 class _Outcome:
     """One system's, over all the splits."""
 
-    dev: list[Utterance]
-    dev_words: Words
-    test_words: Words
-    seconds: Counter[str]
-    record: dict[str, Any]
+    dev: list[Utterance] = field(default_factory=list)
+    dev_words: Words = field(default_factory=dict)
+    test_words: Words = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    record: dict[str, Any] = field(default_factory=dict)
+
+    def add(self, trained: Trained, split: Split, prefix: str) -> None:
+        """Ids take a prefix, because an utterance is in the dev set of many folds."""
+        self.dev += [u._replace(id=prefix + u.id) for u in split.dev or split.train]
+        self.dev_words |= {prefix + key: words for key, words in trained.dev_words.items()}
+        self.seconds["train"] += trained.seconds
+        no_gain = trained.details.get("no_gain", False) and self.record.get("no_gain", True)
+        size = {"states": trained.model.hmms.states, "gaussians": len(trained.model.hmms.weights)}
+        self.record = trained.details | size | {"no_gain": no_gain}
 
 
 def run_experiment(
@@ -129,18 +152,20 @@ def run_experiment(
     material = Material(read_corpora(config.data, allow_pipes), folder.path, workers)
     check(material, features)
     feature_seconds = time.perf_counter() - began
-    folder.begin(archive.digest(config.systems, config.data.folds, data_identity(material, features)))
+    folder.begin(
+        archive.digest(config.systems, config.data.folds, data_identity(material, features))
+    )
     write(folder.output("config.toml"), config.as_toml())
     if last < stage_number("train-ml"):
         return None
 
     parts = splits(dict(material.corpora), config.data.folds)
-    outcomes = {name: _Outcome([], {}, {}, Counter(), {}) for name in config.systems}
+    outcomes = {name: _Outcome() for name in config.systems}
     trainers = {}
     for number, split in enumerate(parts, 1):
         for name, settings in config.systems.items():
             log.info(f"System {name}" + f", fold {number} of {len(parts)}" * (len(parts) > 1))
-            trainer = Trainer(material, split.train, split.dev, settings, folder, workers)
+            trainer = Trainer(material, split.train, split.dev, settings, workers, folder)
             start = replace(trainer, may_train=first <= stage_number("train-ml")).ml()
             if settings.discriminative.criterion != "ml" and last < stage_number("train-mce"):
                 continue
@@ -149,13 +174,7 @@ def run_experiment(
             if len(parts) == 1:
                 trained.model.save(folder.output(f"{name}/model.npz"))
             trainers[name], outcome = (trainer, split), outcomes[name]
-            prefix = f"{number}-" * (len(parts) > 1)  # an utterance is in the dev set of many folds
-            outcome.dev += [u._replace(id=prefix + u.id) for u in split.dev or split.train]
-            outcome.dev_words |= {prefix + key: words for key, words in trained.dev_words.items()}
-            outcome.seconds["train"] += trained.seconds
-            no_gain = trained.details.get("no_gain", False) and outcome.record.get("no_gain", True)
-            size = {"states": trained.model.hmms.states, "gaussians": len(trained.model.hmms.weights)}
-            outcome.record = trained.details | size | {"no_gain": no_gain}
+            outcome.add(trained, split, f"{number}-" * (len(parts) > 1))
             if split.test and last >= stage_number("decode"):
                 decoded = _decode_test(trainer, trained, split.test)
                 outcome.test_words |= decoded.words
@@ -164,7 +183,8 @@ def run_experiment(
         return None
 
     test = [utterance for split in parts for utterance in split.test]
-    results = _results(config, outcomes, test) | {"seconds": {"features": feature_seconds}}
+    results = _results(config, outcomes, test)
+    results["seconds"] = {"features": feature_seconds}
     for name, outcome in outcomes.items():
         for part, heard in (("dev", outcome.dev_words), ("test", outcome.test_words)):
             if heard:
@@ -193,12 +213,19 @@ def _results(config: Config, outcomes: dict[str, _Outcome], test: Sequence[Utter
     for name, own in outcomes.items():
         baseline = _baseline(config, name)
         other = outcomes[baseline] if baseline else None
-        systems[name] = {"dev": evaluate(own.dev, own.dev_words, other and other.dev_words)}
+        systems[name] = {
+            "dev": evaluate(own.dev, own.dev_words, other.dev_words if other else None)
+        }
         if test:
-            systems[name]["test"] = evaluate(test, own.test_words, other and other.test_words)
+            systems[name]["test"] = evaluate(
+                test, own.test_words, other.test_words if other else None
+            )
         systems[name] |= {"seconds": dict(own.seconds), "baseline": baseline} | own.record
     # In a tie the later system wins: it has the wider margin.
-    best = min(reversed(systems), key=lambda name: (systems[name]["dev"]["wer"], systems[name]["dev"]["ser"]))
+    best = min(
+        reversed(systems),
+        key=lambda name: (systems[name]["dev"]["wer"], systems[name]["dev"]["ser"]),
+    )
     return {
         "version": __version__,
         "systems": systems,

@@ -3,39 +3,36 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from hmmdt import __version__, archive, confidence, criteria, limits, pruning
+from hmmdt import __version__, archive, confidence, criteria, pruning
 from hmmdt.adaptation import estimate_transforms
 from hmmdt.arrays import Array
-from hmmdt.corpus.records import Utterance
-from hmmdt.decoder import Request, decode, prepare
-from hmmdt.errors import InputError, Problem, refuse
+from hmmdt.decoder import ADAPTATION_PASSES
+from hmmdt.errors import refuse
 from hmmdt.experiment.folder import Folder
-from hmmdt.experiment.material import Material
+from hmmdt.experiment.sets import Sets
 from hmmdt.features.dataset import UNKNOWN, Dataset
 from hmmdt.features.mfcc import CEPSTRA
 from hmmdt.features.view import View, derivatives
 from hmmdt.files import read_text
 from hmmdt.grammar import count_pairs
-from hmmdt.hmms import Hmms
 from hmmdt.model import Model
-from hmmdt.parallel import Workers
 from hmmdt.progress import log
 from hmmdt.scoring import Score, score
-from hmmdt.settings import Ml, Settings
+from hmmdt.settings import Ml
 from hmmdt.training.baum_welch import align, fits
 from hmmdt.training.checkpoint import Checkpoint
 from hmmdt.training.gpd import Descent, histogram
 from hmmdt.training.ml import MlTraining
 from hmmdt.training.rivals import Contest
 from hmmdt.training.tuning import tune
-from hmmdt.words import fold, vocabulary_of
+from hmmdt.words import fold
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,15 +54,8 @@ def _lengths(settings: Ml, vocabulary: Sequence[str]) -> Array:
 
 
 @dataclass
-class Trainer:
-    """With no dev utterances, choices are made on the training set."""
-
-    material: Material
-    train: Sequence[Utterance]
-    dev: Sequence[Utterance]
-    settings: Settings
+class Trainer(Sets):
     folder: Folder
-    workers: Workers
     may_train: bool = True  # false if every stage must be on disk already
 
     def ml(self) -> Trained:
@@ -85,7 +75,9 @@ class Trainer:
         if not (self.settings.examples.final_pass and self.dev):
             return tuned
         both = replace(self, train=[*self.train, *self.dev], dev=[])
-        result = start = both._stage("final ml", both._ml_inputs, partial(both._train_ml, tuned=False))
+        result = start = both._stage(
+            "final ml", both._ml_inputs, partial(both._train_ml, tuned=False)
+        )
         if rates := tuned.details.get("rates"):
             replay = partial(both._replay, start, tuned, rates)
             result = both._stage("final", (start.key, tuned.key), replay)
@@ -96,73 +88,36 @@ class Trainer:
             training=tuned.model.training | {"final_pass_utterances": len(both.train)},
         )
         seconds = tuned.seconds + start.seconds + result.seconds * (result is not start)
-        return replace(tuned, model=model, key=archive.digest(result.key, tuned.key), seconds=seconds)
-
-    def heard(self, model: Model, utterances: Sequence[Utterance]) -> dict[str, tuple[str, ...]]:
-        request = Request(model, model.graph(), self.settings.decoding.exact)
-        results = decode(request, self.prepared(model, utterances), self.workers)
-        return {result.id: tuple(word.text for word in result.words) for result in results}
-
-    def prepared(self, model: Model, utterances: Sequence[Utterance]) -> Dataset:
-        data = self.material.dataset(utterances, model.features, model.words, self.settings.examples.speakers)
-        return prepare(model, data, model.graph(), self.workers)
+        return replace(
+            tuned, model=model, key=archive.digest(result.key, tuned.key), seconds=seconds
+        )
 
     def _stage(self, name: str, inputs: object, make: Callable[[Checkpoint], Trained]) -> Trained:
         key = archive.digest(__version__, name, inputs)
 
         def timed(checkpoint: Checkpoint) -> Trained:
             if not self.may_train:
-                raise refuse("--stage", f"skips '{name}', which has not been trained", "Start earlier")
+                raise refuse(
+                    "--stage", f"skips '{name}', which has not been trained", "Start earlier"
+                )
             began = time.perf_counter()
             trained = make(checkpoint)
             return replace(trained, key=key, seconds=time.perf_counter() - began)
 
         return self.folder.stage(key, Trained, timed)
 
-    @cached_property
-    def _share(self) -> Sequence[Utterance]:
-        order = np.random.default_rng(self.settings.seed).permutation(len(self.train))
-        count = max(1, round(self.settings.examples.share * len(order)))
-        return [self.train[n] for n in np.sort(order[:count])]
-
-    @cached_property
-    def _vocabulary(self) -> tuple[str, ...]:
-        words = vocabulary_of(u.words or () for u in self._share)
-        if not 0 < len(words) <= limits.WORDS:
-            remedy = f"hmmdt trains whole-word models for 1 to {limits.WORDS:,} words"
-            raise refuse("The training data", f"has {len(words):,} different words", remedy)
-        return words
-
-    def _examples(self, model: Model | None = None) -> Dataset:
-        features, words = (model.features, model.words) if model else (self.settings.features, self._vocabulary)
-        return self.material.training_set(self._share, features, words, self.settings.examples, self.settings.seed)
-
-    def _dev(self, model: Model | None = None) -> Dataset:
-        features, words = (model.features, model.words) if model else (self.settings.features, self._vocabulary)
-        return self.material.dataset(self.dev or self._share, features, words, self.settings.examples.speakers)
-
     @property
     def _ml_inputs(self) -> object:
         s, data = self.settings, (self._examples().identity(), self._dev().identity())
-        return s.seed, self.material.resolved(s.features), s.examples, s.ml, s.decoding, self._vocabulary, data
-
-    def _dropped(self, hmms: Hmms, data: Dataset, vocabulary: Sequence[str]) -> list[str]:
-        """The ids that training cannot use. Too many, or all of a word's, stop it."""
-        usable = data[fits(hmms, data)]
-        ids, trained = set(usable.ids), {word for words in usable.transcripts for word in words}
-        dropped = [u for u in self._share if u.id not in ids]
-        remedy = "Check the transcript, or lower ml.states"
-        cause = "is silent, too short for its transcript, or has a word that the model lacks"
-        problems = [u.blame(Problem(u.recording.path, cause, remedy)) for u in dropped]
-        most = self.settings.examples.most_dropped
-        lost = [word for number, word in enumerate(vocabulary) if number not in trained]
-        if not ids or len(dropped) > most * len(self._share):
-            cause = f"{len(dropped)} of {len(self._share)} utterances cannot be used, over {most:.0%}"
-            raise InputError(*problems, Problem("Training", cause, "Fix them or raise examples.most_dropped"))
-        if lost and vocabulary is self._vocabulary:
-            cause = f"has no usable recording of {', '.join(lost)}"
-            raise InputError(*problems, Problem("Training", cause, "Add one, or remove those above"))
-        return [u.id for u in dropped]
+        return (
+            s.seed,
+            self.material.resolved(s.features),
+            s.examples,
+            s.ml,
+            s.decoding,
+            self._vocabulary,
+            data,
+        )
 
     def _train_ml(self, checkpoint: Checkpoint, tuned: bool = True) -> Trained:
         settings, words, data = self.settings, self._vocabulary, self._examples()
@@ -171,10 +126,15 @@ class Trainer:
         sums = data.table["sums"].sum(axis=0)
         view = View(sums[:-1] / sums[-1], derivatives(CEPSTRA))
         check = partial(self._dropped, data=data, vocabulary=words)
-        training = MlTraining(data, _lengths(settings.ml, words), settings.ml, settings.seed, self.workers, check)
+        training = MlTraining(
+            data, _lengths(settings.ml, words), settings.ml, settings.seed, self.workers, check
+        )
         state = training.run(view, checkpoint)
         if dropped := check(state.hmms):
-            log.warning(f"Left out {len(dropped)} as silent or too short for their words: {' '.join(dropped)}")
+            log.warning(
+                f"Left out {len(dropped)} as silent or too short for their words: "
+                + " ".join(dropped)
+            )
         originals = dict(zip(data.ids, data.transcripts, strict=True)).values()
         grammar = settings.decoding.grammar
         if grammar == "auto":
@@ -199,7 +159,11 @@ class Trainer:
         )
         details = {"likelihoods": list(state.likelihoods), "dropped": dropped}
         trained = Trained(model, transforms=state.transforms, details=details)
-        return self._tuned(trained, self.prepared(model, self.dev or self._share)) if tuned else trained
+        return (
+            self._tuned(trained, self.prepared(model, self.dev or self._share))
+            if tuned
+            else trained
+        )
 
     def _tuned(self, trained: Trained, dev: Dataset) -> Trained:
         model, dev = trained.model, dev[dev.lengths > 0]
@@ -221,9 +185,10 @@ class Trainer:
         self._dropped(model.hmms, data, model.words)
         data = data.viewed(model.view).adapted(start.transforms)
         data = data[fits(model.hmms, data)]
-        for _ in range(2 if model.target and start.transforms is None else 0):
+        if model.target and start.transforms is None:
             guide = partial(align, model.hmms)
-            data = data.adapted(estimate_transforms(model.target, data, guide, self.workers))
+            for _ in range(ADAPTATION_PASSES):
+                data = data.adapted(estimate_transforms(model.target, data, guide, self.workers))
         rivals = criteria.rival_count(own, len(model.words) * (model.grammar == "word"))
         beam = pruning.EXACT if self.settings.decoding.exact else tuned.tuning.beam
         contest = Contest(model.flat_grammar, tuned.flat_penalty, beam, rivals, own.scale)
@@ -241,8 +206,10 @@ class Trainer:
             ranges = criteria.suggest_shifts(descent.first_measures(model.hmms))
         states = {}
         for shifts in ranges:
-            descent.criterion = criteria.make_criterion(own, shifts, len(self._share))
-            states[shifts] = descent.run(model.hmms, known if len(known) else descent.train, checkpoint.part(shifts))
+            criterion = criteria.make_criterion(own, shifts, len(self._share))
+            states[shifts] = replace(descent, criterion=criterion).run(
+                model.hmms, known if len(known) else descent.train, checkpoint.part(shifts)
+            )
         shifts = min(states, key=lambda shifts: states[shifts].best_risk)
         state = states[shifts]
         details = {
@@ -261,14 +228,22 @@ class Trainer:
             how = {"criterion": own.criterion, "shifts": shifts, "epochs": len(state.best.rates)}
             how["discriminative"] = msgspec.to_builtins(own)
             better = replace(model, hmms=state.best.hmms, training=model.training | how)
-            trained = self._tuned(Trained(better, details=details | {"rates": state.best.rates}), dev)
+            trained = self._tuned(
+                Trained(better, details=details | {"rates": state.best.rates}), dev
+            )
             before, after = self.dev_score(start), self.dev_score(trained)
             if after.errors <= before.errors and after.wrong_strings <= before.wrong_strings:
                 return trained
-        log.warning(f"{own.criterion} found no gain on dev, so it keeps the model that it started from")
+        log.warning(
+            f"{own.criterion} found no gain on dev, so it keeps the model that it started from"
+        )
         return replace(start, transforms=None, details=details | {"no_gain": True})
 
-    def _replay(self, start: Trained, tuned: Trained, rates: list[float], checkpoint: Checkpoint) -> Trained:
+    def _replay(
+        self, start: Trained, tuned: Trained, rates: list[float], checkpoint: Checkpoint
+    ) -> Trained:
         descent = self._descent(start, tuned.model, tuple(tuned.details["shifts"]))
         descent.contest = descent.contest._replace(penalty=tuned.details["penalty"])
-        return Trained(replace(start.model, hmms=descent.replay(start.model.hmms, rates, checkpoint)))
+        return Trained(
+            replace(start.model, hmms=descent.replay(start.model.hmms, rates, checkpoint))
+        )

@@ -1,4 +1,4 @@
-"""Is there any speech at all? Features are relative to the loudest frame, so a model cannot tell."""
+"""Is there any speech? Features are relative to the loudest frame, so a model cannot tell."""
 
 import numpy as np
 

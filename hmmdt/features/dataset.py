@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -114,11 +115,13 @@ class Dataset:
         """Consecutive parts of about this many frames."""
         part = bounds_of(self.lengths)[:-1] // frames
         edges = [*np.flatnonzero(np.diff(part, prepend=-1)), len(self)]
-        return [self[start:end] for start, end in zip(edges, edges[1:], strict=False)]
+        return [self[start:end] for start, end in pairwise(edges)]
 
     def chunks(self) -> list["Dataset"]:
         """The units of parallel work."""
-        return self.split(int(np.clip(self.lengths.sum() // CHUNKS + 1, SMALLEST_CHUNK, LARGEST_CHUNK)))
+        return self.split(
+            int(np.clip(self.lengths.sum() // CHUNKS + 1, SMALLEST_CHUNK, LARGEST_CHUNK))
+        )
 
     def batches(self, states: int) -> Iterator[tuple["Dataset", Batch]]:
         """The units of search, for a model with this many states."""

@@ -92,7 +92,9 @@ def _clip(recording: Recording, settings: Features, copy: Copy, longest: float) 
     return clip_of(*copy.apply(*sound), settings)
 
 
-def _extract(job: tuple[Features, Copy, float], recordings: Sequence[Recording]) -> tuple[Array, Index]:
+def _extract(
+    job: tuple[Features, Copy, float], recordings: Sequence[Recording]
+) -> tuple[Array, Index]:
     matrices: list[Array] = []
     clips, problems = [], {}
     for number, recording in enumerate(recordings):
@@ -126,7 +128,7 @@ def extract(
     also_in: Iterable[Path] = (),
     longest: float = limits.UTTERANCE_SECONDS,
 ) -> Store:
-    """Find the cepstra in `folder` or `also_in`, or else make them: in `folder`, if one is given."""
+    """Find the cepstra in `folder` or `also_in`, or make them: in `folder`, if one is given."""
     recordings = [utterance.recording for utterance in utterances]
     places = [place.absolute() for place in (folder, *also_in) if place]
     if folder or any(place.is_dir() for place in places):

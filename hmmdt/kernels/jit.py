@@ -31,11 +31,11 @@ def _code_folder() -> str:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, so threads run it in parallel."""
-    theirs, config.CACHE_DIR = config.CACHE_DIR, _code_folder()  # type: ignore[attr-defined]
+    theirs, config.CACHE_DIR = config.CACHE_DIR, _code_folder()
     try:
         return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
     finally:
-        config.CACHE_DIR = theirs  # type: ignore[attr-defined]
+        config.CACHE_DIR = theirs
 
 
 def helper(function: Function) -> Function:
@@ -45,7 +45,9 @@ def helper(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A helper of an inner loop, where a call would cost as much as the work."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return cast(
+        Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    )
 
 
 class _Announcer(event.Listener):

@@ -151,7 +151,9 @@ def log(_: Any, x: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         bits, shift = builder.bitcast(args[0], _INTEGERS), _INTEGERS(_MANTISSA_BITS)
-        whole = builder.ashr(builder.sub(bits, builder.bitcast(_FLOATS(0.5**0.5), _INTEGERS)), shift)
+        whole = builder.ashr(
+            builder.sub(bits, builder.bitcast(_FLOATS(0.5**0.5), _INTEGERS)), shift
+        )
         m = builder.bitcast(builder.sub(bits, builder.shl(whole, shift)), _FLOATS)
         s = builder.fdiv(builder.fsub(m, _FLOATS(1)), builder.fadd(m, _FLOATS(1)))
         series = _polynomial(builder, builder.fmul(s, s), [2, 2 / 3, 2 / 5, 2 / 7])

@@ -13,7 +13,9 @@ from hmmdt.kernels.trellis import IMPOSSIBLE, Graph, Scores, sweep
 
 
 @helper
-def _pull_back(scores: Scores, u: int, graph: Graph, word: int, after: Array, before: Array) -> None:
+def _pull_back(
+    scores: Scores, u: int, graph: Graph, word: int, after: Array, before: Array
+) -> None:
     """Raise before[node, b] to the score of saying `word` from there and going on by `after`."""
     values, peaks, first = scores.values, scores.peaks, scores.bounds[u]
     for a in range(len(graph.arcs)):

@@ -10,7 +10,9 @@ PRE_EMPHASIS = np.float32(0.97)
 
 
 @kernel
-def cut_frames(samples: Array, starts: Array, window: Array, frames: Array, energies: Array) -> None:
+def cut_frames(
+    samples: Array, starts: Array, window: Array, frames: Array, energies: Array
+) -> None:
     """Fill `frames` with centred, pre-emphasised, windowed and zero-padded pieces of `samples`."""
     width = len(window)
     for t in range(len(starts)):

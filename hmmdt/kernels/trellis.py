@@ -25,7 +25,7 @@ EXTENT = np.dtype([(name, "i8") for name in ("node", "arc", "link", "slot")])
 
 
 class Graph(NamedTuple):
-    """One or more state graphs, side by side. Each numbers its nodes and slots from 0, its start."""
+    """State graphs, side by side. Each numbers its nodes and slots from 0, its start."""
 
     extents: Array  # graph g owns the items from extents[g] to extents[g + 1]
     arcs: Array  # words and silences
@@ -91,7 +91,9 @@ def sweep(
             arc = arcs[a]
             node = np.uint32(arc.target if forwards else arc.source)
             leaving = slots[b, np.uint32(arc.after - 1 if forwards else arc.before + 1)]
-            nodes[b, node] = _plus(nodes[b, node], leaving if forwards else leaving + arc.weight, summed)
+            nodes[b, node] = _plus(
+                nodes[b, node], leaving if forwards else leaving + arc.weight, summed
+            )
         for i in range(len(links)):
             link = links[i if forwards else len(links) - 1 - i]
             near = np.uint32(link.source if forwards else link.target)
@@ -122,7 +124,9 @@ def viterbi(
     """
     offset = 0
     for job in range(len(utterances)):
-        slots, nodes = sweep(scores, utterances[job], graph, graphs[job], np.int64(1), np.bool_(False))
+        slots, nodes = sweep(
+            scores, utterances[job], graph, graphs[job], np.int64(1), np.bool_(False)
+        )
         here, beyond = graph.extents[graphs[job]], graph.extents[graphs[job] + 1]
         b, node, totals[job] = len(nodes) - 1, 0, IMPOSSIBLE
         for n in range(nodes.shape[1]):

@@ -18,7 +18,9 @@ def expect(hmms: Hmms, chunk: Dataset) -> Statistics:
     for part, batch in chunk.batches(hmms.states):
         graph = compile_graph(chains(part.transcripts), hmms)
         scores = score_own_words(hmms, batch, graph)
-        totals, cells = forward_backward(scores, graph, -np.log(SMALLEST_POSTERIOR), statistics.visits)
+        totals, cells = forward_backward(
+            scores, graph, -np.log(SMALLEST_POSTERIOR), statistics.visits
+        )
         statistics.add(hmms, batch.frames, cells._replace(values=np.exp(cells.values)))
         aligned = np.isfinite(totals)
         statistics.objective += float(log_scores(scores, totals)[aligned].sum())

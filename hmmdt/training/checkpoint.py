@@ -23,7 +23,9 @@ class Checkpoint(NamedTuple):
         """For one of several loops within a stage."""
         if self.path is None:
             return self
-        return Checkpoint(self.path.with_name(f"{archive.digest(self.path.name, name)}.checkpoint.npz"))
+        return Checkpoint(
+            self.path.with_name(f"{archive.digest(self.path.name, name)}.checkpoint.npz")
+        )
 
 
 UNSAVED = Checkpoint()

@@ -1,12 +1,12 @@
 """The discriminative loop: descend a criterion, watch dev, keep the best, back off on overshoot."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from hmmdt.arrays import Array
-from hmmdt.criteria import NO_RIVAL, Criterion, SmoothedError, peak_slope
+from hmmdt.criteria import NO_RIVAL, Criterion, SmoothedError, peak_slope, reach
 from hmmdt.features.dataset import Dataset
 from hmmdt.hmms import Hmms
 from hmmdt.parallel import Workers
@@ -19,6 +19,7 @@ from hmmdt.updates import gpd_step, rprop_step
 RATES = (0.003, 0.01, 0.03, 0.1)
 CAUTION = 0.5  # the best rate for a single epoch is too high for many
 CHUNKS, SMALLEST_CHUNK, LARGEST_CHUNK = 32, 500, 24_000  # frames
+HISTOGRAM_UTTERANCES = 1000
 SPARES = 4  # rivals kept in reserve between searches
 OVERSHOOT = 1.1  # times the lowest risk so far
 RISK = SmoothedError()  # on the best rival: a smoothed count of errors, which is the steadier guide
@@ -68,7 +69,7 @@ class Descent:
     settings: Discriminative
     seed: int
     workers: Workers
-    _found: tuple[Hmms, list[Rivals]] | None = None
+    _found: tuple[Hmms, list[Rivals]] | None = field(default=None, init=False)
 
     def run(self, start: Hmms, dev: Dataset, checkpoint: Checkpoint = UNSAVED) -> GpdState:
         state = checkpoint.resume(GpdState) or self._begin(start, dev)
@@ -77,11 +78,12 @@ class Descent:
             checkpoint.save(state)
             e = state.history[-1]
             log.info(
-                f"{self.settings.criterion} epoch {e.number}: rate {e.rate:.4f}, loss {e.loss:.4f}, "
-                f"string errors {e.train_ser:.2f}% train, {e.dev_ser:.2f}% dev, "
-                f"dev risk {e.dev_risk:.2f}%"
+                f"{self.settings.criterion} epoch {e.number}: rate {e.rate:.4f}, "
+                f"loss {e.loss:.4f}, string errors {e.train_ser:.2f}% train, "
+                f"{e.dev_ser:.2f}% dev, dev risk {e.dev_risk:.2f}%"
             )
-        after = self._measures(state.best.hmms, self._rivals(state.searched))
+        sample = self.train[:: len(self.train) // HISTOGRAM_UTTERANCES + 1]
+        after = self._afresh(state.best.hmms, sample, self.contest.scale)
         return replace(state, after=after.max(axis=1))
 
     def replay(self, start: Hmms, rates: Sequence[float], checkpoint: Checkpoint = UNSAVED) -> Hmms:
@@ -124,7 +126,9 @@ class Descent:
         rate = state.rate * (1 - done / settings.epochs)
         state, loss, train_ser = self._epoch(state, rate, done)
         ser, risk = self._judge(state.current.hmms, dev)
-        state = replace(state, history=(*state.history, Epoch(done + 1, rate, loss, train_ser, ser, risk)))
+        state = replace(
+            state, history=(*state.history, Epoch(done + 1, rate, loss, train_ser, ser, risk))
+        )
         if risk < state.best_risk and ser <= state.history[0].dev_ser:
             return replace(state, best=state.current, best_risk=risk)
         if not risk <= OVERSHOOT * state.best_risk:
@@ -152,17 +156,21 @@ class Descent:
 
     def _judge(self, hmms: Hmms, dev: Dataset) -> tuple[float, float]:
         """By a new search: a model can beat old paths and still lose to new ones."""
-        contest = self.contest._replace(rivals=1, scale="differing")
-        found = self.workers.map(measure_afresh, (hmms, contest), dev.chunks())
-        return _ser_and_risk(np.concatenate([*found]))
+        return _ser_and_risk(self._afresh(hmms, dev, "differing"))
+
+    def _afresh(self, hmms: Hmms, data: Dataset, scale: str) -> Array:
+        job = hmms, self.contest._replace(rivals=1, scale=scale)
+        return np.concatenate([*self.workers.map(measure_afresh, job, data.chunks())])
 
     def _rivals(self, hmms: Hmms) -> list[Rivals]:
         """A pure function of the model, so a checkpoint need not hold them."""
         if self._found is None or self._found[0] is not hmms:
             self._found, data = None, self.train
             frames = np.clip(data.lengths.sum() // CHUNKS + 1, SMALLEST_CHUNK, LARGEST_CHUNK)
-            chunks = data[np.random.default_rng(self.seed).permutation(len(data))].split(int(frames))
-            job = hmms, self.contest._replace(spares=SPARES)
+            chunks = data[np.random.default_rng(self.seed).permutation(len(data))].split(
+                int(frames)
+            )
+            job = hmms, self.contest._replace(spares=SPARES, reach=reach(self.criterion))
             self._found = hmms, [*self.workers.map(find_rivals, job, chunks, "Finding rivals")]
         return self._found[1]
 

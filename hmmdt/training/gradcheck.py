@@ -16,7 +16,10 @@ def check_gradient(criterion: Criterion, rivals: int = 3, tolerance: float = 1e-
     d[rng.random(d.shape) < 0.1] = NO_RIVAL
     slopes = criterion(d)[1]
     measured = np.column_stack(
-        [(criterion(d + nudge)[0] - criterion(d - nudge)[0]) / (2 * step) for nudge in step * np.eye(rivals)]
+        [
+            (criterion(d + nudge)[0] - criterion(d - nudge)[0]) / (2 * step)
+            for nudge in step * np.eye(rivals)
+        ]
     )
     gaps = np.abs(slopes - measured)
     if not gaps.max() <= tolerance:

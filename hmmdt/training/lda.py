@@ -1,4 +1,4 @@
-"""A projection of spliced frames: LDA separates the states, and MLLT suits it to diagonal Gaussians."""
+"""Projecting spliced frames: LDA separates the states, and MLLT suits diagonal Gaussians."""
 
 from dataclasses import dataclass, replace
 
@@ -90,11 +90,15 @@ def learn_view(
 
     def moments(matrix: Array, by_state: bool) -> Moments:
         old, new = data.viewed(view)[chosen], data.viewed(View(view.prior, matrix))[chosen]
-        return workers.sum(_moments, (hmms, by_state), [*zip(old.chunks(), new.chunks(), strict=True)])
+        return workers.sum(
+            _moments, (hmms, by_state), [*zip(old.chunks(), new.chunks(), strict=True)]
+        )
 
     spliced = moments(np.eye(len(view.prior) * (2 * settings.splice + 1)), by_state=False)
     speech = slice(hmms.word_bounds[hmms.silence])
-    lda = discriminants(spliced.counts[speech], spliced.means[speech], spliced.products[0], settings.lda)
+    lda = discriminants(
+        spliced.counts[speech], spliced.means[speech], spliced.products[0], settings.lda
+    )
 
     projected = moments(lda, by_state=True)
     counts, means = projected.counts, projected.means

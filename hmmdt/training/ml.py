@@ -71,7 +71,7 @@ class MlTraining:
 
     def _plan(self) -> list[Step]:
         settings = self.settings
-        early = partial(self._iterate, prior=max(settings.variance_prior, EARLY_PRIOR))
+        early: Step = partial(self._iterate, prior=max(settings.variance_prior, EARLY_PRIOR))
         quick = partial(self._iterate, prior=settings.variance_prior)
         plan: list[Step] = [early] * 4 + [self._fix_topology] + [early] * 3
         if settings.lda:
@@ -97,7 +97,9 @@ class MlTraining:
 
     def _enough(self, mixtures: float) -> Array:
         """A sample with enough of every word, however rare, for this many Gaussians a state."""
-        return self._turns < max(EXAMPLES_PER_GAUSSIAN * mixtures, FEWEST_EXAMPLES / len(self.lengths))
+        return self._turns < max(
+            EXAMPLES_PER_GAUSSIAN * mixtures, FEWEST_EXAMPLES / len(self.lengths)
+        )
 
     def _word_counts(self, data: Dataset) -> Array:
         """Silence counts once in each utterance."""
@@ -130,7 +132,9 @@ class MlTraining:
         hmms = state.hmms
         if (self.lengths[:-1] == 0).any():
             sample = state.see(self.data)[self._enough(1)]
-            measured = start.measured_lengths(hmms, sample, self.settings.frames_per_state, self.workers)
+            measured = start.measured_lengths(
+                hmms, sample, self.settings.frames_per_state, self.workers
+            )
             lengths = np.where(self.lengths > 0, self.lengths, measured)
             _check_size(lengths)
             hmms = start.stretch(hmms, lengths)
@@ -141,7 +145,9 @@ class MlTraining:
         from hmmdt.training.lda import learn_view
 
         chosen = self._enough(10) & fits(state.hmms, self.data)
-        hmms, view = learn_view(state.hmms, state.view, self.data, chosen, self.settings, self.workers)
+        hmms, view = learn_view(
+            state.hmms, state.view, self.data, chosen, self.settings, self.workers
+        )
         assert state.frames is not None
         return replace(state, hmms=start.grow_silence(hmms, state.frames, self.settings), view=view)
 
@@ -157,10 +163,14 @@ class MlTraining:
         if 2 ** (doublings_left + 1) >= COARSENESS:
             hmms = replace(hmms, families=np.arange(len(hmms.weights)))
         silent = hmms.word_of_state == hmms.silence
-        most = np.where(silent, max(settings.silence_mixtures, settings.mixtures), settings.mixtures)
+        most = np.where(
+            silent, max(settings.silence_mixtures, settings.mixtures), settings.mixtures
+        )
         supported = state.frames // settings.frames_per_gaussian
         sizes = np.minimum(np.ceil(most / 2**doublings_left), supported)
-        return replace(state, hmms=grow(hmms, sizes, np.random.default_rng([self.seed, state.steps_done])))
+        return replace(
+            state, hmms=grow(hmms, sizes, np.random.default_rng([self.seed, state.steps_done]))
+        )
 
 
 def _check_size(lengths: Array) -> None:

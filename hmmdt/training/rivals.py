@@ -1,4 +1,4 @@
-"""Each utterance's rival strings: found by a search, then rescored on the same paths for a while."""
+"""Each utterance's rival strings: found by a search, then rescored on those paths for a while."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from hmmdt.grammar import Grammar, chains
 from hmmdt.graph import compile_graph
 from hmmdt.hmms import Hmms
 from hmmdt.kernels.trellis import Graph, Scores
-from hmmdt.search import Cells, best_paths, best_strings, forward_backward, score_all
+from hmmdt.search import Cells, Paths, best_paths, best_strings, forward_backward, score_all
 from hmmdt.statistics import Statistics, score_cells
 
 NEGLIGIBLE_WEIGHT = 1e-4
@@ -28,6 +28,9 @@ class Contest(NamedTuple):
     rivals: int
     scale: str = "differing"
     spares: int = 0  # further strings to keep, which take over when the model beats the first ones
+    reach: float = (
+        -np.inf
+    )  # a rival with a lower d keeps that d, and costs nothing, until next time
 
     @property
     def kept(self) -> int:
@@ -50,7 +53,7 @@ class Rivals:
     heard: Array
     # For each utterance and rival:
     differing: Array
-    offsets: Array  # what transitions and penalties add to the rival's lead
+    offsets: Array  # the rest of the rival's lead, such as transitions and penalties
     divisors: Array  # n; 0 where there is no such rival
 
     def leads(self, hmms: Hmms, frames: Array) -> Array:
@@ -89,45 +92,54 @@ def _scores(hmms: Hmms, contest: Contest, graph: Graph, part: Dataset, batch: Ba
     return pruning.score_near(hmms, batch, cells)
 
 
+def _race(
+    hmms: Hmms, contest: Contest, graph: Graph, part: Dataset, scores: Scores
+) -> tuple[list[tuple[int, ...]], Paths, Array]:
+    """Each utterance's best string; the paths of the transcripts, then of all their rivals;
+    and the utterance of each rival.
+    """
+    strings, winners, counts = part.transcripts, [], []
+    for u, found in enumerate(best_strings(scores, graph, hmms.silence, contest.kept + 1)):
+        winners.append(found[0][0] if found else ())
+        others = [string for string, _ in found if string != strings[u]][: contest.kept]
+        strings += others
+        counts.append(len(others))
+    own, chained = owners(np.array(counts)), compile_graph(chains(strings), hmms, contest.penalty)
+    return winners, best_paths(scores, chained, np.append(np.arange(len(part)), own)), own
+
+
 def find_rivals(job: tuple[Hmms, Contest], chunk: Dataset) -> Rivals:
     hmms, contest = job
     graph = compile_graph(contest.grammar, hmms, contest.penalty)
     shape = (len(chunk), contest.kept)
-    differing, offsets, divisors = np.zeros(shape, np.int32), np.zeros(shape), np.zeros(shape, "i4")
+    differing, offsets, divisors = np.zeros(shape, "i4"), np.zeros(shape), np.zeros(shape, "i4")
     winners: list[tuple[int, ...]] = []
     said, heard, frame_bounds = [], [], bounds_of(chunk.lengths)
     for part, batch in chunk.batches(hmms.states):
         scores, first = _scores(hmms, contest, graph, part, batch), len(winners)
-        strings, counts = part.transcripts, []
-        for u, found in enumerate(best_strings(scores, graph, hmms.silence, contest.kept + 1)):
-            winners.append(found[0][0] if found else ())
-            others = [string for string, _ in found if string != strings[u]][: contest.kept]
-            strings += others
-            counts.append(len(others))
-        # Paths 0 to len(part) - 1 are the transcripts', and the rest their rivals'.
-        own = owners(np.array(counts))
-        chained = compile_graph(chains(strings), hmms, contest.penalty)
-        paths = best_paths(scores, chained, np.concatenate([np.arange(len(part)), own]))
-        aligned = np.isfinite(paths.totals[own])
-        rival, rank = len(part) + np.flatnonzero(aligned), ranges(0, np.array(counts))[aligned]
-        own = own[aligned]
+        best, paths, own = _race(hmms, contest, graph, part, scores)
+        winners += best
+        aligned = np.flatnonzero(np.isfinite(paths.totals[own]))
+        rival, own = len(part) + aligned, own[aligned]
+        place = first + own, np.arange(len(own)) - np.searchsorted(own, own)
 
-        lengths = part.lengths[own]
-        times = ranges(batch.bounds[own], lengths)
+        lengths, lead = part.lengths[own], paths.totals[rival] - paths.totals[own]
+        times, owner = ranges(batch.bounds[own], lengths), owners(lengths)
         right, wrong = paths.states[times], paths.states[ranges(paths.bounds[rival], lengths)]
-        differs = np.flatnonzero(right != wrong)
-        times, right, wrong, owner = times[differs], right[differs], wrong[differs], owners(lengths)[differs]
-        emitted = np.bincount(owner, scores.values[times, wrong] - scores.values[times, right], len(own))
-        count = np.bincount(owner, minlength=len(own))
-        place = first + own, rank
-        differing[place], offsets[place] = count, paths.totals[rival] - paths.totals[own] - emitted
-        divisors[place] = {"differing": np.maximum(count, 1), "length": lengths, "none": 1}[contest.scale]
+        count = np.maximum(np.bincount(owner[right != wrong], minlength=len(own)), 1)
+        divisors[place] = {"differing": count, "length": lengths, "none": 1}[contest.scale]
+
+        kept = np.flatnonzero((right != wrong) & (lead >= contest.reach * divisors[place])[owner])
+        times, right, wrong, owner = times[kept], right[kept], wrong[kept], owner[kept]
+        emitted = scores.values[times, wrong] - scores.values[times, right]
+        differing[place] = np.bincount(owner, minlength=len(own))
+        offsets[place] = lead - np.bincount(owner, emitted, len(own))
         said.append(right.astype(np.int64) << 32 | times + frame_bounds[first])
         heard.append(wrong.astype(np.int64) << 32 | times + frame_bounds[first])
     cells, which = np.unique(np.concatenate(said + heard), return_inverse=True)
-    which = which.astype(np.min_scalar_type(len(cells))).reshape(2, -1)
-    times, states = cells.astype(np.uint32), (cells >> 32).astype(np.uint16)
-    return Rivals(chunk, contest.rivals, winners, times, states, which[0], which[1], differing, offsets, divisors)
+    ours, theirs = which.astype(np.min_scalar_type(len(cells))).reshape(2, -1)
+    listed = cells.astype(np.uint32), (cells >> 32).astype(np.uint16), ours, theirs
+    return Rivals(chunk, contest.rivals, winners, *listed, differing, offsets, divisors)
 
 
 def descend(job: tuple[Hmms, Criterion, float | None], rivals: Rivals) -> Statistics:
@@ -153,4 +165,6 @@ def measure(hmms: Hmms, rivals: Rivals) -> Array:
 
 
 def measure_afresh(job: tuple[Hmms, Contest], chunk: Dataset) -> Array:
-    return measure(job[0], find_rivals(job, chunk))
+    hmms, contest = job
+    rivals = find_rivals((hmms, contest._replace(reach=np.inf)), chunk)
+    return rivals.measures(hmms, np.empty((0, 0), np.float32))[0]

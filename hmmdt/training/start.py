@@ -64,7 +64,9 @@ def flat_start(data: Dataset, lengths: Array, settings: Ml, workers: Workers) ->
 
 def grow_silence(hmms: Hmms, frames: Array, settings: Ml) -> Hmms:
     """Backgrounds differ. If silence cannot cover them all, the ends of words learn to."""
-    most = np.where(hmms.word_of_state == hmms.silence, min(settings.silence_mixtures, EARLY_SILENCE), 1)
+    most = np.where(
+        hmms.word_of_state == hmms.silence, min(settings.silence_mixtures, EARLY_SILENCE), 1
+    )
     return grow(hmms, np.minimum(most, frames // FRAMES_PER_SILENCE), np.random.default_rng(0))
 
 
@@ -97,6 +99,8 @@ def stretch(hmms: Hmms, lengths: Array) -> Hmms:
         sources.append(first + (np.arange(new) if new == old else np.searchsorted(ends, times)))
     source = np.concatenate(sources)
     kept = ranges(hmms.state_bounds[source], hmms.sizes[source])
-    gaussians = {name: getattr(hmms, name)[kept] for name in ("weights", "means", "variances", "families")}
+    gaussians = {
+        name: getattr(hmms, name)[kept] for name in ("weights", "means", "variances", "families")
+    }
     stay = np.where(hmms.word_of_state[source] == hmms.silence, hmms.stay[source], 0.7)
     return replace(hmms, lengths=lengths, sizes=hmms.sizes[source], stay=stay, **gaussians)

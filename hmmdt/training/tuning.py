@@ -54,8 +54,12 @@ def _valley(errors: Array) -> tuple[int, ...]:
 def tune(hmms: Hmms, dev: Dataset, bigram: Grammar | None, workers: Workers) -> Tuning:
     graphs = [compile_graph(loop(hmms.silence), hmms, penalty) for penalty in PENALTIES]
     if bigram is not None:
-        graphs += [compile_graph(bigram, hmms, p, scale) for scale in SCALES for p in BIGRAM_PENALTIES]
-    counts, beams = zip(*workers.sum(_try_graphs, (hmms, graphs), dev.chunks(), "Tuning"), strict=True)
+        graphs += [
+            compile_graph(bigram, hmms, p, scale) for scale in SCALES for p in BIGRAM_PENALTIES
+        ]
+    counts, beams = zip(
+        *workers.sum(_try_graphs, (hmms, graphs), dev.chunks(), "Tuning"), strict=True
+    )
     errors, beam = np.sum(counts, axis=0), pruning.choose_beam(np.concatenate(beams))
     (best,) = _valley(errors[: len(PENALTIES)])
     if bigram is not None:
