@@ -4,7 +4,8 @@
 demo      the small corpus that ships in the wheel, as Kaldi data directories
 tidigits  a stand-in with the layout and size of the adult part of TIDigits
 
-No espeak-ng voice variant is in both the training and the test set.
+In the demo, no espeak-ng variant is in both the training and the test set. The stand-in's voices
+differ too, but like TIDigits' speakers they are drawn from one population.
 """
 
 import argparse
@@ -45,15 +46,20 @@ class Voice:
     part: str
     sex: str
     number: int
+    variants: str
 
     @property
     def name(self) -> str:
         return "".join(ascii_lowercase[digit] for digit in divmod(self.number, 26))
 
 
-def voices(counts: dict[tuple[str, str], int]) -> list[Voice]:
+def voices(counts: dict[tuple[str, str], int], shared: bool) -> list[Voice]:
     groups = [group for group, count in counts.items() for _ in range(count)]
-    return [Voice(part, sex, number) for number, (part, sex) in enumerate(groups)]
+    pooled = {sex: f"{VARIANTS['train', sex]} {VARIANTS['test', sex]}" for _, sex in VARIANTS}
+    return [
+        Voice(part, sex, number, pooled[sex] if shared else VARIANTS[part, sex])
+        for number, (part, sex) in enumerate(groups)
+    ]
 
 
 def strings(rng: np.random.Generator, singles: int, each_length: int) -> list[str]:
@@ -81,7 +87,7 @@ def record(
 ) -> Iterator[tuple[str, np.ndarray]]:
     """One voice's strings, all in one room with one kind of noise."""
     rng = np.random.default_rng([rate, voice.number])
-    variant = f"{rng.choice(ACCENTS)}+{rng.choice(VARIANTS[voice.part, voice.sex].split())}"
+    variant = f"{rng.choice(ACCENTS)}+{rng.choice(voice.variants.split())}"
     pace, pitch, tract = rng.uniform(135, 205), rng.uniform(30, 70), rng.uniform(0.92, 1.08)
     snr, noise_colour = rng.uniform(*snr_range), rng.uniform(0.3, 0.95)
     echo_length = int(rng.uniform(0.1, 0.5) * rate)
@@ -135,9 +141,8 @@ def main() -> None:
     if not shutil.which("espeak-ng"):
         sys.exit("espeak-ng is not installed; on Debian or Ubuntu: apt install espeak-ng")
     demo = args.corpus == "demo"
-    speakers = voices(
-        dict(zip(VARIANTS, (31, 31, 10, 10) if demo else (55, 57, 56, 57), strict=True))
-    )
+    counts = (31, 31, 10, 10) if demo else (55, 57, 56, 57)
+    speakers = voices(dict(zip(VARIANTS, counts, strict=True)), shared=not demo)
     if args.out.exists():
         sys.exit(f"{args.out} exists already; give a new folder")
     unfinished = args.out.with_name(args.out.name + ".partial")

@@ -20,6 +20,7 @@ RATES = (0.003, 0.01, 0.03, 0.1)
 CAUTION = 0.5  # the best rate for a single epoch is too high for many
 CHUNKS, SMALLEST_CHUNK, LARGEST_CHUNK = 32, 500, 24_000  # frames
 HISTOGRAM_UTTERANCES = 1000
+SAFE_D = -8
 SPARES = 4  # rivals kept in reserve between searches
 OVERSHOOT = 1.1  # times the lowest risk so far
 RISK = SmoothedError()  # on the best rival: a smoothed count of errors, which is the steadier guide
@@ -70,6 +71,7 @@ class Descent:
     seed: int
     workers: Workers
     _found: tuple[Hmms, list[Rivals]] | None = field(default=None, init=False)
+    _judged: tuple[Hmms, Array] | None = field(default=None, init=False)
 
     def run(self, start: Hmms, dev: Dataset, checkpoint: Checkpoint = UNSAVED) -> GpdState:
         state = checkpoint.resume(GpdState) or self._begin(start, dev)
@@ -104,7 +106,7 @@ class Descent:
 
     def _begin(self, start: Hmms, dev: Dataset) -> GpdState:
         d = self._measures(start, self._rivals(start))
-        ser, risk = self._judge(start, dev)
+        ser, risk = self._judge(start, start, dev)
         first = Epoch(0, 0.0, float(self.criterion(d)[0].mean()), _ser_and_risk(d)[0], ser, risk)
         best = d.max(axis=1)
         state = GpdState(Candidate(start), Candidate(start), start, 1.0, best, best, risk, (first,))
@@ -114,7 +116,7 @@ class Descent:
             return replace(state, rate=self.settings.rate)
         risks: dict[float, float] = {}
         for rate in RATES:
-            risks[rate] = self._judge(self._epoch(state, rate, 0)[0].current.hmms, dev)[1]
+            risks[rate] = self._judge(self._epoch(state, rate, 0)[0].current.hmms, start, dev)[1]
             if risks[rate] > min(risks.values()):
                 break
         return replace(state, rate=CAUTION * min(risks, key=risks.__getitem__))
@@ -125,7 +127,7 @@ class Descent:
             state = replace(state, searched=state.current.hmms)
         rate = state.rate * (1 - done / settings.epochs)
         state, loss, train_ser = self._epoch(state, rate, done)
-        ser, risk = self._judge(state.current.hmms, dev)
+        ser, risk = self._judge(state.current.hmms, state.searched, dev)
         state = replace(
             state, history=(*state.history, Epoch(done + 1, rate, loss, train_ser, ser, risk))
         )
@@ -154,9 +156,17 @@ class Descent:
         state = replace(state, current=Candidate(hmms, (*state.current.rates, rate)), rprop=rprop)
         return state, loss / len(self.train), 100 * errors / len(self.train)
 
-    def _judge(self, hmms: Hmms, dev: Dataset) -> tuple[float, float]:
-        """By a new search: a model can beat old paths and still lose to new ones."""
-        return _ser_and_risk(self._afresh(hmms, dev, "differing"))
+    def _judge(self, hmms: Hmms, searched: Hmms, dev: Dataset) -> tuple[float, float]:
+        """By a new search, since a model can beat old paths and still lose to new ones.
+
+        It leaves out the utterances that were safe by a wide margin under `searched`.
+        """
+        if self._judged is None or self._judged[0] is not searched:
+            self._judged = searched, self._afresh(searched, dev, "differing")
+        d = self._judged[1].copy()
+        if hmms is not searched and (close := d[:, 0] > SAFE_D).any():
+            d[close] = self._afresh(hmms, dev[close], "differing")
+        return _ser_and_risk(d)
 
     def _afresh(self, hmms: Hmms, data: Dataset, scale: str) -> Array:
         job = hmms, self.contest._replace(rivals=1, scale=scale)
