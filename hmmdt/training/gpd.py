@@ -22,7 +22,6 @@ CHUNKS, SMALLEST_CHUNK, LARGEST_CHUNK = 32, 500, 24_000  # frames
 HISTOGRAM_UTTERANCES = 1000
 SAFE_D = -8
 SPARES = 4  # rivals kept in reserve between searches
-OVERSHOOT = 1.1  # times the lowest risk so far
 RISK = SmoothedError()  # on the best rival: a smoothed count of errors, which is the steadier guide
 
 
@@ -133,7 +132,8 @@ class Descent:
         )
         if risk < state.best_risk and ser <= state.history[0].dev_ser:
             return replace(state, best=state.current, best_risk=risk)
-        if not risk <= OVERSHOOT * state.best_risk:
+        chance = np.sqrt(100 * state.best_risk / len(dev))  # the spread of a count of errors
+        if not risk <= state.best_risk + chance:
             return replace(state, current=state.best, rate=state.rate / 2, rprop=None)
         return state
 

@@ -6,6 +6,6 @@ source "$(dirname "$0")/../common.sh"
 
 download https://github.com/Jakobovski/free-spoken-digit-dataset/archive/refs/heads/master.tar.gz
 prepare fsdd
-experiment fsdd.toml papers
+experiment fsdd.toml papers --set ml.mixtures=8 # known speakers reward a larger model
 echo
 experiment fsdd.toml left-out --set data.folds=6
