@@ -5,7 +5,9 @@ import os
 import re
 import subprocess
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+from itertools import islice
+from threading import Lock
+from typing import Any, BinaryIO
 
 import numpy as np
 import soundfile
@@ -20,6 +22,9 @@ BLOCK_FRAMES = 2**18
 SEGMENT_OVERSHOOT = 0.5  # seconds past the end that a segment may claim, as in Kaldi
 CODEC_DELAY = 0.25  # seconds by which a compressed stream may fall short of its header
 UNKNOWN_LENGTH = 2**31 - 2**16  # bytes; programs that write to a pipe claim at least this many
+
+# PyAV hands over the GIL for each frame, so threads that decode at once are slower than one.
+_DECODING = Lock()
 
 # Each block comes with its sample rate.
 Blocks = Iterator[tuple[Array, int]]
@@ -75,6 +80,21 @@ def _libsndfile_blocks(sound: soundfile.SoundFile, recording: Recording) -> Bloc
         raise _damaged(recording.path, f"is cut off after {start / rate:.2f} s")
 
 
+def _joined(frames: Iterator[Any]) -> Iterator[Any]:
+    """A codec's short frames, many at a time."""
+    import av
+
+    queue = av.AudioFifo()
+    while True:
+        with _DECODING:
+            for frame in islice(frames, 256):
+                frame.pts = None
+                queue.write(frame)
+        if not queue.samples:
+            return
+        yield queue.read()
+
+
 def _ffmpeg_blocks(file: BinaryIO, recording: Recording) -> Blocks:
     import av
 
@@ -88,7 +108,7 @@ def _ffmpeg_blocks(file: BinaryIO, recording: Recording) -> Blocks:
             if stream.duration and stream.time_base:
                 stated = float(stream.duration * stream.time_base)
             floats, position, rate = av.AudioResampler("fltp"), 0, stream.rate
-            for frame in container.decode(stream):
+            for frame in _joined(container.decode(stream)):
                 rate = frame.rate
                 end = None if recording.end is None else round(recording.end * rate)
                 for converted in floats.resample(frame):
