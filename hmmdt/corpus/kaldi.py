@@ -1,9 +1,11 @@
 """Kaldi data directories: wav.scp, text, utt2spk and segments."""
 
+import io
 import math
 import os
 import re
 import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -22,20 +24,26 @@ _PLAIN_PIPE = re.compile(
 
 class Entry(NamedTuple):
     value: str
-    where: str
+    path: Path
+    line: int
+
+    @property
+    def where(self) -> str:
+        return f"{self.path}:{self.line}"
 
 
 def read_table(path: Path, problems: list[Problem]) -> dict[str, Entry]:
     """Lines of an id and the rest. A repeated id is a problem."""
     table: dict[str, Entry] = {}
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    for number, line in enumerate(io.StringIO(read_text(path)), 1):
         # Joining files with cat leaves byte-order marks at the starts of lines.
         key, value, *_ = [*line.lstrip("\ufeff").strip().split(maxsplit=1), "", ""]
         if key in table:
             cause = f"repeats the id '{key}' from {table[key].where}"
             problems.append(Problem(f"{path}:{number}", cause, "Give each line its own id"))
         elif key:
-            table[key] = Entry(value, f"{path}:{number}")
+            # Ids recur in every table, and speakers on many lines.
+            table[sys.intern(key)] = Entry(sys.intern(value), path, number)
     return table
 
 
@@ -107,7 +115,8 @@ def read_directory(folder: Path, allow_pipes: bool, transcribed: bool) -> Corpus
                 for key, entry in has.items()
                 if key not in lacks
             ]
-    for key, entry in sorted(listed.items()):
+    for key in sorted(listed):
+        entry = listed[key]
         try:
             name, start, end = _segment(entry) if listing == "segments" else (key, 0.0, None)
             if name not in tables["wav.scp"]:

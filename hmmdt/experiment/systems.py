@@ -123,7 +123,7 @@ class Trainer(Sets):
         settings, words, data = self.settings, self._vocabulary, self._examples()
         if not len(data):
             raise refuse("The training data", "is all silent or too short", "Check the recordings")
-        sums = data.table["sums"].sum(axis=0)
+        sums = data.table["sums"].sum(axis=0, dtype=np.float64)
         view = View(sums[:-1] / sums[-1], derivatives(CEPSTRA))
         check = partial(self._dropped, data=data, vocabulary=words)
         training = MlTraining(

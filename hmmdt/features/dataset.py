@@ -47,9 +47,9 @@ class Dataset:
         transcripts: Sequence[tuple[int, ...]] | None = None,
     ) -> "Dataset":
         index, width = store.contents, store.contents.sums.shape[1] - 1
-        columns = [(name, "i8") for name in ("store", "start", "length", "speaker")]
+        columns = [("store", "i4"), ("speaker", "i4"), ("start", "i8"), ("length", "i8")]
         objects = [("id", "O"), ("words", "O"), ("digest", "u8")]
-        vectors = [("sums", "f8", (width + 1,)), ("mean", "f4", (width,))]
+        vectors = [("sums", "f4", (width + 1,)), ("mean", "f4", (width,))]
         table = np.zeros(len(ids), columns + objects + vectors)
         table["start"], table["length"] = bounds_of(index.lengths)[:-1], index.lengths
         table["id"], table["speaker"] = ids, speakers
@@ -60,6 +60,8 @@ class Dataset:
     @staticmethod
     def join(parts: Sequence["Dataset"]) -> "Dataset":
         """The parts share no speakers."""
+        if len(parts) == 1:
+            return parts[0]
         tables, stores, speakers = [part.table.copy() for part in parts], 0, 0
         for table, part in zip(tables, parts, strict=True):
             table["store"] += stores
@@ -72,6 +74,8 @@ class Dataset:
         return len(self.table)
 
     def __getitem__(self, chosen: Array | slice) -> "Dataset":
+        if isinstance(chosen, np.ndarray) and chosen.dtype == bool and chosen.all():
+            return self  # spares a copy of what may be a large table
         return replace(self, table=self.table[chosen])
 
     @property

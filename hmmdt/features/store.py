@@ -41,7 +41,7 @@ class Index:
         lengths, rows = np.array([len(m) for m in matrices], np.int64), np.concatenate(matrices)
         loud = rows[:, LEVEL] > SPEECH_DB
         rows[:, CEPSTRA] = 1
-        sums, edges = np.zeros((len(matrices), CEPSTRA + 1)), np.unique(bounds_of(lengths))
+        sums, edges = np.zeros((len(matrices), CEPSTRA + 1), "f4"), np.unique(bounds_of(lengths))
         sums[lengths > 0] = row_sums(rows * loud[:, None], edges)[:, : CEPSTRA + 1]
         digests = b"".join(hashlib.sha256(rows.data).digest()[:8] for rows in matrices)
         return Index(lengths, sums, np.frombuffer(digests, np.uint64), problems)
@@ -130,15 +130,16 @@ def extract(
 ) -> Store:
     """Find the cepstra in `folder` or `also_in`, or make them: in `folder`, if one is given."""
     recordings = [utterance.recording for utterance in utterances]
+    chunks = [recordings[start : start + CHUNK] for start in range(0, len(recordings), CHUNK)]
     places = [place.absolute() for place in (folder, *also_in) if place]
     if folder or any(place.is_dir() for place in places):
-        key = archive.digest(VERSION, settings, copy, [*map(_identity, recordings)])
+        files = [archive.digest([*map(_identity, chunk)]) for chunk in chunks]
+        key = archive.digest(VERSION, settings, copy, files)
         for place in places:
             if (place / f"{key}.npz").exists() and (place / f"{key}.f32").exists():
                 index = archive.load(place / f"{key}.npz", Index)
                 if (place / f"{key}.f32").stat().st_size == index.lengths.sum() * COLUMNS * 4:
                     return Store(str(place / f"{key}.f32"), index)
-    chunks = [recordings[start : start + CHUNK] for start in range(0, len(recordings), CHUNK)]
     results = workers.map(_extract, (settings, copy, longest), chunks, "Features")
     if folder is None:
         matrices, indexes = zip(*results, strict=True)

@@ -24,9 +24,9 @@ class View:
         """For each utterance, the mean of its speaker or, where that is -1, its own."""
         pooled = np.zeros((speakers.max(initial=0) + 2, sums.shape[1]))
         np.add.at(pooled, speakers, sums)
-        sums = np.where(speakers[:, None] < 0, sums, pooled[speakers])
-        means = (sums[:, :-1] + PRIOR_FRAMES * self.prior) / (sums[:, -1:] + PRIOR_FRAMES)
-        return means.astype(np.float32)
+        sums = np.where(speakers[:, None] < 0, sums, pooled.astype(np.float32)[speakers])
+        sums += np.append(self.prior, 1) * PRIOR_FRAMES
+        return sums[:, :-1] / sums[:, -1:]
 
 
 def derivatives(width: int) -> Array:
