@@ -70,7 +70,10 @@ def criteria(setup: Setup) -> None:
     for corpus, folds in FOLDS.items():
         systems = experiment(setup, f"{corpus}.toml", corpus, "folds", {"data.folds": folds})
         tests = [system["test"] for system in systems.values()]
-        cells = [f"{t['wer']:.2f}" + (f" (p {t['p']:.3f})" if "p" in t else "") for t in tests]
+        cells = [
+            f"{t['wer']:.2f}" + (f" (p {max(t['p'], 0.001):.3f})" if "p" in t else "")
+            for t in tests
+        ]
         rows.append([corpus, *kaldi_on_folds(setup, corpus, "speaker"), *cells])
     header = ["Corpus", "Kaldi ML", "Kaldi boosted MMI", "ML", "MCE", "LM-MCE", "Parzen"]
     table("Word errors in percent, cross-validated over speakers", header, rows)

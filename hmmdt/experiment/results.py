@@ -58,7 +58,13 @@ def table_rows(
         row.append(f"{own['string_accuracy']:.2f}")
         if published:
             row.append(f"{published[name]:.2f}" if name in published else "")
-        rows.append([*row, f"{own['p']:.3f}" if "p" in own else "", system.get("baseline") or ""])
+        rows.append(
+            [
+                *row,
+                f"{max(own['p'], 0.001):.3f}" if "p" in own else "",
+                system.get("baseline") or "",
+            ]
+        )
     return rows
 
 

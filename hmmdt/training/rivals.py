@@ -17,6 +17,7 @@ from hmmdt.search import Cells, Paths, best_paths, best_strings, forward_backwar
 from hmmdt.statistics import Statistics, score_cells
 
 NEGLIGIBLE_WEIGHT = 1e-4
+SLACK = 60  # in log score; over a few frames, a rival can gain this much between searches
 
 
 class Contest(NamedTuple):
@@ -129,7 +130,8 @@ def find_rivals(job: tuple[Hmms, Contest], chunk: Dataset) -> Rivals:
         count = np.maximum(np.bincount(owner[right != wrong], minlength=len(own)), 1)
         divisors[place] = {"differing": count, "length": lengths, "none": 1}[contest.scale]
 
-        kept = np.flatnonzero((right != wrong) & (lead >= contest.reach * divisors[place])[owner])
+        near = lead + SLACK >= contest.reach * divisors[place]
+        kept = np.flatnonzero((right != wrong) & near[owner])
         times, right, wrong, owner = times[kept], right[kept], wrong[kept], owner[kept]
         emitted = scores.values[times, wrong] - scores.values[times, right]
         differing[place] = np.bincount(owner, minlength=len(own))
