@@ -18,7 +18,7 @@ from hmmdt.updates import gpd_step, rprop_step
 
 RATES = (0.003, 0.01, 0.03, 0.1)
 CAUTION = 0.5  # the best rate for a single epoch is too high for many
-CHUNKS, SMALLEST_CHUNK, LARGEST_CHUNK = 64, 500, 24_000  # frames
+CHUNKS, SMALLEST_CHUNK, LARGEST_CHUNK = 32, 500, 24_000  # frames
 HISTOGRAM_UTTERANCES = 1000
 SAFE_D = -8
 SPARES = 4  # rivals kept in reserve between searches
