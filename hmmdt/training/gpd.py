@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -21,7 +22,7 @@ CAUTION = 0.5  # the best rate for a single epoch is too high for many
 CHUNKS, SMALLEST_CHUNK, LARGEST_CHUNK = 32, 500, 24_000  # frames
 HISTOGRAM_UTTERANCES = 1000
 SAFE_D = -8
-SPARES = 4  # rivals kept in reserve between searches
+SPARES = 2  # rivals kept in reserve between searches
 RISK = SmoothedError()  # on the best rival: a smoothed count of errors, which is the steadier guide
 
 
@@ -44,10 +45,18 @@ class Candidate:
 
 
 @dataclass(frozen=True, eq=False)
+class Search:
+    """The rivals in use are a pure function of this, so a checkpoint need not hold them."""
+
+    hmms: Hmms
+    pool: Array  # the training utterances that were searched
+
+
+@dataclass(frozen=True, eq=False)
 class GpdState:
     current: Candidate
     best: Candidate
-    searched: Hmms  # the model that found the rivals now in use
+    searched: Search
     rate: float
     before: Array  # d of each training utterance's best rival, at the start
     after: Array  # and under the best model
@@ -69,7 +78,7 @@ class Descent:
     settings: Discriminative
     seed: int
     workers: Workers
-    _found: tuple[Hmms, list[Rivals]] | None = field(default=None, init=False)
+    _found: tuple[Search, list[Rivals]] | None = field(default=None, init=False)
     _judged: tuple[Hmms, Array] | None = field(default=None, init=False)
 
     def run(self, start: Hmms, dev: Dataset, checkpoint: Checkpoint = UNSAVED) -> GpdState:
@@ -91,24 +100,27 @@ class Descent:
         """Epochs at rates that an earlier run chose, with no dev set."""
         none = np.empty(0)
         state = checkpoint.resume(GpdState) or GpdState(
-            Candidate(start), Candidate(start), start, 0, none, none, 0, ()
+            Candidate(start), Candidate(start), self._first_search(start), 0, none, none, 0, ()
         )
         for number, rate in list(enumerate(rates))[len(state.current.rates) :]:
-            if number % self.settings.search_every == 0:
-                state = replace(state, searched=state.current.hmms)
+            if number and number % self.settings.search_every == 0:
+                state = self._next_search(state)
             state, _, _ = self._epoch(state, rate, number)
             checkpoint.save(state)
         return state.current.hmms
 
     def first_measures(self, start: Hmms) -> Array:
-        return self._measures(start, self._rivals(start)).max(axis=1)
+        return self._measures(start, self._rivals(self._first_search(start))).max(axis=1)
 
     def _begin(self, start: Hmms, dev: Dataset) -> GpdState:
-        d = self._measures(start, self._rivals(start))
+        search = self._first_search(start)
+        d = self._measures(start, self._rivals(search))
         ser, risk = self._judge(start, start, dev)
         first = Epoch(0, 0.0, float(self.criterion(d)[0].mean()), _ser_and_risk(d)[0], ser, risk)
         best = d.max(axis=1)
-        state = GpdState(Candidate(start), Candidate(start), start, 1.0, best, best, risk, (first,))
+        state = GpdState(
+            Candidate(start), Candidate(start), search, 1.0, best, best, risk, (first,)
+        )
         if self.settings.optimiser == "rprop":
             return state
         if self.settings.rate:
@@ -123,10 +135,10 @@ class Descent:
     def _advance(self, state: GpdState, dev: Dataset) -> GpdState:
         done, settings = len(state.history) - 1, self.settings
         if done and done % settings.search_every == 0:
-            state = replace(state, searched=state.current.hmms)
+            state = self._next_search(state)
         rate = state.rate * (1 - done / settings.epochs)
         state, loss, train_ser = self._epoch(state, rate, done)
-        ser, risk = self._judge(state.current.hmms, state.searched, dev)
+        ser, risk = self._judge(state.current.hmms, state.searched.hmms, dev)
         state = replace(
             state, history=(*state.history, Epoch(done + 1, rate, loss, train_ser, ser, risk))
         )
@@ -142,7 +154,7 @@ class Descent:
         rivals = self._rivals(state.searched)
         hmms, rprop, peak = state.current.hmms, state.rprop, peak_slope(self.criterion)
         order = np.random.default_rng([self.seed, number]).permutation(len(rivals))
-        batch = 2 if len(rivals) <= CHUNKS else 4
+        batch = 2 if self._chunk_frames < LARGEST_CHUNK else 4
         batch = len(rivals) if self.settings.optimiser == "rprop" else batch
         loss = errors = 0.0
         for first in range(0, len(order), batch):
@@ -172,16 +184,25 @@ class Descent:
         job = hmms, self.contest._replace(rivals=1, scale=scale)
         return np.concatenate([*self.workers.map(measure_afresh, job, data.chunks())])
 
-    def _rivals(self, hmms: Hmms) -> list[Rivals]:
-        """A pure function of the model, so a checkpoint need not hold them."""
-        if self._found is None or self._found[0] is not hmms:
-            self._found, data = None, self.train
-            frames = np.clip(data.lengths.sum() // CHUNKS + 1, SMALLEST_CHUNK, LARGEST_CHUNK)
-            chunks = data[np.random.default_rng(self.seed).permutation(len(data))].split(
-                int(frames)
-            )
-            job = hmms, self.contest._replace(spares=SPARES, reach=reach(self.criterion))
-            self._found = hmms, [*self.workers.map(find_rivals, job, chunks, "Finding rivals")]
+    def _first_search(self, start: Hmms) -> Search:
+        return Search(start, np.random.default_rng(self.seed).permutation(len(self.train)))
+
+    def _next_search(self, state: GpdState) -> GpdState:
+        """Utterances that the last search found to be beyond the loss's reach drop out."""
+        last = state.searched
+        near = self._measures(last.hmms, self._rivals(last)).max(axis=1) > reach(self.criterion)
+        pool = last.pool[near] if near.any() else last.pool
+        return replace(state, searched=Search(state.current.hmms, pool))
+
+    @cached_property
+    def _chunk_frames(self) -> int:
+        return int(np.clip(self.train.lengths.sum() // CHUNKS + 1, SMALLEST_CHUNK, LARGEST_CHUNK))
+
+    def _rivals(self, search: Search) -> list[Rivals]:
+        if self._found is None or self._found[0] is not search:
+            self._found, chunks = None, self.train[search.pool].split(self._chunk_frames)
+            job = search.hmms, self.contest._replace(spares=SPARES, reach=reach(self.criterion))
+            self._found = search, [*self.workers.map(find_rivals, job, chunks, "Finding rivals")]
         return self._found[1]
 
     def _measures(self, hmms: Hmms, rivals: list[Rivals]) -> Array:
