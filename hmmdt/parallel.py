@@ -45,10 +45,6 @@ class Workers:
     ) -> Result:
         return reduce(iadd, self.map(function, shared, chunks, task))
 
-    def ahead(self, items: Iterator[Result]) -> Iterator[Result]:
-        """The same items. With threads, each is made while the one before it is in use."""
-        return items
-
     def _results(
         self, function: Callable[[Shared, Chunk], Result], shared: Shared, chunks: Sequence[Chunk]
     ) -> Iterator[Result]:
@@ -58,13 +54,6 @@ class Workers:
 class Threads(Workers):
     def __init__(self, pool: ThreadPoolExecutor, jobs: int) -> None:
         self._pool, self._jobs = pool, jobs
-
-    def ahead(self, items: Iterator[Result]) -> Iterator[Result]:
-        with ThreadPoolExecutor(1) as maker:
-            coming = maker.submit(next, items, None)
-            while (item := coming.result()) is not None:
-                coming = maker.submit(next, items, None)
-                yield item
 
     def _results(
         self, function: Callable[[Shared, Chunk], Result], shared: Shared, chunks: Sequence[Chunk]

@@ -14,7 +14,6 @@ from hmmdt.confidence import NOISE_LEAD, REJECTED_LEAD
 from hmmdt.corpus import read_corpus, read_inputs
 from hmmdt.corpus.folders import read_files
 from hmmdt.corpus.records import Corpus, Utterance, speaker_numbers
-from hmmdt.corpus.split import HELD, portions
 from hmmdt.decoder import Request, Result, decode, prepare
 from hmmdt.errors import InputError, Problem, refuse
 from hmmdt.features.dataset import UNKNOWN, Dataset
@@ -30,6 +29,7 @@ from hmmdt.words import split_words
 Where = str | PathLike[str]
 
 WHOLE_SECONDS = 30  # a longer recording is cut at its pauses
+HELD_UTTERANCES = 10_000  # whose cepstra are in memory at once
 
 
 def _samples(array: Array) -> Array:
@@ -175,30 +175,27 @@ class Recognizer:
         problems = [problem for corpus in corpora for problem in corpus.problems]
         with start_workers(jobs, scheduler) as workers:
             for corpus in corpora:
-                # Reading files needs the GIL and searching does not, so the two overlap well.
-                for utterances, store in workers.ahead(self._stores(request, corpus, workers)):
-                    yield from self._portion(request, utterances, store, workers, problems)
+                for utterances in _portions(corpus):
+                    yield from self._portion(request, corpus, utterances, workers, problems)
         if problems:
             raise InputError(*problems)
-
-    def _stores(
-        self, request: Request, corpus: Corpus, workers: Workers
-    ) -> Iterator[tuple[list[Utterance], Store]]:
-        longest = limits.UTTERANCE_SECONDS if request.graph is None else WHOLE_SECONDS
-        cached = [corpus.folder / FOLDER] if corpus.folder else []
-        whole = len(corpus.utterances) <= HELD and any(folder.is_dir() for folder in cached)
-        for part in filter(None, [corpus.utterances] if whole else portions(corpus.utterances)):
-            yield part, extract(part, self.model.features, workers, also_in=cached, longest=longest)
 
     def _portion(
         self,
         request: Request,
+        corpus: Corpus,
         utterances: Sequence[Utterance],
-        store: Store,
         workers: Workers,
         problems: list[Problem],
     ) -> Iterator[Result]:
         aligning, number = request.graph is None, word_numberer(self.model.words)
+        store = extract(
+            utterances,
+            self.model.features,
+            workers,
+            also_in=[corpus.folder / FOLDER] if corpus.folder else [],
+            longest=limits.UTTERANCE_SECONDS if aligning else WHOLE_SECONDS,
+        )
         faults = {n: utterances[n].blame(p) for n, p in store.contents.problems.items()}
         transcripts: list[tuple[int, ...]] = [()] * len(utterances)
         for n, u in enumerate(utterances if aligning else ()):
@@ -226,6 +223,23 @@ class Recognizer:
 
 def _too_short(name: str) -> Problem:
     return Problem(name, "is too short for its transcript", "Check that the two belong together")
+
+
+def _portions(corpus: Corpus) -> Iterator[list[Utterance]]:
+    """Parts small enough to hold, which keep speakers together as far as that allows."""
+    if len(corpus.utterances) <= HELD_UTTERANCES:
+        yield from filter(None, [corpus.utterances])
+        return
+    portion: list[Utterance] = []
+    for utterance in sorted(corpus.utterances, key=lambda u: u.speaker or ""):
+        new_speaker = portion and (
+            not utterance.speaker or utterance.speaker != portion[-1].speaker
+        )
+        if len(portion) >= (HELD_UTTERANCES // 2 if new_speaker else HELD_UTTERANCES):
+            yield portion
+            portion = []
+        portion.append(utterance)
+    yield portion
 
 
 def load(

@@ -11,7 +11,7 @@ import hmmdt
 from hmmdt import InputError
 from hmmdt.corpus import read_corpus
 from hmmdt.corpus.records import Recording, Utterance, file_ids
-from hmmdt.corpus.split import portions, speaker_folds, split_dev
+from hmmdt.corpus.split import speaker_folds, split_dev
 from hmmdt.words import split_words, vocabulary_of
 
 HABITS = {
@@ -187,12 +187,3 @@ def test_splits_keep_speakers_apart_and_every_word_in_training():
     assert sorted(train + dev) == many
     assert [{u.speaker for u in fold} for fold in speaker_folds(many, 5)][1] == {"b", "g"}
     assert split_dev([u._replace(words=(u.id,)) for u in many])[1] == []
-
-
-@pytest.mark.parametrize(("count", "run"), [(3000, 100), (3000, 1), (25_000, 1)])
-def test_portions_are_small_and_keep_speakers_whole(count, run):
-    many = [Utterance(str(n), Recording(""), (), f"s{n // run % 30}") for n in range(count)]
-    parts = list(portions(many))
-    assert sorted(u for part in parts for u in part) == sorted(many)
-    assert sum(len({u.speaker for u in part}) for part in parts) == 30
-    assert max(map(len, parts)) == {100: 700, 1: 3000 if count == 3000 else 834}[run]

@@ -1,7 +1,7 @@
-"""Dividing utterances: for a dev set, into folds, or into portions. Nothing here is random."""
+"""Holding utterances out, for a dev set or for cross-validation. Nothing here is random."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from hmmdt.corpus.records import Utterance
 from hmmdt.errors import refuse
@@ -9,7 +9,6 @@ from hmmdt.words import fold
 
 DEV_SHARE = 5  # one in this many
 ENOUGH_DEV = 1000  # utterances; a large corpus gives up a smaller share
-PORTION, HELD = 700, 10_000  # utterances
 
 
 def _words(utterance: Utterance) -> set[str]:
@@ -47,17 +46,3 @@ def speaker_folds(utterances: Sequence[Utterance], count: int) -> list[list[Utte
         raise refuse("data.folds", cause, "Lower it")
     fold_of = {speaker: number % count for number, speaker in enumerate(speakers)}
     return [[u for u in utterances if fold_of[u.speaker or u.id] == k] for k in range(count)]
-
-
-def portions(utterances: list[Utterance]) -> Iterator[list[Utterance]]:
-    """Parts small enough to hold, which keep speakers together as far as that allows."""
-    if len(utterances) > HELD:
-        utterances = sorted(utterances, key=lambda u: u.speaker or "")
-    last = {u.speaker: number for number, u in enumerate(utterances) if u.speaker}
-    start = unfinished = 0
-    for number, utterance in enumerate(utterances):
-        if number - start >= (PORTION if number > unfinished else HELD):
-            yield utterances[start:number]
-            start = number
-        unfinished = max(unfinished, last.get(utterance.speaker or "", 0))
-    yield utterances[start:]
