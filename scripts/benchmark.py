@@ -38,10 +38,12 @@ def fresh(path: Path) -> Path:
 
 def same_size(setup: Setup, corpus: str) -> dict[str, object]:
     """Settings that give the number of states and Gaussians that Kaldi is asked for."""
+    if corpus == "tidigits":
+        return {"base": "tidigits.toml"}
     states: object = 12
     if corpus == "an4":
         states = {word: int(n) for word, n in map(str.split, setup.states.read_text().splitlines())}
-    mixtures = {"tidigits": 32, "an4": 4, "commands": 8}[corpus]
+    mixtures = {"an4": 4, "commands": 8}[corpus]
     sizes = {"mixtures": mixtures, "silence_mixtures": mixtures, "frames_per_gaussian": 2}
     lengths = (
         {f"states.{w}": n for w, n in states.items()} if corpus == "an4" else {"states": states}
@@ -87,7 +89,8 @@ def utterances(setup: Setup, part: str, corpus: str = "tidigits") -> list[Uttera
 
 
 def decode(setup: Setup, folder: Path, corpus: str, *options: object) -> tuple[Run, hmmdt.Score]:
-    run = timed("decode", folder, setup.data / corpus / "test", *options)
+    runs = [timed("decode", folder, setup.data / corpus / "test", *options) for _ in range(3)]
+    run = sorted(runs)[1]  # the median, since short runs vary most
     heard = {key: words for key, *words in map(str.split, run.output.splitlines())}
     return run, hmmdt.score({u.id: u.words for u in utterances(setup, "test", corpus)}, heard)
 
