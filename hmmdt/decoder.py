@@ -23,6 +23,7 @@ from hmmdt.parallel import Workers
 from hmmdt.search import Paths, best_strings, score_all, scored_paths
 
 ADAPTATION_PASSES = 2
+BEAM_MARGIN = 1.2  # new speakers can need more than any in dev did
 
 
 class Word(NamedTuple):
@@ -119,7 +120,9 @@ def _decode_batch(request: Request, part: Dataset, batch: Batch) -> Iterator[Res
         scores = score_all(hmms, batch)
         paths = scored_paths(scores, graph)
     else:
-        beam = pruning.EXACT if request.exact else model.tuning.beam
+        # A lone word often vies with silence, which the coarse model judges worst.
+        exact = request.exact or model.grammar == "word"
+        beam = pruning.EXACT if exact else BEAM_MARGIN * model.tuning.beam
         paths = pruning.search(hmms, batch, graph, beam)
     audible = _audible(request, rows, batch, paths)
     words, starts, ends = paths.segments(hmms.silence)

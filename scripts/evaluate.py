@@ -268,7 +268,8 @@ def pruning(setup: Setup) -> None:
             for exact in (False, True)
         )
         unlike = sum(a != b for a, b in zip(pruned, exact, strict=True))
-        beam = hmmdt.load(out).model.tuning.beam or "not worth it"
+        model = hmmdt.load(out).model
+        beam = (model.grammar == "loop" and model.tuning.beam) or "unused"
         rows.append(
             [corpus, beam, f"{unlike} of {len(test):,}", wer(test, pruned), wer(test, exact)]
         )

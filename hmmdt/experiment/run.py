@@ -121,7 +121,7 @@ def _decode_test(trainer: Trainer, trained: Trained, test: Sequence[Utterance]) 
         return Decoded(trainer.heard(trained.model, test), time.perf_counter() - began)
 
     data = trainer.material.dataset(test, trained.model.features, trained.model.words).identity()
-    return trainer.folder.stage(archive.digest("decode", trained.key, data), Decoded, make)
+    return trainer.folder.stage(archive.digest("test words", trained.key, data), Decoded, make)
 
 
 @dataclass
