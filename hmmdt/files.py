@@ -20,8 +20,9 @@ def read_text(path: Path) -> str:
     """A UTF-8 file, without its byte-order mark and with every line ending as a newline."""
     try:
         text = path.read_bytes().decode("utf-8-sig", errors="surrogateescape")
-    except OSError as error:
-        raise refuse(path, f"cannot be read ({error.strerror})", "Check the path") from None
+    except (OSError, ValueError) as error:  # ValueError: a NUL in the path
+        cause = f"cannot be read ({getattr(error, 'strerror', error)})"
+        raise refuse(path, cause, "Check the path") from None
     text = io.StringIO(text, newline=None).read()
     try:
         # NULs are valid UTF-8, but only UTF-16 and binary files have them.

@@ -58,6 +58,8 @@ def test_a_sweep_makes_a_system_of_each_point(tmp_path):
         ('[systems."../up"]', "cannot name"),
         ('base = "c.toml"', "circle"),
         ("[ml", "is not TOML"),
+        ('base = "\\u0000"', "cannot be read"),
+        (f'base = "{"x" * 300}"', "cannot be read"),
     ],
 )
 def test_a_mistake_is_named_with_its_remedy(text, message, tmp_path):

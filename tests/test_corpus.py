@@ -105,6 +105,10 @@ def test_ids_are_names_unless_names_repeat():
     assert file_ids(paths) == ["a-1", "b-1", "my_take", "b-2.wav", "b-2.mp3"]
 
 
+def test_no_id_is_empty():
+    assert file_ids([Path("/x/ .wav")]) == ["_"]
+
+
 def test_case_form_and_punctuation_make_no_new_word():
     spellings = ["grün", "grün", "GRÜN!", unicodedata.normalize("NFD", "«Grün»")]
     assert vocabulary_of(map(split_words, spellings)) == ("grün",)

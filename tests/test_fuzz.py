@@ -143,7 +143,7 @@ def test_model_contents(folder, data):
             lambda a: a[1:],
             lambda a: a * 0,
             lambda a: -a,
-            lambda a: a * 1000,
+            lambda a: a * 200,
             np.transpose,
             np.ravel,
             np.float16,

@@ -57,7 +57,7 @@ def as_id(text: str) -> str:
 
 def file_ids(paths: Sequence[PurePath], root: PurePath | None = None) -> list[str]:
     """Names without extensions; in a tree, or where names repeat, relative paths joined by '-'."""
-    ids = [as_id(path.stem) for path in paths]
+    ids = [as_id(path.stem) or "_" for path in paths]
     if root is None and len(set(ids)) == len(ids):
         return ids
     parts = [path.parts for path in paths]
@@ -66,7 +66,7 @@ def file_ids(paths: Sequence[PurePath], root: PurePath | None = None) -> list[st
         len(p) > common + 1 and p[common] == parts[0][common] for p in parts
     ):
         common += 1
-    stems = [as_id("-".join([*p.parts[common:-1], p.stem])) for p in paths]
+    stems = [as_id("-".join([*p.parts[common:-1], p.stem])) or "_" for p in paths]
     uses = Counter(stems)
     named = [s + as_id(p.suffix) * (uses[s] > 1) for s, p in zip(stems, paths, strict=True)]
     if root is None:

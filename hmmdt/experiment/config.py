@@ -1,5 +1,6 @@
 """From a TOML file and --set options to the settings of each system."""
 
+import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
@@ -168,7 +169,7 @@ def _digest(
             raise refuse(
                 source.locate("base"), "'base' is no file, or leads in a circle", "Correct it"
             )
-        return _read(folder / base if (folder / base).is_file() else BUNDLED / base, depth + 1)
+        return _read(folder / base if os.path.isfile(folder / base) else BUNDLED / base, depth + 1)
 
     table.pop("version", None)
     inherited, inherited_systems = base_of(table)
