@@ -45,7 +45,7 @@ def desk(corpus, experiment, clip, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
 def test_examples(page, desk, tmp_path):
     folder, found = shutil.copytree(desk, tmp_path / "desk"), blocks(page)
     scripts = {kind: "\n".join(text for k, text in found if k == kind) for kind in ("sh", "python")}
