@@ -22,7 +22,7 @@ from hmmdt.search import (
 LARGEST_MARGIN = 300.0
 RIGHT_WORDS_REJECTED = 0.025
 ENOUGH_UTTERANCES = 400
-NOISE_LEAD, REJECTED_LEAD = 0.14, 0.3  # shares of the usual lead over silence
+NOISE_LEAD, REJECTED_LEAD = 0.14, 0.36  # shares of the usual lead over silence
 
 
 def _over_words(function: np.ufunc, values: Array, starts: Array, ends: Array) -> Array:
