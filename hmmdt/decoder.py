@@ -120,9 +120,7 @@ def _decode_batch(request: Request, part: Dataset, batch: Batch) -> Iterator[Res
         scores = score_all(hmms, batch)
         paths = scored_paths(scores, graph)
     else:
-        # A lone word often vies with silence, which the coarse model judges worst.
-        exact = request.exact or model.grammar == "word"
-        beam = pruning.EXACT if exact else BEAM_MARGIN * model.tuning.beam
+        beam = pruning.EXACT if request.exact else BEAM_MARGIN * model.beam
         paths = pruning.search(hmms, batch, graph, beam)
     audible = _audible(request, rows, batch, paths)
     words, starts, ends = paths.segments(hmms.silence)

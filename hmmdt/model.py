@@ -63,6 +63,11 @@ class Model:
         return self.tuning.penalty if self.grammar == "loop" else 0
 
     @property
+    def beam(self) -> float:
+        """0 for exact search. A lone word often vies with silence, which pruning judges worst."""
+        return self.tuning.beam if self.grammar == "loop" else 0
+
+    @property
     def bigram(self) -> Grammar | None:
         return None if self.word_pairs is None else grammar.bigram(self.word_pairs, len(self.words))
 

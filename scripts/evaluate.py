@@ -268,8 +268,7 @@ def pruning(setup: Setup) -> None:
             for exact in (False, True)
         )
         unlike = sum(a != b for a, b in zip(pruned, exact, strict=True))
-        model = hmmdt.load(out).model
-        beam = (model.grammar == "loop" and model.tuning.beam) or "unused"
+        beam = hmmdt.load(out).model.beam or "unused"
         rows.append(
             [corpus, beam, f"{unlike} of {len(test):,}", wer(test, pruned), wer(test, exact)]
         )
@@ -300,9 +299,8 @@ def estimator(setup: Setup) -> None:
         scores = []
         for label in np.unique(y):
             own = [x for x, other in zip(X, y, strict=True) if other == label]
-            model = GMMHMM(8, 4, random_state=0, init_params="mcw", implementation="log")
-            model.startprob_, model.transmat_ = np.eye(8)[0], (np.eye(8) + np.eye(8, k=1)) / 2
-            model.transmat_[-1, -1] = 1
+            # With a left-to-right start, its training ends in NaN.
+            model = GMMHMM(8, 4, random_state=0)
             model.fit(np.concatenate(own), [len(x) for x in own])
             scores.append([model.score(x) for x in test])
         return np.unique(y)[np.nan_to_num(scores, nan=-np.inf).argmax(axis=0)]

@@ -190,7 +190,7 @@ class Trainer(Sets):
             for _ in range(ADAPTATION_PASSES):
                 data = data.adapted(estimate_transforms(model.target, data, guide, self.workers))
         rivals = criteria.rival_count(own, len(model.words) * (model.grammar == "word"))
-        beam = pruning.EXACT if self.settings.decoding.exact else tuned.tuning.beam
+        beam = pruning.EXACT if self.settings.decoding.exact else tuned.beam
         contest = Contest(model.flat_grammar, tuned.flat_penalty, beam, rivals, own.scale)
         criterion = criteria.make_criterion(own, shifts, len(self._share))
         return Descent(data, contest, criterion, own, self.settings.seed, self.workers)

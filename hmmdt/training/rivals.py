@@ -89,7 +89,7 @@ def _scores(hmms: Hmms, contest: Contest, graph: Graph, part: Dataset, batch: Ba
     strings = best_strings(coarse, graph, hmms.silence, contest.rivals + 1)
     best, last = (np.array([found[k][1] if found else 0 for found in strings]) for k in (0, -1))
     behind = best - np.minimum(last, np.where(np.isfinite(spoken.totals), spoken.totals, last))
-    _, cells = forward_backward(coarse, graph, behind + pruning.SAFE_SHARE * contest.beam)
+    _, cells = forward_backward(coarse, graph, behind + contest.beam)
     return pruning.score_near(hmms, batch, cells)
 
 
