@@ -58,9 +58,11 @@ class Hmms:
         volume = np.log(scale).sum(axis=1) - scale.shape[1] * np.log(np.pi) / 2
         bias = np.log(self.weights * self.stay[self.state_of_gaussian]) + volume
         shift = np.multiply(self.means, -scale, dtype=np.float32)
-        padded = (np.concatenate([a, a[[0, 0, 0]]], dtype="f4") for a in (scale, shift, bias))
+        scale, shift, bias = (
+            np.concatenate([a, a[[0, 0, 0]]], dtype="f4") for a in (scale, shift, bias)
+        )
         largest = int(np.diff(self.state_bounds[self.word_bounds]).max())
-        return Mixtures(self.state_bounds, next(padded), next(padded), next(padded), largest)
+        return Mixtures(self.state_bounds, scale, shift, bias, largest)
 
     @cached_property
     def coarse(self) -> "Hmms":

@@ -59,8 +59,12 @@ class Model:
 
     @property
     def flat_penalty(self) -> float:
+        return self._penalty(self.flat_grammar)
+
+    def _penalty(self, under: Grammar) -> float:
         """With at most one word nothing can be inserted, so a penalty could only lose words."""
-        return self.tuning.penalty if self.grammar == "loop" else 0
+        single = len(under.finals) == 2 and (under.source != under.target).all()
+        return 0 if single else self.tuning.penalty
 
     @property
     def beam(self) -> float:
@@ -74,12 +78,10 @@ class Model:
     def graph(self, other: Grammar | None = None) -> Graph:
         """For the model's own grammar, or for another."""
         tuning = self.tuning
-        if other is not None:
-            single = len(other.finals) == 2 and (other.source != other.target).all()
-            return compile_graph(other, self.hmms, 0 if single else tuning.penalty)
-        if tuning.bigram_scale and (bigram := self.bigram):
+        if other is None and tuning.bigram_scale and (bigram := self.bigram):
             return compile_graph(bigram, self.hmms, tuning.bigram_penalty, tuning.bigram_scale)
-        return compile_graph(self.flat_grammar, self.hmms, self.flat_penalty)
+        chosen = other or self.flat_grammar
+        return compile_graph(chosen, self.hmms, self._penalty(chosen))
 
     def info(self) -> dict[str, Any]:
         """What `hmmdt info` prints."""

@@ -106,6 +106,10 @@ class MlTraining:
         words = np.fromiter(chain.from_iterable(data.transcripts), np.int64)
         return np.append(np.bincount(words, minlength=len(self.lengths) - 1), len(data))
 
+    @cached_property
+    def _all_word_counts(self) -> Array:
+        return self._word_counts(self.data)
+
     def _start(self, view: View) -> Hmms:
         words = np.array([max(len(transcript), 1) for transcript in self.data.transcripts])
         brisk = np.quantile(self.data.lengths / words, 0.02)
@@ -120,7 +124,7 @@ class MlTraining:
         if not everything:
             data = data[self._enough(hmms.sizes[: hmms.word_bounds[hmms.silence]].max())]
         statistics = self.workers.sum(expect, hmms, data.chunks())
-        share = (self._word_counts(data) + 1e-9) / (self._word_counts(self.data) + 1e-9)
+        share = (self._word_counts(data) + 1e-9) / (self._all_word_counts + 1e-9)
         return replace(
             state,
             hmms=reestimate(hmms, statistics, prior),

@@ -29,9 +29,7 @@ class Contest(NamedTuple):
     rivals: int
     scale: str = "differing"
     spares: int = 0  # further strings to keep, which take over when the model beats the first ones
-    reach: float = (
-        -np.inf
-    )  # a rival with a lower d keeps that d, and costs nothing, until next time
+    reach: float = -np.inf  # a rival with a lower d keeps it until the next search
 
     @property
     def kept(self) -> int:
