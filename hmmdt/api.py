@@ -1,63 +1,67 @@
-"""A function for each command that trains or prepares. Bad input raises InputError."""
+"""A function for each command that trains or prepares. Bad input raises InputError.
 
-from collections.abc import Iterator, Mapping
+Most take these keyword arguments:
+
+settings : mapping
+    Values by dotted key, as --set takes them: ``{"ml.mixtures": 4}``.
+jobs : int
+    Threads; by default, the usable cores. No result depends on it.
+scheduler : str
+    The address of a Dask cluster to work on.
+overwrite : bool
+    Whether other work in the output folder may be replaced.
+allow_pipes : bool
+    Whether the shell commands in a wav.scp may be run.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from tempfile import TemporaryDirectory
+from typing import Any
 
-from hmmdt import archive
-from hmmdt.corpus import read_corpus
-from hmmdt.corpus.kaldi import write_directory
-from hmmdt.errors import refuse
-from hmmdt.experiment.config import BUNDLED, Config, load_config
+from hmmdt.acoustic.model_file import load_model
+from hmmdt.experiment import single_stage
+from hmmdt.experiment.checks import check
+from hmmdt.experiment.config import Config, load_config
+from hmmdt.experiment.config_file import BUNDLED
+from hmmdt.experiment.corpora import Corpora
 from hmmdt.experiment.folder import Folder, claim
-from hmmdt.experiment.material import Material
+from hmmdt.experiment.parts import read_parts, training_paths
 from hmmdt.experiment.results import Results
-from hmmdt.experiment.run import (
-    STAGES,
-    check,
-    data_identity,
-    read_corpora,
-    run_experiment,
-    splits,
-    stage_number,
-)
-from hmmdt.experiment.systems import Trained, Trainer
-from hmmdt.model import Model, load_model
-from hmmdt.parallel import Workers, start_workers
+from hmmdt.experiment.run import Experiment
+from hmmdt.experiment.stages import Plan, Stage, stage_number
 from hmmdt.recognizer import Recognizer, load
-from hmmdt.settings import Settings
+from hmmdt.support.errors import refuse
+from hmmdt.support.files import Where
+from hmmdt.support.pools import start_workers
+from hmmdt.support.source import DEMO
+from hmmdt.support.workers import Workers
+from hmmdt.training.discriminative import catalogue
 
-Where = str | PathLike[str]
-
-DEMO = Path(__file__).parent / "digits"
-
-
-class Options(TypedDict, total=False):
-    """Keyword arguments that the functions here share."""
-
-    settings: Mapping[str, Any]  # by dotted key, as --set takes them
-    jobs: int | None
-    scheduler: str | None
-    overwrite: bool
-    allow_pipes: bool
+Overrides = Mapping[str, Any] | None
+Data = Where | Sequence[Where]  # one DATA, or several to pool
 
 
-def _config(path: Where | None, options: Options, **data: Where | None) -> Config:
-    paths = {f"data.{part}": str(place) for part, place in data.items() if place}
-    return load_config(Path(path) if path else None, {**options.get("settings", {}), **paths})
+def _config(path: Where | None, settings: Overrides, **parts: Data | None) -> Config:
+    overrides = dict(settings or {})
+    for part, data in parts.items():
+        if isinstance(data, str | PathLike):
+            overrides[f"data.{part}"] = str(data)
+        elif data:
+            overrides[f"data.{part}"] = [str(path) for path in data]
+    return load_config(Path(path) if path else None, overrides)
 
 
 @contextmanager
-def _working_in(out: Where, config: Config, options: Options) -> Iterator[tuple[Folder, Workers]]:
-    for data in filter(None, (config.data.train, config.data.dev, config.data.test)):
+def _working_in(
+    out: Where, config: Config, overwrite: bool, jobs: int | None, scheduler: str | None
+) -> Iterator[tuple[Folder, Workers]]:
+    for data in filter(None, (*training_paths(config.data), config.data.dev, config.data.test)):
         if Path(out).resolve() == Path(data).resolve():
             raise refuse(out, "is also an input", "Choose another folder for the output")
-    with (
-        claim(Path(out), options.get("overwrite", False)) as folder,
-        start_workers(options.get("jobs"), options.get("scheduler")) as workers,
-    ):
+    with claim(Path(out), overwrite) as folder, start_workers(jobs, scheduler) as workers:
         yield folder, workers
 
 
@@ -65,148 +69,194 @@ def run(
     config: Where,
     out: Where | None = None,
     *,
-    train: Where | None = None,
+    train: Data | None = None,
     dev: Where | None = None,
     test: Where | None = None,
-    stage: int | str = 1,
-    stop_stage: int | str = len(STAGES),
-    **options: Unpack[Options],
+    stage: int | str | None = None,
+    stop_stage: int | str = Stage.REPORT.value,
+    settings: Overrides = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    allow_pipes: bool = False,
 ) -> Results | None:
-    """Train and compare the systems of a config. Returns what results.json holds, once decoded."""
-    loaded = _config(config, options, train=train, dev=dev, test=test)
-    first, last = stage_number(stage), stage_number(stop_stage)
-    with _working_in(out or Path("exp", Path(config).stem), loaded, options) as (folder, workers):
-        return run_experiment(
-            loaded, folder, workers, first, last, options.get("allow_pipes", False)
-        )
+    """Train and compare the systems of a config.
+
+    Parameters
+    ----------
+    config
+        A TOML file, or the name of a bundled one.
+    out
+        The experiment's folder; by default exp/ and the config's name.
+    stage
+        Do this stage and the later ones again. By default only what is missing is done.
+    stop_stage
+        The last stage to run.
+
+    Returns
+    -------
+    What results.json holds, if the run gets as far as decoding.
+    """
+    loaded = _config(config, settings, train=train, dev=dev, test=test)
+    loaded.refuse_unused()
+    plan = Plan(None if stage is None else stage_number(stage), stage_number(stop_stage))
+    out = out or Path("exp", Path(config).stem)
+    with _working_in(out, loaded, overwrite, jobs, scheduler) as (folder, workers):
+        return Experiment(loaded, folder, workers, plan, allow_pipes).run()
 
 
 def train(
-    data: Where,
+    data: Data,
     out: Where,
     *,
     dev: Where | None = None,
     test: Where | None = None,
     config: Where | None = None,
-    **options: Unpack[Options],
+    settings: Overrides = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    allow_pipes: bool = False,
 ) -> Recognizer:
     """The most accurate recogniser that hmmdt can make from these recordings."""
-    run(config or BUNDLED / "best.toml", out, train=data, dev=dev, test=test, **options)
+    config = config or BUNDLED / "best.toml"
+    if _config(config, settings).data.folds:
+        raise refuse(
+            "data.folds", "cross-validates, which keeps no model", "Use hmmdt.run for that"
+        )
+    run(
+        config, out, train=data, dev=dev, test=test, settings=settings,
+        jobs=jobs, scheduler=scheduler, overwrite=overwrite, allow_pipes=allow_pipes,
+    )  # fmt: skip
     return load(out)
 
 
-def demo(out: Where = "exp/demo", **options: Unpack[Options]) -> Results | None:
+def demo(
+    out: Where = "exp/demo",
+    *,
+    stop_stage: int | str = Stage.REPORT.value,
+    settings: Overrides = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    allow_pipes: bool = False,
+) -> Results | None:
     """ML, MCE and LM-MCE on the synthetic digits that come with hmmdt."""
-    return run(BUNDLED / "demo.toml", out, train=DEMO / "train", test=DEMO / "test", **options)
-
-
-def _shared(config: Config) -> Settings:
-    return config.systems.get("ml") or next(iter(config.systems.values()))
+    return run(
+        BUNDLED / "demo.toml", out, train=DEMO / "train", test=DEMO / "test",
+        stop_stage=stop_stage, settings=settings, jobs=jobs, scheduler=scheduler,
+        overwrite=overwrite, allow_pipes=allow_pipes,
+    )  # fmt: skip
 
 
 def validate(
-    data: Where, *, dev: Where | None = None, test: Where | None = None, **options: Unpack[Options]
+    data: Data,
+    *,
+    dev: Where | None = None,
+    test: Where | None = None,
+    settings: Overrides = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    allow_pipes: bool = False,
 ) -> dict[str, dict[str, float]]:
     """Read every list and recording, and raise with all the problems. Returns each set's size."""
-    from tempfile import TemporaryDirectory
-
-    config = _config(None, options, train=data, dev=dev, test=test)
-    corpora, features = (
-        read_corpora(config.data, options.get("allow_pipes", False)),
-        _shared(config).features,
-    )
-    with start_workers(options.get("jobs")) as workers, TemporaryDirectory() as scratch:
-        material = Material(corpora, Path(scratch), workers)
-        check(material, features)
-        return {part: material.size(part, features) for part in corpora}
+    config = _config(None, settings, train=data, dev=dev, test=test)
+    with (
+        TemporaryDirectory() as scratch,
+        _working_in(scratch, config, overwrite, jobs, scheduler) as (folder, workers),
+    ):
+        corpora = Corpora(read_parts(config.data, allow_pipes), folder.path, workers)
+        front_end = corpora.front_end(single_stage.ml_system(config).features)
+        check(corpora, front_end, config.data)
+        return {part: corpora.size(part, front_end) for part in corpora.parts}
 
 
 def make_features(
-    data: Where, out: Where, *, config: Where | None = None, **options: Unpack[Options]
+    data: Where,
+    out: Where,
+    *,
+    config: Where | None = None,
+    settings: Overrides = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    allow_pipes: bool = False,
 ) -> dict[str, float]:
     """Make `out` a DATA with cached features, which later stages find there. Returns its size."""
-    loaded = _config(config, options, train=data)
-    transcribed = not (Path(data) / "wav.scp").exists() or (Path(data) / "text").exists()
-    corpus = read_corpus(
-        Path(data), transcribed=transcribed, allow_pipes=options.get("allow_pipes", False)
-    )
-    features = _shared(loaded).features
-    with _working_in(out, loaded, options) as (folder, workers):
-        material = Material({"train": corpus}, folder.path, workers)
-        check(material, features)
-        folder.begin(archive.digest("features", [u.id for u in corpus.utterances]))
-        write_directory(folder.path, corpus.utterances)
-        folder.finish(material.files())
-        return material.size("train", features)
-
-
-def _train_one(
-    config: Config, settings: Settings, start: Model | None, out: Where, options: Options
-) -> dict[str, Any]:
-    corpora = read_corpora(config.data, options.get("allow_pipes", False))
-    corpora.pop("test", None)
-    features = start.features if start else settings.features
-    with _working_in(out, config, options) as (folder, workers):
-        material = Material(corpora, folder.path, workers)
-        check(material, features)
-        folder.begin(archive.digest(settings, start, data_identity(material, features)))
-        (split,) = splits(corpora, 0)
-        trainer = Trainer(material, split.train, split.dev, settings, workers, folder)
-        if start:
-            trained = trainer.discriminative(Trained(start, archive.digest(start)))
-        else:
-            trained = trainer.ml()
-        trained.model.save(folder.output("model.npz"))
-        folder.finish(material.files())
-    return {
-        "model": str(folder.path / "model.npz"),
-        "dev": trainer.dev_score(trained).as_dict(),
-        "no_gain": trained.details.get("no_gain", False),
-    }
+    loaded = _config(config, settings, train=data)
+    with _working_in(out, loaded, overwrite, jobs, scheduler) as (folder, workers):
+        return single_stage.features_stage(loaded, folder, workers, allow_pipes)
 
 
 def train_ml(
-    data: Where,
+    data: Data,
     out: Where,
     *,
     dev: Where | None = None,
     config: Where | None = None,
-    **options: Unpack[Options],
+    settings: Overrides = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    allow_pipes: bool = False,
 ) -> dict[str, Any]:
-    """Write out/model.npz, trained by Baum-Welch. Returns its path and its errors on dev."""
-    loaded = _config(config, options, train=data, dev=dev)
-    return _train_one(loaded, _shared(loaded), None, out, options)
+    """Write out/model.npz, trained by Baum-Welch.
+
+    Returns
+    -------
+    Its path as "model"; its errors as "dev", or None if there is too little dev to tell; and as
+    "test", if the settings name a test set.
+    """
+    loaded = _config(config, settings, train=data, dev=dev)
+    with _working_in(out, loaded, overwrite, jobs, scheduler) as (folder, workers):
+        return single_stage.ml_stage(loaded, folder, workers, allow_pipes)
+
+
+def _default_criterion(config: Config) -> str:
+    """LM-MCE, unless the config has others and not it."""
+    named = [s.discriminative.criterion for s in config.systems.values() if s.discriminative.is_on]
+    return named[-1] if named and catalogue.DEFAULT not in named else catalogue.DEFAULT
 
 
 def train_mce(
     model: Where,
-    data: Where,
+    data: Data,
     out: Where,
     *,
     dev: Where | None = None,
     criterion: str | None = None,
     config: Where | None = None,
-    **options: Unpack[Options],
+    settings: Overrides = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    allow_pipes: bool = False,
 ) -> dict[str, Any]:
-    """Like `train_ml`, but on from a model, by a discriminative criterion: lm-mce by default."""
-    settings = dict(options.get("settings", {}))
-    criterion = criterion or settings.get("discriminative.criterion")
-    if not criterion:
-        named = [s.discriminative.criterion for s in _config(config, options).systems.values()]
-        criterion = "lm-mce" if "lm-mce" in named or named[-1] == "ml" else named[-1]
-    options = options | {"settings": settings | {"discriminative.criterion": criterion}}
-    loaded = _config(config, options, train=data, dev=dev)
-    own = loaded.systems.get(criterion) or [*loaded.systems.values()][-1]
-    return _train_one(loaded, own, load_model(Path(model)), out, options)
+    """Like `train_ml`, but on from a model, by a discriminative criterion: lm-mce by default.
+
+    Without `dev`, it holds out recordings of `data` that the model was not trained on.
+    """
+    overrides, start = dict(settings or {}), load_model(model)
+    single_stage.refuse_changes_to(start, overrides)
+    key = "discriminative.criterion"
+    overrides[key] = (
+        criterion or overrides.get(key) or _default_criterion(_config(config, settings))
+    )
+    loaded = _config(config, overrides, train=data, dev=dev)
+    system = loaded.systems.get(overrides[key]) or list(loaded.systems.values())[-1]
+    with _working_in(out, loaded, overwrite, jobs, scheduler) as (folder, workers):
+        return single_stage.discriminative_stage(
+            loaded, system, start, folder, workers, allow_pipes
+        )
 
 
 def report(experiment: Where) -> Path:
     """Draw report.html again from a finished experiment's files."""
-    from hmmdt.experiment.report import write_report
+    from hmmdt.experiment.report.page import write_report
 
     if not (Path(experiment) / "details.json").exists():
-        raise refuse(
-            experiment, "holds no finished experiment", "Give a folder from `hmmdt run` or `train`"
-        )
+        remedy = "Give a folder from `hmmdt run` or `train`"
+        raise refuse(experiment, "holds no finished experiment", remedy)
     with claim(Path(experiment), overwrite=True) as folder:
         return write_report(folder)

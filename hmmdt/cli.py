@@ -12,7 +12,8 @@ from typing import Any
 import click
 
 import hmmdt
-from hmmdt.errors import InputError, refuse
+from hmmdt.support.errors import InputError, refuse
+from hmmdt.support.progress import log
 
 PATH = click.Path(path_type=Path, readable=False)
 Command = Callable[..., Any]
@@ -33,15 +34,21 @@ def _assignments(_: object, __: object, values: tuple[str, ...]) -> dict[str, An
     return parse_assignments(values)
 
 
+assign = click.option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", callback=_assignments,
+    help="Change a setting, such as ml.mixtures=4.",
+)  # fmt: skip
+several_data = click.argument("data", type=PATH, nargs=-1, required=True)
+
+
 def training_options(command: Command) -> Command:
-    assign = click.option(
-        "--set", "settings", multiple=True, metavar="KEY=VALUE", callback=_assignments,
-        help="Change a setting, such as ml.mixtures=4.",
-    )  # fmt: skip
+    """The options of every command that trains."""
     return assign(jobs(scheduler(overwrite(allow_pipes(as_json(command))))))
 
 
 def paths(*names: str) -> Callable[[Command], Command]:
+    """Arguments that are paths."""
+
     def decorate(command: Command) -> Command:
         for name in reversed(names):
             command = click.argument(name, type=PATH)(command)
@@ -55,7 +62,7 @@ def _lines(record: dict[str, Any], indent: str = "") -> Iterator[str]:
         if isinstance(value, dict):
             yield f"{indent}{key}:"
             yield from _lines(value, indent + "  ")
-        else:
+        elif value is not None:
             shown = " ".join(map(str, value)) if isinstance(value, list) else value
             yield f"{indent}{key}: {shown}"
 
@@ -65,14 +72,14 @@ def _show(record: dict[str, Any], as_json: bool) -> None:
 
 
 def _show_results(results: dict[str, Any] | None, as_json: bool) -> None:
-    from hmmdt.experiment.results import summary
+    from hmmdt.experiment.tables import summary
 
     if results:
         print(json.dumps(results) if as_json else summary(results))
 
 
 def _write(results: Iterable[Any], form: str, live: bool = False) -> None:
-    from hmmdt.output import FORMATS
+    from hmmdt.decoding.output import FORMATS
 
     for result in results:
         print(FORMATS[form](result), end="", flush=live)
@@ -97,27 +104,28 @@ def demo(as_json: bool, **options: Any) -> None:
 
 
 @cli.command()
-@paths("data", "exp")
+@several_data
+@paths("exp")
 @dev
 @test
 @config
 @training_options
-def train(data: Path, exp: Path, config: Path | None, as_json: bool, **options: Any) -> None:
-    """Make a recogniser from your recordings."""
-    from hmmdt.experiment.config import BUNDLED
+def train(
+    data: tuple[Path, ...], exp: Path, config: Path | None, as_json: bool, **options: Any
+) -> None:
+    """Make a recogniser from your recordings. Several DATA are pooled."""
+    from hmmdt.experiment.config_file import BUNDLED
 
     _show_results(hmmdt.run(config or BUNDLED / "best.toml", exp, train=data, **options), as_json)
 
 
 @cli.command()
 @paths("conf")
-@click.option("--train", type=PATH, help="Training DATA.")
+@click.option("--train", type=PATH, multiple=True, help="Training DATA; repeat it to pool.")
 @dev
 @test
 @click.option("--out", type=PATH, help="The experiment's folder [default: exp/ and CONF's name].")
-@click.option(
-    "--stage", default="1", help="1 features, 2 train-ml, 3 train-mce, 4 decode, 5 report."
-)
+@click.option("--stage", help="Redo from 1 features, 2 train-ml, 3 train-mce, 4 decode, 5 report.")
 @click.option("--stop-stage", default="5", help="The last stage to run.")
 @training_options
 def run(conf: Path, as_json: bool, **options: Any) -> None:
@@ -139,9 +147,10 @@ def prepare(as_json: bool, **options: Any) -> None:
 
 
 @cli.command()
-@paths("data")
+@several_data
 @dev
 @test
+@assign
 @jobs
 @allow_pipes
 @as_json
@@ -160,7 +169,8 @@ def features(as_json: bool, **options: Any) -> None:
 
 
 @cli.command("train-ml")
-@paths("data", "out")
+@several_data
+@paths("out")
 @dev
 @config
 @training_options
@@ -170,7 +180,9 @@ def train_ml(as_json: bool, **options: Any) -> None:
 
 
 @cli.command("train-mce")
-@paths("model", "data", "out")
+@paths("model")
+@several_data
+@paths("out")
 @dev
 @click.option("--criterion", help="mce, lm-mce (the default), parzen, hinge or file.py:function.")
 @config
@@ -202,22 +214,19 @@ def decode(
     **options: Any,
 ) -> None:
     """Print the words in DATA, in audio files, or in a pipe (-)."""
-    recognizer = hmmdt.load(
-        model, **{key: options.pop(key) for key in ("grammar", "reject", "exact")}
-    )
+    if as_json and form == "ctm":
+        raise refuse("--json", "conflicts with --format ctm", "Give one of them")
     form = "json" if as_json else form
+    choices = {key: options.pop(key) for key in ("grammar", "reject", "exact")}
+    recognizer = hmmdt.load(model, **choices)
     if Path("-") not in inputs:
+        if rate is not None:
+            raise refuse("--rate", "is for a pipe, since files state their own", "Leave it out")
         _write(recognizer.decode(*inputs, confidence=form != "text", **options), form)
-        return
-    from hmmdt.audio import raw_chunks
-
-    if rate is None or len(inputs) > 1:
-        raise refuse("-", "needs a sample rate, and no other input", "Write: - --rate 16000")
-    _write(
-        recognizer.stream(raw_chunks(sys.stdin.buffer, rate), rate, nbest=options["nbest"]),
-        form,
-        True,
-    )
+    elif len(inputs) > 1 or options["scheduler"]:
+        raise refuse("-", "takes no other input, and no --scheduler", "Write: - --rate 16000")
+    else:
+        _write(recognizer.stream(sys.stdin.buffer, rate, nbest=options["nbest"]), form, live=True)
 
 
 @cli.command()
@@ -233,29 +242,26 @@ def align(
     model: Path, textgrid: Path | None, overwrite: bool, as_json: bool, **options: Any
 ) -> None:
     """Print when each word of the transcripts is said, as CTM."""
-    from hmmdt.output import saving_textgrids
+    from hmmdt.decoding.output import saving_textgrids
 
-    results = hmmdt.load(model).align_data(**options)
-    _write(
-        saving_textgrids(results, textgrid, overwrite) if textgrid else results,
-        "json" if as_json else "ctm",
-    )
+    results = hmmdt.load(model).align_data(confidence=as_json, **options)
+    if textgrid:
+        results = saving_textgrids(results, textgrid, overwrite)
+    _write(results, "json" if as_json else "ctm")
 
 
 @cli.command()
 @paths("ref", "hyp")
+@click.option("--characters", is_flag=True, help="Compare characters, and ignore spaces.")
 @as_json
-def score(ref: Path, hyp: Path, as_json: bool) -> None:
+def score(ref: Path, hyp: Path, characters: bool, as_json: bool) -> None:
     """Count errors. REF is a file of "id words" lines, or DATA."""
-    from hmmdt.corpus import read_references
-    from hmmdt.corpus.kaldi import read_transcripts
+    from hmmdt.corpus.reading import read_references, read_transcripts
 
     references, hypotheses = read_references(ref), read_transcripts(hyp)
     if extra := sorted(hypotheses.keys() - references.keys()):
-        logging.getLogger("hmmdt").warning(
-            f"Not scored: {len(extra)} ids that REF lacks, such as {extra[0]}"
-        )
-    result = hmmdt.score(references, hypotheses)
+        log.warning(f"Not scored: {len(extra)} ids that REF lacks, such as {extra[0]}")
+    result = hmmdt.score(references, hypotheses, characters=characters)
     print(json.dumps(result.as_dict()) if as_json else result)
 
 
@@ -264,9 +270,7 @@ def score(ref: Path, hyp: Path, as_json: bool) -> None:
 @as_json
 def info(model: Path, as_json: bool) -> None:
     """Describe a model."""
-    from hmmdt.model import load_model
-
-    _show(load_model(model).info(), as_json)
+    _show(hmmdt.load_model(model).info(), as_json)
 
 
 @cli.command()
@@ -277,12 +281,13 @@ def report(exp: Path) -> None:
 
 
 def main() -> None:
+    """Run a command. Bad input ends it with a line for each problem, and no traceback."""
     # Threads of our own do the work, and an idle BLAS pool slows the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000)  # importing Numba makes many objects, and no garbage
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     logging.basicConfig(format="%(message)s")
-    logging.getLogger("hmmdt").setLevel(logging.INFO)
+    log.setLevel(logging.INFO)
     try:
         cli()
     except InputError as error:

@@ -1,57 +1,100 @@
 """A scikit-learn classifier of sequences or plain vectors, on the same core as the recogniser."""
 
 from collections.abc import Sequence
+from functools import partial
+from numbers import Integral
 from typing import Any, Self
 
 import msgspec
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hmmdt import criteria, grammar, pruning
-from hmmdt.arrays import Array, owners
-from hmmdt.features.dataset import UNKNOWN, Dataset
-from hmmdt.features.store import Index, Store
-from hmmdt.features.view import View
-from hmmdt.graph import compile_graph
-from hmmdt.hmms import Hmms
-from hmmdt.parallel import start_workers
-from hmmdt.search import best_paths, score_all
+from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.acoustic.model import Language
+from hmmdt.corpus.split import dev_share
+from hmmdt.features.dataset import Dataset
+from hmmdt.features.projection import Projection
+from hmmdt.grammar.automata import counted
+from hmmdt.search import pruning
+from hmmdt.search.graph import transcript_graphs
+from hmmdt.search.scoring import score_all
+from hmmdt.search.viterbi import best_paths
 from hmmdt.settings import Discriminative, Ml
-from hmmdt.training.gpd import Descent
-from hmmdt.training.ml import MlTraining
-from hmmdt.training.rivals import Contest
+from hmmdt.support.arrays import Array, bounds_of
+from hmmdt.support.pools import start_workers
+from hmmdt.support.workers import Workers
+from hmmdt.training.discriminative import catalogue
+from hmmdt.training.discriminative.descent import Descent
+from hmmdt.training.discriminative.loop import DiscriminativeTraining
+from hmmdt.training.ml.loop import MlTraining
+from hmmdt.training.ml.topology import MEASURED
 
-DEV_SHARE = 5  # one example in this many guides discriminative training
+OUTLYING_SHARE = 0.01  # of a feature's values at each end, that do not count towards its range
+FENCE = 0.25  # of that range; a value further outside it is a glitch, and is pulled in to there
 
 
-def _class_scores(hmms: Hmms, chunk: Dataset) -> Array:
-    """Each class's best path, less a constant for each example."""
-    classes, scores = hmms.silence, []
-    for part, batch in chunk.batches(hmms.states):
-        graph = compile_graph(grammar.chains([(c,) for c in range(classes)] * len(part)), hmms)
-        scores.append(
-            best_paths(score_all(hmms, batch), graph, owners(np.full(len(part), classes))).totals
-        )
+def _class_scores(hmms: AcousticModel, chunk: Dataset) -> Array:
+    """Each class's best path: of shape (examples, classes)."""
+    classes, scores = hmms.lexicon.vocabulary_size, []
+    for part, batch in chunk.batches(hmms.state_count):
+        graphs = transcript_graphs([(label,) for label in range(classes)] * len(part), hmms)
+        examples = np.arange(len(part)).repeat(classes)
+        scores.append(best_paths(score_all(hmms, batch), graphs, examples).log_scores)
     return np.concatenate(scores).reshape(-1, classes)
+
+
+def _fences(rows: Array, labels: Array) -> tuple[Array, Array]:
+    """The lowest and highest value to believe of each feature. A rare class is no glitch."""
+    lows, highs = [], []
+    for label in range(labels.max() + 1):
+        own = np.sort(rows[labels == label], axis=0)
+        outlying = min(int(np.ceil(OUTLYING_SHARE * len(own))), (len(own) - 1) // 2)
+        lows.append(own[outlying])
+        highs.append(own[-1 - outlying])
+    low, high = np.min(lows, axis=0), np.max(highs, axis=0)
+    return low - FENCE * (high - low), high + FENCE * (high - low)
 
 
 def _within_class_axes(rows: Array, labels: Array) -> Array:
     """The rotation that decorrelates features within classes, as diagonal Gaussians assume."""
     sums = np.column_stack([np.bincount(labels, column) for column in rows.T])
     residuals = rows - (sums / np.bincount(labels)[:, None])[labels]
-    return np.linalg.eigh(residuals.T @ residuals)[1].T.astype(np.float32, order="C")
+    _, axes = np.linalg.eigh(residuals.T @ residuals)
+    return axes.T.astype(np.float32, order="C")
 
 
 class HMMClassifier(ClassifierMixin, BaseEstimator):
     """A left-to-right GMM-HMM for each class, trained by ML and then by `criterion`.
 
-    X is a list of (frames, features) arrays, or one (samples, features) array of plain vectors,
-    for which each class has one state. Classes count as equally likely. The parameters are the
-    settings of the same names in docs/config.md; `n_jobs` is the number of threads.
+    X is a list of (frames, features) arrays; a list of one-dimensional sequences of different
+    lengths; or one (samples, features) array of plain vectors, for which each class has one state.
+    Classes count as equally likely.
+
+    Parameters
+    ----------
+    states, mixtures, criterion, shifts, gamma, rivals, epochs, variance_floor, variance_prior
+        The settings of the same names in docs/config.md.
+    random_state
+        Seeds every shuffle.
+    n_jobs
+        Threads; -1 is one for each core.
+
+    Attributes
+    ----------
+    classes_ : (classes,)
+    low_, high_ : (features,)
+        Values are clipped to this range,
+    centre_, spread_ : (features,)
+        then standardised,
+    axes_ : (features, features)
+        then rotated.
+    hmms_ : AcousticModel
+    rates_ : tuple of float
+        The learning rate of each discriminative epoch that was kept.
     """
 
     def __init__(
@@ -65,62 +108,69 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
         epochs: int = 10,
         variance_floor: float = 0.1,
         variance_prior: float = 30.0,
-        random_state: int | None = 0,
+        random_state: int | np.random.RandomState | None = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self.states, self.mixtures, self.criterion = states, mixtures, criterion
-        self.shifts, self.gamma, self.rivals, self.epochs = shifts, gamma, rivals, epochs
-        self.variance_floor, self.variance_prior = variance_floor, variance_prior
-        self.random_state, self.n_jobs = random_state, n_jobs
+        self.states = states
+        self.mixtures = mixtures
+        self.criterion = criterion
+        self.shifts = shifts
+        self.gamma = gamma
+        self.rivals = rivals
+        self.epochs = epochs
+        self.variance_floor = variance_floor
+        self.variance_prior = variance_prior
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any) -> Self:
-        rows, lengths = self._frames(X, reset=True)
+        """Choose the learning rates on a fifth of the examples, then train on them all."""
+        rows, frame_counts = self._frames(X, reset=True)
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
-        check_consistent_length(lengths, y)
+        check_consistent_length(frame_counts, y)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
-        ml, own = self._settings()
-        self.centre_, self.spread_ = rows.mean(axis=0), rows.std(axis=0)
-        self.spread_[self.spread_ < 1e-12] = np.inf  # a constant feature says nothing
-        self.axes_ = _within_class_axes(
-            (rows - self.centre_) / self.spread_, np.repeat(labels, lengths)
-        )
-        states = 1 if lengths.max() == 1 else 0 if ml.states == "auto" else ml.states
-        sizes, seed = np.array([states] * len(self.classes_) + [0]), self.random_state or 0
-        data = self._dataset(rows, lengths, int(sizes.max()), labels)
+        ml, discriminative = self._settings()
+        self._fit_scaling(rows, labels.repeat(frame_counts))
+        states = MEASURED if ml.states == "auto" else ml.states
+        word_states = np.full(len(self.classes_), 1 if frame_counts.max() == 1 else states)
+        data = self._dataset(rows, frame_counts, word_states.max(), labels)
+        held_out = np.zeros(len(labels), bool)
+        for label in range(len(self.classes_)):
+            held_out[dev_share(np.flatnonzero(labels == label).tolist(), len(labels))] = True
+        seed = self._seed()
+
+        def train_ml(examples: Dataset, workers: Workers) -> AcousticModel:
+            return MlTraining(examples, word_states, ml, seed, workers).run(self._projection).hmms
+
+        def descent(examples: Dataset, workers: Workers) -> Descent:
+            language = Language(counted(len(self.classes_), 1, 1))
+            size, beam = len(examples), pruning.EXACT
+            return Descent.set_up(
+                examples, language, discriminative, seed, workers, utterances=size, beam=beam
+            )
 
         with start_workers(self._jobs) as workers:
-
-            def descent(train: Dataset) -> tuple[Hmms, Descent]:
-                hmms = MlTraining(train, sizes, ml, seed, workers).run(self._view).hmms
-                rivals = criteria.rival_count(own, max(len(self.classes_) - 1, 1))
-                contest = Contest(
-                    grammar.counted(len(self.classes_), 1, 1), 0, pruning.EXACT, rivals
-                )
-                criterion = criteria.make_criterion(own, criteria.default_shifts(own), len(train))
-                return hmms, Descent(train, contest, criterion, own, seed, workers)
-
-            # The rates are chosen on held-out examples, and then used on all of them.
+            self.hmms_ = train_ml(data, workers)
             self.rates_: tuple[float, ...] = ()
-            held = np.zeros(len(labels), bool)
-            for label in range(len(self.classes_)):
-                held[np.flatnonzero(labels == label)[DEV_SHARE // 2 :: DEV_SHARE]] = True
-            if own.criterion != "ml" and held.any():
-                hmms, trial = descent(data[~held])
-                self.rates_ = trial.run(hmms, data[held]).best.rates
-            hmms, final = descent(data)
-            self.hmms_ = final.replay(hmms, self.rates_)
+            if discriminative.is_on and held_out.any():
+                trial = DiscriminativeTraining(descent(data[~held_out], workers), data[held_out])
+                self.rates_ = trial.run(train_ml(data[~held_out], workers)).best.learning_rates
+            if self.rates_:
+                final = DiscriminativeTraining(descent(data, workers), None, self.rates_)
+                self.hmms_ = final.run(self.hmms_).best.hmms
         return self
 
     def predict_proba(self, X: Any) -> Array:
         """The softmax of each class's log score per frame."""
         check_is_fitted(self)
-        data = self._dataset(*self._frames(X, reset=False), int(self.hmms_.lengths.max()))
+        data = self._dataset(*self._frames(X, reset=False), self.hmms_.lexicon.state_counts.max())
         with start_workers(self._jobs) as workers:
-            scores = np.vstack([*workers.map(_class_scores, self.hmms_, data.chunks())])
-        return softmax(scores / data.lengths[:, None], axis=1)
+            scores = np.vstack(list(workers.map(partial(_class_scores, self.hmms_), data.chunks())))
+        return softmax(scores / data.frame_counts[:, None], axis=1)
 
     def predict(self, X: Any) -> Array:
+        """The class whose best path scores highest."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
@@ -129,44 +179,68 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
         return None if self.n_jobs is not None and self.n_jobs < 0 else self.n_jobs or 1
 
     @property
-    def _view(self) -> View:
-        return View(np.zeros(self.n_features_in_), self.axes_)
+    def _projection(self) -> Projection:
+        return Projection(np.zeros(self.n_features_in_), self.axes_)
+
+    def _seed(self) -> int:
+        generator = check_random_state(self.random_state)
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
+        return 0 if self.random_state is None else int(generator.randint(2**31))
 
     def _settings(self) -> tuple[Ml, Discriminative]:
-        given = msgspec.to_builtins(self.get_params(), enc_hook=lambda number: number.item())
-        given |= {"shifts": given["shifts"] or "default", "silence_states": 0}
-        if self.criterion not in criteria.NAMES and ":" not in self.criterion:
-            raise ValueError(f"criterion must be one of {criteria.NAMES}, or file.py:function")
-        ml, own = (
-            {k: v for k, v in given.items() if k in s.__struct_fields__}
-            for s in (Ml, Discriminative)
-        )
-        return msgspec.convert(ml, Ml), msgspec.convert(own, Discriminative)
+        if self.criterion not in catalogue.NAMES and not catalogue.names_a_file(self.criterion):
+            raise ValueError(f"criterion must be one of {catalogue.NAMES}, or file.py:function")
+        given = self.get_params() | {"silence_states": 0}
+        if self.shifts is None:
+            given["shifts"] = "default"
+
+        def section(kind: Any) -> Any:
+            own = {name: given[name] for name in kind.__struct_fields__ if name in given}
+            try:
+                return msgspec.convert(
+                    msgspec.to_builtins(own, enc_hook=lambda a: a.tolist()), kind
+                )
+            except msgspec.ValidationError as error:
+                raise ValueError(f"HMMClassifier has a wrong parameter: {error}") from None
+
+        return section(Ml), section(Discriminative)
 
     def _frames(self, X: Any, reset: bool) -> tuple[Array, Array]:
         """All frames end to end, and how many each example has."""
-        listed = isinstance(X, Sequence) or (isinstance(X, np.ndarray) and X.ndim in (1, 3))
-        if listed and len(X) and np.ndim(X[0]) == 2:
-            lengths, X = np.array([len(sequence) for sequence in X]), np.concatenate(list(X))
-            if not lengths.all():
+        is_list = isinstance(X, Sequence) or (isinstance(X, np.ndarray) and X.ndim in (1, 3))
+        if is_list and len(X) and all(np.ndim(example) == 1 for example in X):
+            is_ragged = len({len(example) for example in X}) > 1
+            if is_ragged or (not reset and self.n_features_in_ == 1):
+                X = [np.asarray(example)[:, None] for example in X]
+        if is_list and len(X) and np.ndim(X[0]) == 2:
+            frame_counts = np.array([len(sequence) for sequence in X])
+            if not frame_counts.all():
                 raise ValueError("X holds a sequence with no frames")
-            return validate_data(self, X, reset=reset, dtype=np.float64), lengths
+            if len({np.shape(sequence)[1:] for sequence in X}) > 1:
+                raise ValueError("X holds sequences with different numbers of features")
+            return validate_data(
+                self, np.concatenate(list(X)), reset=reset, dtype=np.float64
+            ), frame_counts
         X = validate_data(self, X, reset=reset, dtype=np.float64)
         return X, np.ones(len(X), np.int64)
 
+    def _fit_scaling(self, rows: Array, labels: Array) -> None:
+        self.low_, self.high_ = _fences(rows, labels)
+        clipped = rows.clip(self.low_, self.high_)
+        self.centre_, self.spread_ = clipped.mean(axis=0), clipped.std(axis=0)
+        self.spread_[self.spread_ < 1e-12] = np.inf  # a constant feature says nothing
+        self.axes_ = _within_class_axes(self._standardised(rows), labels)
+
+    def _standardised(self, rows: Array) -> Array:
+        return (rows.clip(self.low_, self.high_) - self.centre_) / self.spread_
+
     def _dataset(
-        self, rows: Array, lengths: Array, fewest: int, labels: Array | None = None
+        self, rows: Array, frame_counts: Array, fewest: int, labels: Array | None = None
     ) -> Dataset:
-        """Standardised. A sequence with fewer frames than a model has states is slowed down."""
-        repeats = np.maximum(-(-fewest // lengths), 1)
-        rows = np.repeat((rows - self.centre_) / self.spread_, np.repeat(repeats, lengths), axis=0)
-        index = Index(
-            lengths * repeats,
-            np.zeros((len(lengths), rows.shape[1] + 1)),
-            np.zeros(len(lengths), "u8"),
-        )
-        store = Store(np.ascontiguousarray(rows.clip(-1e6, 1e6), np.float32), index)
-        words = None if labels is None else [(label,) for label in labels.tolist()]
-        return Dataset.of(store, [""] * len(lengths), [UNKNOWN] * len(lengths), words).viewed(
-            self._view
-        )
+        """A sequence with fewer frames than a model has states is slowed down."""
+        repeats = np.maximum(np.ceil(fewest / frame_counts), 1).astype(int)
+        slowed = self._standardised(rows).repeat(repeats.repeat(frame_counts), axis=0)
+        sequences = np.split(slowed, bounds_of(frame_counts * repeats)[1:-1])
+        transcripts = None if labels is None else [(label,) for label in labels.tolist()]
+        return Dataset.of_vectors(sequences, transcripts).projected(self._projection)

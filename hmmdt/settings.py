@@ -4,15 +4,16 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from hmmdt import limits
+from hmmdt.support import limits
 
 
 def about(description: str, low: float | None = None, high: float | None = None) -> Meta:
+    """A setting's meaning, and its range."""
     return Meta(description=description, ge=low, le=high)
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
+    """A table of a config."""
 
 
 StateCount = Annotated[int, Meta(ge=1, le=limits.STATES_PER_WORD)]
@@ -22,12 +23,33 @@ Shift = Annotated[int, Meta(ge=-100, le=100)]
 class Data(Section, frozen=True):
     """The corpus. These belong to the experiment: a system cannot change them."""
 
-    train: Annotated[str, about("Training DATA, relative to the config file")] = ""
+    train: Annotated[
+        str | tuple[str, ...],
+        about("Training DATA, or a list to pool; relative to the config file"),
+    ] = ""
     dev: Annotated[str, about("Dev DATA; without one, it is split off the training data")] = ""
     test: Annotated[str, about("Test DATA")] = ""
     folds: Annotated[
         int, about("With 2 or more, pool all the data and cross-validate over speakers", 0, 100)
     ] = 0
+    units: Annotated[
+        Literal["auto", "words", "characters"],
+        about("What gets a model; `auto` is `words`, but refuses sentences that have no spaces"),
+    ] = "auto"
+
+    @property
+    def model_units(self) -> Literal["words", "characters"]:
+        """What `units` comes to."""
+        return "words" if self.units == "auto" else self.units
+
+
+class Report(Section, frozen=True):
+    """What is printed and drawn. These too belong to the experiment."""
+
+    note: Annotated[str, about("A line above the results")] = ""
+    tables: Annotated[dict[str, list[str]], about("Further tables: a title, and its systems")] = {}
+    published: Annotated[dict[str, float], about("Published string accuracies, by system")] = {}
+    figures: Annotated[bool, about("Draw the papers' figures into EXP/figures")] = False
 
 
 class Features(Section, frozen=True):
@@ -119,13 +141,25 @@ class Discriminative(Section, frozen=True):
     rate: Annotated[float, about("GPD's first learning rate; 0 finds it on dev", 0, 1000)] = 0.0
     search_every: Annotated[int, about("Epochs between searches for rivals", 1, 1000)] = 5
 
+    def __post_init__(self) -> None:
+        if isinstance(self.shifts, tuple) and self.shifts[0] > self.shifts[1]:
+            raise ValueError("its shifts run backwards")
+
+    @property
+    def is_on(self) -> bool:
+        """Whether there is any training after ML."""
+        return self.criterion != "ml"
+
 
 class Decoding(Section, frozen=True):
     """The model's own grammar, and the search."""
 
     grammar: Annotated[
-        Literal["auto", "loop", "word"],
-        about("Any string, or at most one word; `auto` is `word` if no transcript is longer"),
+        Literal["auto", "loop", "word", "phrases"],
+        about(
+            "Any string, at most one word, or one of the training transcripts; `auto` is `word` "
+            "if no transcript is longer, and `phrases` for folders of them"
+        ),
     ] = "auto"
     bigram: Annotated[bool, about("Use a bigram of the training text where dev says it helps")] = (
         False

@@ -16,6 +16,7 @@ usage: recipes/$name/run.sh [--corpus DIR] [--stage N] [--stop-stage N] [--work 
   --work DIR     for data lists, models and results (default: $work)
 
 Stages: 0 data, 1 features, 2 ML, 3 discriminative training, 4 decoding, 5 report.
+--stage N redoes them from N. Without it, only what is missing is done.
 END
 }
 
@@ -30,6 +31,7 @@ while (($#)); do
     --corpus | --url | --work | --stage | --stop-stage)
       (($# > 1)) || die "$1 needs a value"
       variable=${1#--}
+      [[ $variable != stage ]] || options+=(--stage "$2") # only a stage that is named is redone
       printf -v "${variable//-/_}" %s "$2"
       shift 2
       ;;
@@ -58,7 +60,7 @@ prepare() {
 # experiment CONFIG FOLDER [options]
 experiment() {
   ((stop_stage > 0)) || return 0
-  hmmdt run "$root/conf/$1" --out "$work/$2" --stage "$stage" --stop-stage "$stop_stage" \
+  hmmdt run "$root/conf/$1" --out "$work/$2" --stop-stage "$stop_stage" \
     --train "$work/data/train" --dev "$work/data/dev" --test "$work/data/test" \
     "${@:3}" ${options[@]+"${options[@]}"}
 }

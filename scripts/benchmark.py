@@ -16,6 +16,8 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from hmmdt.experiment.material import Material
+from hmmdt.training.baum_welch import expect
 from measuring import CONF, Run, Setup, assignments, cores, run_sections, table, timed
 from threadpoolctl import threadpool_limits
 
@@ -24,9 +26,7 @@ from hmmdt import search, statistics
 from hmmdt.corpus import read_corpus
 from hmmdt.corpus.kaldi import write_directory
 from hmmdt.corpus.records import Utterance
-from hmmdt.experiment.material import Material
-from hmmdt.parallel import Workers
-from hmmdt.training.baum_welch import expect
+from hmmdt.support.workers import Workers
 
 SHORTEN = sorted((CONF.parent / "tests/ldc-layout").rglob("*.WAV"))
 

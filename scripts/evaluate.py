@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.signal
 import soundfile
+from hmmdt.features.mfcc import CEPSTRA, cepstra
 from measuring import CONF, PARTS, Setup, run_sections, table
 
 import hmmdt
@@ -20,7 +21,6 @@ from hmmdt.corpus.folders import audio_files
 from hmmdt.corpus.kaldi import write_directory
 from hmmdt.corpus.records import Recording, Utterance
 from hmmdt.experiment.run import read_corpora, splits
-from hmmdt.features.mfcc import CEPSTRA, cepstra
 from hmmdt.settings import Data, Features
 
 FOLDS = {"an4": 5, "commands": 5, "fsdd": 6}

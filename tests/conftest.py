@@ -8,13 +8,14 @@ import soundfile
 from hypothesis import HealthCheck, settings
 
 import hmmdt
-from hmmdt import audio
-from hmmdt.api import DEMO
-from hmmdt.corpus import read_corpus
+from hmmdt.corpus import audio
 from hmmdt.corpus.kaldi import write_directory
+from hmmdt.corpus.reading import read_corpus
 from hmmdt.corpus.records import Recording
+from hmmdt.support.source import DEMO
 
 ROOT = Path(__file__).parents[1]
+FIELD = ROOT / "tests/field"
 RATE = 8000
 SMALL = {"ml.mixtures": 2, "discriminative.epochs": 3}
 
@@ -57,7 +58,7 @@ def corpus(tmp_path_factory):
     for part, utterances in parts.items():
         for number, u in enumerate(utterances):
             soundfile.write(path := root / f"{u.id}.wav", *audio.read(u.recording, 60))
-            utterances[number] = u._replace(recording=Recording(str(path)))
+            utterances[number] = u._replace(recording=Recording(str(path)), placement=None)
         write_directory(root / part, utterances)
     return root
 
@@ -89,3 +90,29 @@ def recognizer(experiment):
 def clip(utterances):
     """A training utterance of four words."""
     return next(u for u in utterances if len(u.words) == 4)
+
+
+@pytest.fixture(scope="session")
+def ml(sets, tmp_path_factory):
+    """What `train_ml` returns for single Gaussians, which leave a criterion much to do."""
+    out = tmp_path_factory.mktemp("ml")
+    return hmmdt.train_ml(sets["train"], out, dev=sets["dev"], settings={"ml.mixtures": 1})
+
+
+def make(folder, files):
+    """Write these files, each given as text or bytes."""
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text.encode() if isinstance(text, str) else text)
+    return folder
+
+
+def table(folder, rows, rate=RATE):
+    """A CSV file of (samples, words) rows."""
+    folder.mkdir(exist_ok=True)
+    lines = ["path,text,speaker\n"]
+    for number, (samples, words) in enumerate(rows):
+        soundfile.write(folder / f"{number}.wav", samples, rate)
+        lines.append(f"{number}.wav,{' '.join(words) or '-'},s{number % 2}\n")
+    (folder / "t.csv").write_text("".join(lines))
+    return folder / "t.csv"

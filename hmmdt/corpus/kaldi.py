@@ -1,4 +1,4 @@
-"""Kaldi data directories: wav.scp, text, utt2spk and segments."""
+"""Kaldi data directories: wav.scp, text, utt2spk, segments and reco2file_and_channel."""
 
 import io
 import math
@@ -6,48 +6,74 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from hmmdt.corpus.records import Corpus, Recording, Utterance
-from hmmdt.errors import InputError, Problem, refuse
-from hmmdt.files import read_text, write
-from hmmdt.words import split_words
+from hmmdt.corpus.records import Corpus, Placement, Recording, Utterance
+from hmmdt.corpus.words import split_words
+from hmmdt.support.errors import InputError, Problem, refuse
+from hmmdt.support.files import read_text, write
+
+PHRASES = "phrases"  # our own addition: with this file, the transcripts are a closed set
+# In the order of writing. Without wav.scp, a half-written folder is no DATA.
+FILES = ("segments", "reco2file_and_channel", "text", "utt2spk", PHRASES, "wav.scp")
+LATEST_TIME = 1e9  # seconds
 
 # Pipes that only decompress one file, which can be read without running anything.
 _PLAIN_PIPE = re.compile(
-    r"(?:\S*/)?(?:sph2pipe(?:\s+(?:-f\s+(?:wav|rif)|-p))+|flac(?:\s+(?:-[cds]+|--silent|--decode|--stdout))+)"
-    r"""\s+(?P<file>"[^"$`]+"|'[^']+'|[^\s"'|;&<>$`-][^\s"'|;&<>$`]*)\s*\|"""
+    r"""
+    (?:\S*/)?
+    (?: sph2pipe (?: \s+ (?: -f\s+(?:wav|rif) | -p | -c\s+(?P<channel>[12]) ) )+
+      | flac (?: \s+ (?: -[cds]+ | --silent | --decode | --stdout ) )+ )
+    \s+ (?P<file> "[^"$`]+" | '[^']+' | [^\s"'|;&<>$`-][^\s"'|;&<>$`]* )
+    \s* \|
+    """,
+    re.VERBOSE,
 )
 
 
 class Entry(NamedTuple):
+    """What follows the id on a line of a table."""
+
     value: str
     path: Path
     line: int
 
     @property
     def where(self) -> str:
+        """The file and line, for a message."""
         return f"{self.path}:{self.line}"
 
 
-def read_table(path: Path, problems: list[Problem]) -> dict[str, Entry]:
-    """Lines of an id and the rest. A repeated id is a problem."""
-    table: dict[str, Entry] = {}
+Table = dict[str, Entry]
+
+
+def is_directory(folder: Path) -> bool:
+    """Whether it is a Kaldi data directory."""
+    return (folder / "wav.scp").exists()
+
+
+def read_table(path: Path, problems: list[Problem]) -> Table:
+    """Lines of an id and the rest. A repeated id is added to `problems`."""
+    table: Table = {}
     for number, line in enumerate(io.StringIO(read_text(path)), 1):
         # Joining files with cat leaves byte-order marks at the starts of lines.
-        key, value, *_ = [*line.lstrip("\ufeff").strip().split(maxsplit=1), "", ""]
+        fields = line.lstrip("\ufeff").strip().split(maxsplit=1)
+        if not fields:
+            continue
+        key, value = fields if len(fields) == 2 else (fields[0], "")
         if key in table:
             cause = f"repeats the id '{key}' from {table[key].where}"
             problems.append(Problem(f"{path}:{number}", cause, "Give each line its own id"))
-        elif key:
+        else:
             # Ids recur in every table, and speakers on many lines.
             table[sys.intern(key)] = Entry(sys.intern(value), path, number)
     return table
 
 
 def read_transcripts(path: Path) -> dict[str, tuple[str, ...]]:
+    """Words by id, from a `text` file."""
     problems: list[Problem] = []
     table = read_table(path, problems)
     if problems:
@@ -64,10 +90,20 @@ def locate(name: str, folders: Sequence[Path]) -> str:
     return next(filter(os.path.exists, places), places[0])
 
 
-def _recording(entry: Entry, folder: Path, allow_pipes: bool) -> Recording:
-    name = entry.value
+def checked_span(start: float, end: float, where: str) -> tuple[float, float | None]:
+    """The times of a segment, with None for an `end` of -1, which is the recording's."""
+    ends_well = math.isfinite(end) and (start < end < LATEST_TIME or end == -1)
+    if not (0 <= start < LATEST_TIME and ends_well):
+        cause = f"runs from {start:g} to {end:g} s"
+        raise refuse(where, cause, "Start at 0 or later, and end after the start")
+    return start, None if end == -1 else end
+
+
+def _recording(entry: Entry, allow_pipes: bool) -> Recording:
+    name, channel = entry.value, None
     if plain := _PLAIN_PIPE.fullmatch(name):
         name = shlex.split(plain["file"], posix=False)[0]
+        channel = int(plain["channel"]) - 1 if plain["channel"] else None
     elif name.endswith("|"):
         if allow_pipes:
             return Recording(name[:-1], shell=True)
@@ -77,89 +113,136 @@ def _recording(entry: Entry, folder: Path, allow_pipes: bool) -> Recording:
         raise refuse(entry.where, "has no path", "Write the id, a space and the audio file's path")
     if name[0] == name[-1] and name[0] in "\"'":
         name = name[1:-1]
-    return Recording(locate(name, [folder, Path()]))
+    return Recording(locate(name, [entry.path.parent, Path()]), channel=channel)
 
 
-def _segment(entry: Entry) -> tuple[str, float, float | None]:
+def _segment(entry: Entry, sources: Table, allow_pipes: bool) -> tuple[str, Recording]:
+    """The id of the recording that a line of `segments` names, and the span of it."""
     try:
-        recording, *times = entry.value.split()
-        start, end = map(float, times)
+        source, start, end, *rest = entry.value.split()
+        times = float(start), float(end)
+        (channel,) = map(int, rest or ["-1"])
     except ValueError:
         remedy = "Write an id, a recording's id, and two times in seconds such as 1.25"
         raise refuse(entry.where, "is not a segment", remedy) from None
-    if not (0 <= start < 1e9 and math.isfinite(end) and (start < end < 1e9 or end == -1)):
-        cause = f"runs from {start:g} to {end:g} s"
-        raise refuse(entry.where, cause, "Start at 0 or later, and end after the start")
-    return recording, start, None if end == -1 else end
+    first, last = checked_span(*times, entry.where)
+    if source not in sources:
+        raise refuse(entry.where, f"'{source}' is not in wav.scp", "Add that recording there")
+    recording = _recording(sources[source], allow_pipes)._replace(start=first, end=last)
+    if channel >= 0 and recording.channel is None:
+        recording = recording._replace(channel=channel)
+    return source, recording
+
+
+def _placement(source: str, offset: float, names: Table) -> Placement:
+    if source not in names:
+        return Placement(source, "1", offset)
+    fields = names[source].value.split()
+    if len(fields) != 2:
+        remedy = "Write a recording's id, a file's name, and a channel such as A"
+        raise refuse(names[source].where, "is not a file and a channel", remedy)
+    return Placement(fields[0], fields[1], offset)
+
+
+def _unmatched(table: Table, other: Table, other_name: str) -> Iterator[Problem]:
+    for key, entry in table.items():
+        if key not in other:
+            cause = f"'{key}' is not in {other_name}"
+            yield Problem(entry.where, cause, "Add it there or remove it here")
+
+
+def _utterance(key: str, tables: dict[str, Table], allow_pipes: bool) -> Utterance:
+    if "segments" in tables:
+        entry = tables["segments"][key]
+        source, recording = _segment(entry, tables["wav.scp"], allow_pipes)
+    else:
+        entry = tables["wav.scp"][key]
+        source, recording = key, _recording(entry, allow_pipes)
+    placement = None
+    if "segments" in tables or "reco2file_and_channel" in tables:
+        placement = _placement(source, recording.start, tables.get("reco2file_and_channel", {}))
+    text = tables.get("text", {}).get(key)
+    words = split_words(text.value) if text else None
+    speaker = tables.get("utt2spk", {}).get(key)
+    # Kaldi's way to say that the speaker is unknown is to repeat the utterance's id.
+    known = speaker.value if speaker and speaker.value not in ("", key) else None
+    return Utterance(key, recording, words, known, entry.where, placement)
 
 
 def read_directory(folder: Path, allow_pipes: bool, transcribed: bool) -> Corpus:
-    corpus = Corpus(folder=folder)
-    problems, tables = corpus.problems, {}
-    for name in ("wav.scp", "segments", "utt2spk", *["text"] * transcribed):
+    """The utterances of a data directory. Without `transcribed`, `text` is not read."""
+    optional = ("segments", "utt2spk", "reco2file_and_channel")
+    names = ["wav.scp", *(name for name in optional if (folder / name).exists())]
+    if transcribed:
+        names.append("text")
+    problems: list[Problem] = []
+    tables = {}
+    for name in names:
         try:
-            if name in ("wav.scp", "text") or (folder / name).exists():
-                tables[name] = read_table(folder / name, problems)
+            tables[name] = read_table(folder / name, problems)
         except InputError as error:
             problems += error.problems
-    listing = "segments" if (folder / "segments").exists() else "wav.scp"
+    listing = "segments" if "segments" in names else "wav.scp"
     if "wav.scp" not in tables or listing not in tables:
-        return corpus
-    listed = tables[listing]
+        return Corpus([], problems, folder)
+
     for name in sorted(tables.keys() & {"text", "utt2spk"}):
-        for lacking, has, lacks in ((listing, tables[name], listed), (name, listed, tables[name])):
-            problems += [
-                Problem(
-                    entry.where, f"'{key}' is not in {lacking}", "Add it there or remove it here"
-                )
-                for key, entry in has.items()
-                if key not in lacks
-            ]
-    for key in sorted(listed):
-        entry = listed[key]
+        problems += _unmatched(tables[name], tables[listing], listing)
+        problems += _unmatched(tables[listing], tables[name], name)
+    utterances = []
+    for key in sorted(tables[listing]):
         try:
-            name, start, end = _segment(entry) if listing == "segments" else (key, 0.0, None)
-            if name not in tables["wav.scp"]:
-                raise refuse(entry.where, f"'{name}' is not in wav.scp", "Add that recording there")
-            path, _, _, shell = _recording(tables["wav.scp"][name], folder, allow_pipes)
+            utterances.append(_utterance(key, tables, allow_pipes))
         except InputError as error:
             problems += error.problems
-            continue
-        text, speaker = (tables.get(table, {}).get(key) for table in ("text", "utt2spk"))
-        # Kaldi's way to say that the speaker is unknown is to repeat the utterance's id.
-        known = speaker.value if speaker and speaker.value not in ("", key) else None
-        words = split_words(text.value) if text else None
-        recording = Recording(path, start, end, shell)
-        corpus.utterances.append(Utterance(key, recording, words, known, entry.where))
-    corpus.problems = list(dict.fromkeys(problems))
-    return corpus
+    if (folder / PHRASES).exists():
+        utterances = [utterance._replace(is_phrase=True) for utterance in utterances]
+    return Corpus(utterances, list(dict.fromkeys(problems)), folder)
+
+
+def _tables(utterances: Sequence[Utterance]) -> dict[str, dict[str, str]]:
+    def source(recording: Recording) -> str:
+        return recording.path + "|" if recording.shell else recording.path
+
+    tables = {"utt2spk": {u.id: u.speaker or u.id for u in utterances}}
+    if any(u.words is not None for u in utterances):
+        tables["text"] = {u.id: " ".join(u.words or ()) for u in utterances}
+    if all(u.recording == Recording(u.recording.path, shell=u.recording.shell) for u in utterances):
+        return tables | {"wav.scp": {u.id: source(u.recording) for u in utterances}}
+
+    # A recording takes the id of its first utterance.
+    firsts = {u.recording.whole: u for u in reversed(utterances)}
+    tables["wav.scp"] = {u.id: source(recording) for recording, u in firsts.items()}
+    tables["segments"] = {}
+    for u in utterances:
+        span = u.recording
+        fields = [firsts[span.whole].id, span.start, span.end or -1, span.channel]
+        tables["segments"][u.id] = " ".join(str(field) for field in fields if field is not None)
+    placements = {u.id: u.placement for u in firsts.values() if u.placement}
+    if placements:
+        tables["reco2file_and_channel"] = {
+            key: f"{place.file} {place.channel}" for key, place in placements.items()
+        }
+    return tables
 
 
 def directory_files(utterances: Sequence[Utterance]) -> dict[str, str]:
-    """The text of each table that describes these utterances."""
-    utterances = sorted(utterances, key=lambda u: u.id)
-    sources = {u.id: u.recording.path + "|" * u.recording.shell for u in utterances}
-    tables = {"wav.scp": sources}
-    if any(u.recording.start or u.recording.end for u in utterances):
-        names = {source: key for key, source in reversed(sources.items())}
-        tables["wav.scp"] = {key: source for source, key in names.items()}
-        tables["segments"] = {
-            u.id: f"{names[sources[u.id]]} {u.recording.start} {u.recording.end or -1}"
-            for u in utterances
-        }
-    if any(u.words is not None for u in utterances):
-        tables["text"] = {u.id: " ".join(u.words or ()) for u in utterances}
-    tables["utt2spk"] = {u.id: u.speaker or u.id for u in utterances}
-    return {
+    """The text of each file of the directory that describes these utterances."""
+    files = {
         name: "".join(f"{key} {value}".rstrip() + "\n" for key, value in sorted(table.items()))
-        for name, table in tables.items()
+        for name, table in _tables(sorted(utterances, key=lambda u: u.id)).items()
     }
+    phrases = {" ".join(u.words or ()) for u in utterances}
+    if all(u.is_phrase for u in utterances) and any(" " in phrase for phrase in phrases):
+        files[PHRASES] = "".join(f"{phrase}\n" for phrase in sorted(phrases))
+    return {name: files[name] for name in FILES if name in files}
 
 
 def write_directory(folder: Path, utterances: Sequence[Utterance]) -> None:
+    """Make `folder` the data directory of these utterances."""
     files = directory_files(utterances)
-    (folder / "wav.scp").unlink(missing_ok=True)  # without it, a half-written folder is no DATA
-    for name in ("segments", "text", "utt2spk", "wav.scp"):
+    (folder / "wav.scp").unlink(missing_ok=True)
+    for name in FILES:
         if name in files:
             write(folder / name, files[name])
         else:

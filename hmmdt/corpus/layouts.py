@@ -4,14 +4,14 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from hmmdt.corpus import read_corpus
 from hmmdt.corpus.folders import audio_files
+from hmmdt.corpus.reading import read_corpus
 from hmmdt.corpus.records import Recording, Utterance
+from hmmdt.corpus.sphinx import read_lists
 from hmmdt.corpus.split import split_dev
-from hmmdt.errors import refuse
-from hmmdt.files import read_text
-from hmmdt.progress import log
-from hmmdt.words import split_words
+from hmmdt.support.errors import refuse
+from hmmdt.support.files import read_text
+from hmmdt.support.progress import log
 
 Parts = dict[str, list[Utterance]]
 
@@ -40,23 +40,10 @@ def _tidigits(source: Path) -> Parts:
 
 
 def _sphinx(source: Path) -> Parts:
-    audio = {path.with_suffix(""): path for path in audio_files(source / "wav")}
-    parts: Parts = {}
+    parts = {}
     for part in ("train", "test"):
-        for listing in sorted(source.glob(f"etc/*_{part}.fileids"))[:1]:
-            names = {Path(name).name: name for name in read_text(listing).split()}
-            transcription = listing.with_suffix(".transcription")
-            for number, line in enumerate(read_text(transcription).split("\n"), 1):
-                match = re.fullmatch(r"(.*)\((\S+)\)\s*", line)
-                if match and match[2] in names:
-                    stem = source.absolute() / "wav" / names[match[2]]
-                    recording = Recording(str(audio.get(stem, f"{stem}.wav")))
-                    words = split_words(re.sub(r"</?s>|<sil>|\(\d\)", " ", match[1]))
-                    utterance = Utterance(match[2], recording, words, stem.parent.name)
-                    parts.setdefault(part, []).append(utterance)
-                elif line.strip():
-                    remedy = f"End the line with an id from {listing.name}, in parentheses"
-                    raise refuse(f"{transcription}:{number}", "names no recording", remedy)
+        if control := min(source.glob(f"etc/*_{part}.fileids"), default=None):
+            parts[part] = read_lists(source, control)
     return parts
 
 
@@ -73,7 +60,7 @@ def _fsdd(source: Path) -> Parts:
 
 
 def _listed(source: Path) -> Parts:
-    """Any DATA, split by Speech Commands' list files if it has them."""
+    """Any DATA, split by its folders or by Speech Commands' list files if it has them."""
     part_of = {
         (source.absolute() / line.strip()).with_suffix(""): part
         for part, name in (("dev", "validation_list.txt"), ("test", "testing_list.txt"))
@@ -83,7 +70,8 @@ def _listed(source: Path) -> Parts:
     }
     parts: Parts = {}
     for utterance in read_corpus(source).checked():
-        part = part_of.get(Path(utterance.recording.path).with_suffix(""), "train")
+        stem = Path(utterance.recording.path).with_suffix("")
+        part = utterance.part or part_of.get(stem, "train")
         parts.setdefault(part, []).append(utterance)
     return parts
 

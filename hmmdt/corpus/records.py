@@ -6,22 +6,45 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from hmmdt.errors import InputError, Problem
+from hmmdt.support.errors import InputError, Problem
+
+UNKNOWN = -1  # as the number of a speaker, or of a word
 
 
 class Recording(NamedTuple):
+    """Where an utterance's sound is: a file, or a span of one in seconds."""
+
     path: str
     start: float = 0.0
     end: float | None = None
     shell: bool = False  # `path` is a command that prints the audio
+    channel: int | None = None  # counted from 0; None mixes them all
+
+    @property
+    def whole(self) -> "Recording":
+        """The recording that this is a span of."""
+        return self._replace(start=0.0, end=None)
+
+
+class Placement(NamedTuple):
+    """Where an utterance lies in a longer recording, as CTM and STM files name it."""
+
+    file: str
+    channel: str
+    offset: float  # seconds
 
 
 class Utterance(NamedTuple):
+    """One item of a corpus."""
+
     id: str
     recording: Recording
-    words: tuple[str, ...] | None = None
+    words: tuple[str, ...] | None = None  # None if it has no transcript
     speaker: str | None = None
     origin: str = ""  # the file and line that list it
+    placement: Placement | None = None
+    part: str = ""  # train, dev or test, if its folder says so
+    is_phrase: bool = False  # its transcript is a folder's name, and so one of a closed set
 
     def blame(self, problem: Problem) -> Problem:
         """A problem with the audio, told from where the audio is listed."""
@@ -38,16 +61,22 @@ class Corpus:
     folder: Path | None = None  # where `hmmdt features` may have left features
 
     def checked(self) -> list[Utterance]:
+        """The utterances, if there are no problems."""
         if self.problems:
             raise InputError(*self.problems)
         return self.utterances
 
 
+def references_of(utterances: Sequence[Utterance]) -> dict[str, tuple[str, ...]]:
+    """The transcripts by id."""
+    return {utterance.id: utterance.words or () for utterance in utterances}
+
+
 def speaker_numbers(utterances: Sequence[Utterance]) -> list[int]:
-    """In the order of their names; -1 where the speaker is unknown."""
+    """A number for each utterance's speaker, in the order of their names, or UNKNOWN."""
     names = sorted({u.speaker for u in utterances if u.speaker})
     numbers = {name: number for number, name in enumerate(names)}
-    return [numbers[u.speaker] if u.speaker else -1 for u in utterances]
+    return [numbers[u.speaker] if u.speaker else UNKNOWN for u in utterances]
 
 
 def as_id(text: str) -> str:
@@ -55,25 +84,38 @@ def as_id(text: str) -> str:
     return "_".join(text.encode(errors="backslashreplace").decode().split())
 
 
-def file_ids(paths: Sequence[PurePath], root: PurePath | None = None) -> list[str]:
-    """Names without extensions; in a tree, or where names repeat, relative paths joined by '-'."""
-    ids = [as_id(path.stem) or "_" for path in paths]
-    if root is None and len(set(ids)) == len(ids):
-        return ids
-    parts = [path.parts for path in paths]
-    common = 0 if root is None else len(root.parts)
-    while root is None and all(
-        len(p) > common + 1 and p[common] == parts[0][common] for p in parts
-    ):
-        common += 1
-    stems = [as_id("-".join([*p.parts[common:-1], p.stem])) or "_" for p in paths]
+def distinct(names: Sequence[str]) -> list[str]:
+    """The names, with ~2, ~3 and so on after those that have come before."""
+    uses: Counter[str] = Counter()
+    numbered = []
+    for name in names:
+        uses[name] += 1
+        numbered.append(name if uses[name] == 1 else f"{name}~{uses[name]}")
+    return numbered
+
+
+def _path_ids(paths: Sequence[PurePath], depth: int) -> list[str]:
+    """Each path from `depth` down, joined by '-'. The extension stays only where it must."""
+    stems = [as_id("-".join([*path.parts[depth:-1], path.stem])) or "_" for path in paths]
     uses = Counter(stems)
-    named = [s + as_id(p.suffix) * (uses[s] > 1) for s, p in zip(stems, paths, strict=True)]
-    if root is None:
-        repeats = Counter(ids)
-        named = [n if repeats[i] > 1 else i for i, n in zip(ids, named, strict=True)]
-    seen: Counter[str] = Counter()
-    for number, name in enumerate(named):  # "a b.wav" beside "a_b.wav"
-        seen[name] += 1
-        named[number] += f"~{seen[name]}" * (seen[name] > 1)
-    return named
+    return [
+        stem if uses[stem] == 1 else stem + as_id(path.suffix)
+        for stem, path in zip(stems, paths, strict=True)
+    ]
+
+
+def file_ids(paths: Sequence[PurePath], root: PurePath | None = None) -> list[str]:
+    """Names without extensions; under a `root`, or where names repeat, relative paths."""
+    if root is not None:
+        return distinct(_path_ids(paths, len(root.parts)))
+    names = [as_id(path.stem) or "_" for path in paths]
+    uses = Counter(names)
+    if len(uses) == len(names):
+        return names
+    shared_depth = 0
+    for folders in zip(*(path.parent.parts for path in paths), strict=False):
+        if len(set(folders)) > 1:
+            break
+        shared_depth += 1
+    pairs = zip(names, _path_ids(paths, shared_depth), strict=True)
+    return distinct([name if uses[name] == 1 else longer for name, longer in pairs])

@@ -1,45 +1,85 @@
 """Holding utterances out, for a dev set or for cross-validation. Nothing here is random."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeVar
 
 from hmmdt.corpus.records import Utterance
-from hmmdt.errors import refuse
-from hmmdt.words import fold
+from hmmdt.corpus.words import canonical
+from hmmdt.support.errors import refuse
+
+Item = TypeVar("Item")
+# Equal for utterances that are copies of one recording.
+Fingerprint = Callable[[Utterance], Hashable]
 
 DEV_SHARE = 5  # one in this many
-ENOUGH_DEV = 1000  # utterances; a large corpus gives up a smaller share
+LARGEST_DEV = 1000  # utterances; a large corpus gives up a smaller share
 
 
-def _words(utterance: Utterance) -> set[str]:
-    return {fold(word) for word in utterance.words or ()}
+def _listed_recording(utterance: Utterance) -> Hashable:
+    return utterance.recording
+
+
+def dev_share(items: Sequence[Item], examples: int) -> Sequence[Item]:
+    """Every fifth item or, if there are many `examples` in all, fewer."""
+    return items[DEV_SHARE // 2 :: max(DEV_SHARE, examples // LARGEST_DEV)]
+
+
+def _dev_candidates(utterances: Sequence[Utterance]) -> Sequence[Utterance]:
+    by_speaker: dict[str, list[Utterance]] = defaultdict(list)
+    for utterance in utterances:
+        by_speaker[utterance.speaker or ""].append(utterance)
+    if len(by_speaker) >= DEV_SHARE and "" not in by_speaker:
+        speakers = dev_share(sorted(by_speaker), len(utterances))
+        return [utterance for speaker in speakers for utterance in by_speaker[speaker]]
+    alike = sorted(utterances, key=lambda u: ([canonical(w) for w in u.words or ()], u.id))
+    return dev_share(alike, len(utterances))
 
 
 def split_dev(
-    utterances: Sequence[Utterance], keep_words: bool = True
+    utterances: Sequence[Utterance],
+    keep_words: bool = True,
+    fingerprint: Fingerprint = _listed_recording,
 ) -> tuple[list[Utterance], list[Utterance]]:
     """Hold out every fifth speaker or, with fewer than five, every fifth utterance.
 
-    With `keep_words`, an utterance stays in training if it has the last example of a word.
+    Copies of a recording count as one: they all train, or one of them is held out and the rest
+    are dropped.
+
+    Parameters
+    ----------
+    keep_words
+        Whether an utterance stays in training if it has the last example of a word.
+
+    Returns
+    -------
+    train, dev
     """
-    speakers: dict[str, list[Utterance]] = defaultdict(list)
-    for utterance in utterances:
-        speakers[utterance.speaker or ""].append(utterance)
-    stride = max(DEV_SHARE, len(utterances) // ENOUGH_DEV)
-    if len(speakers) >= DEV_SHARE and "" not in speakers:
-        groups = [speakers[name] for name in sorted(speakers)[2::stride]]
-    else:
-        alike = sorted(utterances, key=lambda u: ([fold(w) for w in u.words or ()], u.id))
-        groups = [[utterance] for utterance in alike[2::stride]]
-    left, held = Counter(word for u in utterances for word in _words(u)), set()
-    for utterance in (utterance for group in groups for utterance in group):
-        if not keep_words or all(left[word] > 1 for word in _words(utterance)):
-            left.subtract(_words(utterance))
-            held.add(utterance.id)
-    return [u for u in utterances if u.id not in held], [u for u in utterances if u.id in held]
+
+    def words_of(utterance: Utterance) -> set[str]:
+        return {canonical(word) for word in utterance.words or ()}
+
+    originals = list({fingerprint(u): u for u in utterances}.values())
+    examples_left = Counter(word for utterance in originals for word in words_of(utterance))
+    held = set()
+    for utterance in _dev_candidates(originals):
+        if not keep_words or all(examples_left[word] > 1 for word in words_of(utterance)):
+            examples_left.subtract(words_of(utterance))
+            held.add(utterance)
+    dev = [utterance for utterance in utterances if utterance in held]
+    return without_copies_of(dev, utterances, fingerprint), dev
+
+
+def without_copies_of(
+    held_out: Sequence[Utterance], utterances: Sequence[Utterance], fingerprint: Fingerprint
+) -> list[Utterance]:
+    """The utterances that are neither in `held_out` nor copies of one that is."""
+    taken = set(map(fingerprint, held_out))
+    return [utterance for utterance in utterances if fingerprint(utterance) not in taken]
 
 
 def speaker_folds(utterances: Sequence[Utterance], count: int) -> list[list[Utterance]]:
+    """`count` parts that share no speaker. An utterance with no speaker is its own."""
     speakers = sorted({u.speaker or u.id for u in utterances})
     if len(speakers) < count:
         cause = f"asks for {count} folds, but there are {len(speakers)} speakers"

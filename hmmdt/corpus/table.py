@@ -1,4 +1,4 @@
-"""CSV and TSV tables of path, transcript and speaker, as spreadsheets save them."""
+"""CSV and TSV tables of path, transcript, speaker and times, as spreadsheets save them."""
 
 import csv
 import re
@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from hmmdt.corpus.kaldi import locate
-from hmmdt.corpus.records import Corpus, Recording, Utterance, as_id, file_ids
-from hmmdt.errors import Problem, refuse
-from hmmdt.files import read_text
-from hmmdt.words import split_words
+from hmmdt.corpus.kaldi import checked_span, locate
+from hmmdt.corpus.records import Corpus, Placement, Recording, Utterance, as_id, distinct, file_ids
+from hmmdt.corpus.words import split_words
+from hmmdt.support.errors import InputError, Problem, refuse
+from hmmdt.support.files import read_text
 
 # Header names, without case, spaces or punctuation. Where a table has two, the earlier wins.
 COLUMNS = {
@@ -20,8 +20,10 @@ COLUMNS = {
     "file audio wav recording",
     "transcript": "transcript transcription sentence text words word phrase label",
     "speaker": "speaker speakerid speakername clientid spk spkid",
+    "start": "start starttime startsec startseconds begin begintime",
+    "end": "end endtime endsec endseconds stop stoptime",
 }
-TITLE_LINES = 20
+TITLE_LINES = 20  # that may stand above the header
 
 
 def _rows(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -35,66 +37,115 @@ def _rows(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
         line = reader.line_num + 1
 
 
-def _columns(row: list[str]) -> dict[str, int]:
+class _Header(NamedTuple):
+    delimiter: str
+    line: int
+    columns: dict[str, int]  # by role
+    width: int
+
+
+def _header(row: list[str], delimiter: str, line: int) -> _Header:
     names = [re.sub(r"[\W_]", "", cell).lower() for cell in row]
-    return {
+    columns = {
         role: names.index(name)
         for role, known in COLUMNS.items()
         for name in reversed(known.split())
         if name in names
     }
+    width = max((number for number, cell in enumerate(row, 1) if cell), default=0)
+    return _Header(delimiter, line, columns, width)
 
 
-def _find_header(path: Path, lines: list[str]) -> tuple[str, int, list[str]]:
+def _find_header(path: Path, lines: list[str]) -> _Header:
+    """Of the first rows under each delimiter, the one that names most columns."""
     candidates = []
     for delimiter in ",;\t":
         with suppress(csv.Error):
             for line, row in islice(_rows(lines, delimiter), TITLE_LINES):
-                if "path" in (columns := _columns(row)):
-                    candidates.append((-len(columns), line, delimiter, row))
+                candidates.append(_header(row, delimiter, line))
+    candidates = [header for header in candidates if "path" in header.columns]
     if not candidates:
         remedy = "Start it with a row such as: path,transcript,speaker"
         raise refuse(f"{path}:1", "has no header that names a column of audio paths", remedy)
-    _, line, delimiter, row = min(candidates)
-    return delimiter, line, row
+    return min(candidates, key=lambda header: (-len(header.columns), header.line))
+
+
+def _seconds(cell: str, default: float, where: str) -> float:
+    """From 1.25, 1,25 or 0:01.25."""
+    if not cell:
+        return default
+    try:
+        seconds = 0.0
+        for field in cell.replace(",", ".").split(":"):
+            seconds = 60 * seconds + float(field)
+    except ValueError:
+        raise refuse(where, f"'{cell}' is not a time", "Write seconds, such as 1.25") from None
+    return seconds
+
+
+def _utterance(
+    row: list[str], header: _Header, path: Path, line: int, transcribed: bool
+) -> Utterance:
+    """With no id yet."""
+    where = f"{path}:{line}"
+    cells = dict.fromkeys(COLUMNS, "")
+    cells |= {role: row[column] for role, column in header.columns.items() if column < len(row)}
+    if any(row[header.width :]):
+        remedy = f"Quote cells that hold '{header.delimiter}'"
+        raise refuse(where, "has more cells than the header", remedy)
+    if any("\n" in cell and header.delimiter in cell for cell in row):
+        raise refuse(where, "has a quotation mark that is not closed", "Close it or remove it")
+    if not cells["path"]:
+        raise refuse(where, "has no path", "Fill it in or remove the row")
+    if transcribed and not cells["transcript"]:
+        raise refuse(where, "has no transcript", "Fill it in, or write - if nothing is said")
+    audio = locate(cells["path"], [path.parent, path.parent / "clips", Path()])
+    span = checked_span(
+        _seconds(cells["start"], 0, where), _seconds(cells["end"], -1, where), where
+    )
+    words = split_words(cells["transcript"]) if transcribed else None
+    return Utterance("", Recording(audio, *span), words, as_id(cells["speaker"]) or None, where)
+
+
+def _with_ids(utterances: list[Utterance]) -> list[Utterance]:
+    """Named after their files and, if they are spans, their starts in milliseconds."""
+    paths = sorted({utterance.recording.path for utterance in utterances})
+    names = dict(zip(paths, file_ids([Path(path) for path in paths]), strict=True))
+    named = []
+    for utterance in utterances:
+        span, name = utterance.recording, names[utterance.recording.path]
+        if span == span.whole:
+            named.append(utterance._replace(id=name))
+        else:
+            key = f"{name}-{round(1000 * span.start):08d}"
+            named.append(utterance._replace(id=key, placement=Placement(name, "1", span.start)))
+    named.sort(key=lambda utterance: utterance.id)
+    ids = distinct([utterance.id for utterance in named])
+    return [utterance._replace(id=key) for utterance, key in zip(named, ids, strict=True)]
 
 
 def read_spreadsheet(path: Path, transcribed: bool) -> Corpus:
+    """An utterance for each row. Without `transcribed`, no column of words is needed."""
     lines = [line + "\n" for line in read_text(path).split("\n")]
-    delimiter, header_line, header = _find_header(path, lines)
-    columns, corpus = _columns(header), Corpus()
-    if transcribed and "transcript" not in columns:
-        raise refuse(f"{path}:{header_line}", "has no column of words", "Name one 'transcript'")
-    width = max(number for number, name in enumerate(header, 1) if name)
-    found: dict[str, Utterance] = {}
-    line = header_line
+    header = _find_header(path, lines)
+    if transcribed and "transcript" not in header.columns:
+        raise refuse(f"{path}:{header.line}", "has no column of words", "Name one 'transcript'")
+    found: dict[Recording, Utterance] = {}
+    problems: list[Problem] = []
+    line = header.line
     try:
-        for line, row in _rows(lines, delimiter):
-            if line <= header_line or not any(row):
+        for line, row in _rows(lines, header.delimiter):
+            if line <= header.line or not any(row):
                 continue
-            cell = {role: row[n] if n < len(row) else "" for role, n in columns.items()}
-            where = f"{path}:{line}"
-            audio = locate(cell["path"], [path.parent, path.parent / "clips", Path()])
-            words = split_words(cell["transcript"]) if transcribed else None
-            if any(row[width:]):
-                fault = "has more cells than the header", f"Quote cells that hold '{delimiter}'"
-            elif any("\n" in text and delimiter in text for text in row):
-                fault = "has a quotation mark that is not closed", "Close it or remove it"
-            elif not cell["path"]:
-                fault = "has no path", "Fill it in or remove the row"
-            elif transcribed and not cell["transcript"]:
-                fault = "has no transcript", "Fill it in, or write - if nothing is said"
-            elif audio in found:
-                fault = f"repeats the file from {found[audio].origin}", "Remove one of the rows"
-            else:
-                speaker = as_id(cell.get("speaker", "")) or None
-                found[audio] = Utterance("", Recording(audio), words, speaker, where)
+            try:
+                utterance = _utterance(row, header, path, line, transcribed)
+            except InputError as error:
+                problems += error.problems
                 continue
-            corpus.problems.append(Problem(where, *fault))
+            if (first := found.setdefault(utterance.recording, utterance)) != utterance:
+                cause = f"repeats the file from {first.origin}"
+                problems.append(Problem(utterance.origin, cause, "Remove one of the rows"))
     except csv.Error as error:
         remedy = "Check the quotation marks after this line"
-        corpus.problems.append(Problem(f"{path}:{line}", f"is not a table ({error})", remedy))
-    paths = sorted(found)
-    ids = file_ids([Path(audio) for audio in paths])
-    corpus.utterances = sorted(found[p]._replace(id=i) for i, p in zip(ids, paths, strict=True))
-    return corpus
+        problems.append(Problem(f"{path}:{line}", f"is not a table ({error})", remedy))
+    return Corpus(_with_ids(list(found.values())), problems)

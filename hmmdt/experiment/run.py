@@ -2,234 +2,134 @@
 
 import json
 import time
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from functools import partial
 
-import msgspec
-
-from hmmdt import __version__, archive
-from hmmdt.corpus import read_corpus
-from hmmdt.corpus.records import Corpus, Utterance
-from hmmdt.corpus.split import speaker_folds, split_dev
-from hmmdt.errors import InputError, refuse, suggest
+from hmmdt.acoustic.model_file import save_model
+from hmmdt.experiment.checks import check
 from hmmdt.experiment.config import Config
-from hmmdt.experiment.folder import Folder
-from hmmdt.experiment.material import Material
-from hmmdt.experiment.results import Results, evaluate
-from hmmdt.experiment.systems import Trained, Trainer
-from hmmdt.files import write
-from hmmdt.parallel import Workers
-from hmmdt.progress import log
-from hmmdt.settings import Data, Discriminative, Features
-
-STAGES = ("features", "train-ml", "train-mce", "decode", "report")
-
-Words = dict[str, tuple[str, ...]]
-
-
-@dataclass(frozen=True)
-class Split:
-    train: Sequence[Utterance]
-    dev: Sequence[Utterance]
-    test: Sequence[Utterance]
+from hmmdt.experiment.corpora import Corpora
+from hmmdt.experiment.folder import CONFIG, Folder
+from hmmdt.experiment.parts import read_parts
+from hmmdt.experiment.records import System
+from hmmdt.experiment.results import Outcome, Results, compare
+from hmmdt.experiment.split_data import SplitData
+from hmmdt.experiment.splits import Split, cross_validation, single_split
+from hmmdt.experiment.stages import Plan, Stage
+from hmmdt.experiment.systems import Trainer
+from hmmdt.support import archive
+from hmmdt.support.errors import listing
+from hmmdt.support.files import write
+from hmmdt.support.progress import log
+from hmmdt.support.workers import Workers
+from hmmdt.training.discriminative.catalogue import code_digest
 
 
-@dataclass(frozen=True)
-class Decoded:
-    words: Words
-    seconds: float
+class Experiment:
+    """Making one reads and checks the data. `run` does the rest."""
 
-
-def stage_number(stage: int | str) -> int:
-    """Stages count from 1; recipes use 0 for preparing the data."""
-    if str(stage).isdecimal():
-        return int(stage)
-    if stage not in STAGES:
-        raise refuse(f"stage {stage}", "does not exist", suggest(str(stage), STAGES))
-    return STAGES.index(str(stage)) + 1
-
-
-def read_corpora(data: Data, allow_pipes: bool) -> dict[str, Corpus]:
-    if not data.train:
-        raise refuse("data.train", "is not set", "Pass --train DATA")
-    paths = {"train": data.train, "dev": data.dev, "test": data.test}
-    corpora = {k: read_corpus(Path(p), allow_pipes=allow_pipes) for k, p in paths.items() if p}
-    if data.folds:  # pooled, so ids must differ between the sets too
-        uses = Counter(u.id for corpus in corpora.values() for u in corpus.utterances)
-        for part, corpus in corpora.items():
-            corpus.utterances = [
-                u._replace(id=f"{part}-" * (uses[u.id] > 1) + u.id) for u in corpus.utterances
-            ]
-    return corpora
-
-
-def check(material: Material, features: Features) -> None:
-    """What `hmmdt validate` does, and every training first."""
-    if problems := material.problems(features):
-        raise InputError(*problems)
-    for note in material.notes():
-        log.info(note)
-
-
-def data_identity(material: Material, features: Features) -> object:
-    return [
-        (
-            [(u.id, u.words, u.speaker) for u in corpus.utterances],
-            material.store(part, features).contents.digests,
-        )
-        for part, corpus in material.corpora.items()
-    ]
-
-
-def splits(corpora: dict[str, Corpus], folds: int) -> list[Split]:
-    if folds > 1:
-        pool = sorted(
-            (u for corpus in corpora.values() for u in corpus.utterances), key=lambda u: u.id
-        )
-        parts = speaker_folds(pool, folds)
-        rests = [sorted(set(pool) - set(part), key=lambda u: u.id) for part in parts]
-        return [Split(*split_dev(rest), part) for rest, part in zip(rests, parts, strict=True)]
-    train, dev, test = (corpora.get(part, Corpus()).utterances for part in ("train", "dev", "test"))
-    if not dev:
-        train, dev = split_dev(train)
-        log.info(f"Holding out {len(dev)} of {len(train) + len(dev)} utterances as the dev set")
-    if not dev:
-        log.warning("Too few recordings for a dev set: the dev figures are on the training data")
-    return [Split(train, dev, test)]
-
-
-def _baseline(config: Config, name: str) -> str | None:
-    """The ML system that this one starts from, if it is listed; else the first system."""
-    plain = {
-        n: msgspec.structs.replace(s, discriminative=Discriminative())
-        for n, s in config.systems.items()
-    }
-    starts = [
-        n
-        for n, s in config.systems.items()
-        if s.discriminative.criterion == "ml" and plain[n] == plain[name]
-    ]
-    return next((n for n in (*starts, next(iter(config.systems))) if n != name), None)
-
-
-def _decode_test(trainer: Trainer, trained: Trained, test: Sequence[Utterance]) -> Decoded:
-    def make(_: object) -> Decoded:
+    def __init__(
+        self, config: Config, folder: Folder, workers: Workers, plan: Plan, allow_pipes: bool
+    ) -> None:
         began = time.perf_counter()
-        return Decoded(trainer.heard(trained.model, test), time.perf_counter() - began)
+        self.config = config
+        self.folder = folder
+        self.plan = plan
+        parts = read_parts(config.data, allow_pipes)
+        self.corpora = Corpora(parts, folder.path, workers, plan.redoes(Stage.FEATURES))
+        self.front_end = self.corpora.front_end(next(iter(config.systems.values())).features)
+        check(self.corpora, self.front_end, config.data)
+        self.feature_seconds = time.perf_counter() - began
+        self.outcomes: dict[str, Outcome] = {}
 
-    data = trainer.material.dataset(test, trained.model.features, trained.model.words).identity()
-    return trainer.folder.stage(archive.digest("test words", trained.key, data), Decoded, make)
+    def run(self) -> Results | None:
+        """The stages of the plan. Returns the results, if it gets as far as decoding."""
+        self.folder.begin(self._identity())
+        self._publish_config()
+        if not self.plan.reaches(Stage.TRAIN_ML):
+            return None
+        splits = self._splits()
+        for number, split in enumerate(splits, 1):
+            for name in self.config.systems:
+                fold = f", fold {number} of {len(splits)}" if self.config.data.folds else ""
+                log.info(f"System {name}{fold}")
+                self._train_and_test(name, split, f"{number}-" if fold else "")
+        if not self.plan.reaches(Stage.DECODE):
+            self.folder.publish()
+            self._publish_config()
+            if left := self.folder.other_work:
+                log.warning(f"Until decoding is run, these are from earlier work: {listing(left)}")
+            return None
 
+        results = compare(self.config, self.outcomes)
+        results["seconds"] = {"features": self.feature_seconds}
+        self._publish_results(results)
+        if self.plan.reaches(Stage.REPORT):
+            self._publish_report(results["best"], splits[-1])
+        self.folder.prune(self.corpora.cache_keys())
+        return results
 
-@dataclass
-class _Outcome:
-    """One system's, over all the splits."""
+    def _identity(self) -> str:
+        systems, data = self.config.systems, self.config.data
+        code = Stage.DECODE.code, [code_digest(own.discriminative) for own in systems.values()]
+        return archive.digest(code, systems, data.folds, self.corpora.digest(self.front_end))
 
-    dev: list[Utterance] = field(default_factory=list)
-    dev_words: Words = field(default_factory=dict)
-    test_words: Words = field(default_factory=dict)
-    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
-    record: dict[str, Any] = field(default_factory=dict)
+    def _splits(self) -> list[Split]:
+        fingerprint = partial(self.corpora.fingerprint, self.front_end)
+        if self.config.data.folds:
+            return cross_validation(self.corpora.parts, self.config.data.folds, fingerprint)
+        return [single_split(self.corpora.parts, fingerprint)]
 
-    def add(self, trained: Trained, split: Split, prefix: str) -> None:
-        """Ids take a prefix, because an utterance is in the dev set of many folds."""
-        self.dev += [u._replace(id=prefix + u.id) for u in split.dev or split.train]
-        self.dev_words |= {prefix + key: words for key, words in trained.dev_words.items()}
-        self.seconds["train"] += trained.seconds
-        no_gain = trained.details.get("no_gain", False) and self.record.get("no_gain", True)
-        size = {"states": trained.model.hmms.states, "gaussians": len(trained.model.hmms.weights)}
-        self.record = trained.details | size | {"no_gain": no_gain}
+    def _trainer(self, name: str, split: Split) -> Trainer:
+        own = self.config.systems[name]
+        data = SplitData(
+            self.corpora, split, own.examples, own.seed, self.corpora.front_end(own.features)
+        )
+        return Trainer(data, own, self.config.data.model_units, self.folder, self.plan)
 
+    def _train_and_test(self, name: str, split: Split, id_prefix: str) -> None:
+        trainer = self._trainer(name, split)
+        start = trainer.ml()
+        if trainer.settings.discriminative.is_on and not self.plan.reaches(Stage.TRAIN_MCE):
+            return
+        system: System = trainer.final(trainer.discriminative(start))
+        if not self.config.data.folds:
+            save_model(self.folder.output(f"{name}/model.npz"), system.model)
+        outcome = self.outcomes.setdefault(name, Outcome(system))
+        outcome.last = system
+        outcome.dev.add(split.dev, system.dev_hypotheses, id_prefix)
+        outcome.no_gain.append(system.no_gain)
+        outcome.seconds["train"] += system.seconds
+        if split.test and self.plan.reaches(Stage.DECODE):
+            decoded = trainer.test(system)
+            outcome.test.add(split.test, decoded.hypotheses)
+            outcome.seconds["decode_test"] += decoded.seconds
 
-def run_experiment(
-    config: Config, folder: Folder, workers: Workers, first: int, last: int, allow_pipes: bool
-) -> Results | None:
-    """Stages `first` to `last`. The results, if it gets as far as decoding."""
-    began, features = time.perf_counter(), next(iter(config.systems.values())).features
-    material = Material(read_corpora(config.data, allow_pipes), folder.path, workers)
-    check(material, features)
-    feature_seconds = time.perf_counter() - began
-    folder.begin(
-        archive.digest(config.systems, config.data.folds, data_identity(material, features))
-    )
-    write(folder.output("config.toml"), config.as_toml())
-    if last < stage_number("train-ml"):
-        return None
+    def _publish_config(self) -> None:
+        """Unless the folder still holds work that the old one describes."""
+        if not self.folder.other_work:
+            write(self.folder.output(CONFIG), self.config.as_toml())
+            self.folder.publish()
 
-    parts = splits(dict(material.corpora), config.data.folds)
-    outcomes = {name: _Outcome() for name in config.systems}
-    trainers = {}
-    for number, split in enumerate(parts, 1):
-        for name, settings in config.systems.items():
-            log.info(f"System {name}" + f", fold {number} of {len(parts)}" * (len(parts) > 1))
-            trainer = Trainer(material, split.train, split.dev, settings, workers, folder)
-            start = replace(trainer, may_train=first <= stage_number("train-ml")).ml()
-            if settings.discriminative.criterion != "ml" and last < stage_number("train-mce"):
-                continue
-            trainer = replace(trainer, may_train=first <= stage_number("train-mce"))
-            trained = trainer.final(trainer.discriminative(start))
-            if len(parts) == 1:
-                trained.model.save(folder.output(f"{name}/model.npz"))
-            trainers[name], outcome = (trainer, split), outcomes[name]
-            outcome.add(trained, split, f"{number}-" * (len(parts) > 1))
-            if split.test and last >= stage_number("decode"):
-                decoded = _decode_test(trainer, trained, split.test)
-                outcome.test_words |= decoded.words
-                outcome.seconds["decode_test"] += decoded.seconds
-    if last < stage_number("decode"):
-        return None
+    def _publish_results(self, results: Results) -> None:
+        for name, outcome in self.outcomes.items():
+            for part, scored in (("dev", outcome.dev), ("test", outcome.test)):
+                lines = [
+                    " ".join([key, *words]) + "\n"
+                    for key, words in sorted(scored.hypotheses.items())
+                ]
+                if lines:
+                    write(self.folder.output(f"{name}/{part}.hyp"), "".join(lines))
+        if not self.config.data.folds:
+            save_model(self.folder.output("model.npz"), self.outcomes[results["best"]].last.model)
+        write(self.folder.output("results.json"), json.dumps(results, indent=1))
+        write(self.folder.output(CONFIG), self.config.as_toml())
+        self.folder.publish(complete=True)
 
-    test = [utterance for split in parts for utterance in split.test]
-    results = _results(config, outcomes, test)
-    results["seconds"] = {"features": feature_seconds}
-    for name, outcome in outcomes.items():
-        for part, heard in (("dev", outcome.dev_words), ("test", outcome.test_words)):
-            if heard:
-                lines = (" ".join([key, *words]) + "\n" for key, words in sorted(heard.items()))
-                write(folder.output(f"{name}/{part}.hyp"), "".join(lines))
-    best = results["best"]
-    if len(parts) == 1:
-        write(folder.output("model.npz"), (folder.path / best / "model.npz").read_bytes())
-    write(folder.output("results.json"), json.dumps(results, indent=1))
-    if last >= stage_number("report"):
-        from hmmdt.experiment.details import gather_details
-        from hmmdt.experiment.report import write_report
+    def _publish_report(self, best: str, last_split: Split) -> None:
+        from hmmdt.experiment.report.details import gather_details
+        from hmmdt.experiment.report.page import write_report
 
-        trainer, split = trainers[best]
-        outcome = outcomes[best]
-        scored = (test, outcome.test_words) if test else (outcome.dev, outcome.dev_words)
-        details = gather_details(trainer, split.test or split.dev or split.train, *scored)
-        write(folder.output("details.json"), json.dumps(details))
-        write_report(folder)
-    folder.finish(material.files())
-    return results
-
-
-def _results(config: Config, outcomes: dict[str, _Outcome], test: Sequence[Utterance]) -> Results:
-    systems: dict[str, Any] = {}
-    for name, own in outcomes.items():
-        baseline = _baseline(config, name)
-        other = outcomes[baseline] if baseline else None
-        systems[name] = {
-            "dev": evaluate(own.dev, own.dev_words, other.dev_words if other else None)
-        }
-        if test:
-            systems[name]["test"] = evaluate(
-                test, own.test_words, other.test_words if other else None
-            )
-        systems[name] |= {"seconds": dict(own.seconds), "baseline": baseline} | own.record
-    # In a tie the later system wins: it has the wider margin.
-    best = min(
-        reversed(systems),
-        key=lambda name: (systems[name]["dev"]["wer"], systems[name]["dev"]["ser"]),
-    )
-    return {
-        "version": __version__,
-        "systems": systems,
-        "best": best,
-        "folds": config.data.folds * (config.data.folds > 1),
-        "report": msgspec.to_builtins(config.report),
-    }
+        details = gather_details(self._trainer(best, last_split), self.outcomes[best])
+        write(self.folder.output("details.json"), json.dumps(details))
+        self.folder.publish()
+        write_report(self.folder)

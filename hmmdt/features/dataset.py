@@ -7,22 +7,66 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmmdt.arrays import Array, bounds_of
-from hmmdt.features.store import Rows, Store, open_rows
-from hmmdt.features.view import View
+from hmmdt.corpus.records import UNKNOWN
+from hmmdt.features.front_end import Frames
+from hmmdt.features.projection import Projection
+from hmmdt.features.store import MappedFrames, Store, open_frames
 from hmmdt.kernels.lanes import LANES
 from hmmdt.kernels.signal import project
+from hmmdt.support.arrays import Array, bounds_of, ranges
 
-CHUNKS = 16  # enough to keep the workers busy
-SMALLEST_CHUNK, LARGEST_CHUNK = 2_000, 32_000  # frames
-BATCH_FRAMES, BATCH_CELLS = 4_000, 1_500_000  # a batch's scores should stay in the cache
+# A batch's scores should stay in the processor's cache.
+BATCH_FRAMES, BATCH_CELLS = 4_000, 1_500_000
 
-UNKNOWN = -1  # as a speaker, or as a word
+
+class Chunking(NamedTuple):
+    """A rule for cutting data into about `chunks` chunks, within bounds on the frames of each."""
+
+    chunks: int
+    fewest_frames: int
+    most_frames: int
+
+    def frames(self, data: "Dataset") -> int:
+        """How many frames a chunk of this data gets."""
+        even_share = int(data.frame_counts.sum()) // self.chunks + 1
+        return min(max(even_share, self.fewest_frames), self.most_frames)
+
+
+# Enough chunks to keep the workers busy, each large enough to be worth sending.
+PARALLEL_WORK = Chunking(chunks=16, fewest_frames=2_000, most_frames=32_000)
 
 
 class Batch(NamedTuple):
-    frames: Array  # a column for each frame, then padding
+    """The feature vectors of some utterances, laid out for the kernels.
+
+    Attributes
+    ----------
+    columns : (dimensions, frames + padding)
+    bounds : (utterances + 1,)
+        Where each utterance's frames start.
+    """
+
+    columns: Array
     bounds: Array
+
+    @property
+    def vectors(self) -> Array:
+        """The same as a plain (frames, dimensions) array."""
+        return self.columns[:, : self.bounds[-1]].T
+
+    @property
+    def frame_counts(self) -> Array:
+        """Of each utterance."""
+        return np.diff(self.bounds)
+
+    def times_of(self, chosen: Array) -> Array:
+        """The frames of the chosen utterances."""
+        return ranges(self.bounds[:-1][chosen], self.frame_counts[chosen])
+
+    def subset(self, chosen: Array) -> "Batch":
+        """A batch of the chosen utterances."""
+        padded_times = np.pad(self.times_of(chosen), (0, LANES))
+        return Batch(self.columns.take(padded_times, axis=1), bounds_of(self.frame_counts[chosen]))
 
 
 def _for_kernel(matrices: Array) -> Array:
@@ -33,42 +77,76 @@ def _for_kernel(matrices: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    stores: tuple[Rows, ...]
-    table: Array  # a record for each utterance
+    """Utterances, with all that turns their stored frames into feature vectors.
+
+    Attributes
+    ----------
+    stores
+        Where the frames are.
+    table : (utterances,)
+        Each one's entry from its store's index, and its `store`, `id`, `speaker`, `words` and
+        the `mean` to subtract.
+    matrix, dims
+        The projection, as the kernel takes it, and the size of its result.
+    transforms : (speakers + 1, dimensions, dimensions + 1)
+        Each speaker's fMLLR transform, and last the identity, for UNKNOWN.
+    """
+
+    stores: tuple[Frames | MappedFrames, ...]
+    table: Array
     matrix: Array | None = None
     dims: int = 0
-    transforms: Array | None = None  # by speaker, and last the identity for unknown speakers
+    transforms: Array | None = None
 
     @staticmethod
     def of(
         store: Store,
-        ids: Sequence[str],
-        speakers: Sequence[int] | Array,
+        ids: Sequence[str] | None = None,
+        speakers: Sequence[int] | None = None,
         transcripts: Sequence[tuple[int, ...]] | None = None,
     ) -> "Dataset":
-        index, width = store.contents, store.contents.sums.shape[1] - 1
-        columns = [("store", "i4"), ("speaker", "i4"), ("start", "i8"), ("length", "i8")]
-        objects = [("id", "O"), ("words", "O"), ("digest", "u8")]
-        vectors = [("sums", "f4", (width + 1,)), ("mean", "f4", (width,))]
-        table = np.zeros(len(ids), columns + objects + vectors)
-        table["start"], table["length"] = bounds_of(index.lengths)[:-1], index.lengths
-        table["id"], table["speaker"] = ids, speakers
-        table["sums"], table["digest"] = index.sums, index.digests
-        table["words"] = np.fromiter(transcripts or [()] * len(ids), object)
-        return Dataset((store.rows,), table)
+        """All of a store. By default its utterances have no ids, speakers or words."""
+        entries = store.contents.entries
+        own = [("store", "i4"), ("id", "O"), ("speaker", "i4"), ("words", "O")]
+        table = np.zeros(
+            len(entries), [*entries.dtype.descr, *own, ("mean", entries.dtype["loud_sum"])]
+        )
+        table[list(entries.dtype.names or ())] = entries
+        table["id"] = "" if ids is None else ids
+        table["speaker"] = UNKNOWN if speakers is None else speakers
+        table["words"] = np.fromiter(transcripts or [()] * len(entries), object)
+        return Dataset((store.frames,), table)
+
+    @staticmethod
+    def of_vectors(
+        sequences: Sequence[Array],
+        transcripts: Sequence[tuple[int, ...]] | None = None,
+        speakers: Sequence[int] | None = None,
+    ) -> "Dataset":
+        """These very (frames, dimensions) arrays, with no front end and no projection."""
+        values = np.concatenate(sequences, dtype=np.float32)
+        times, quiet = np.zeros(len(values), "f4"), np.full(len(values), -np.inf, "f4")
+        frames = Frames(values, times, quiet)  # with no loud frames, no mean is removed
+        bounds = bounds_of([len(sequence) for sequence in sequences])
+        store = Store.of([frames.at(slice(*own)) for own in pairwise(bounds)])
+        dims = values.shape[1]
+        identity = Projection(np.zeros(dims), np.eye(dims, dtype=np.float32))
+        return Dataset.of(store, None, speakers, transcripts).projected(identity)
 
     @staticmethod
     def join(parts: Sequence["Dataset"]) -> "Dataset":
-        """The parts share no speakers."""
+        """The parts one after another. Their speakers count as different people."""
         if len(parts) == 1:
             return parts[0]
-        tables, stores, speakers = [part.table.copy() for part in parts], 0, 0
-        for table, part in zip(tables, parts, strict=True):
-            table["store"] += stores
-            table["speaker"][table["speaker"] != UNKNOWN] += speakers
-            stores += len(part.stores)
-            speakers = max(speakers, table["speaker"].max(initial=-1) + 1)
-        return Dataset(sum((part.stores for part in parts), ()), np.concatenate(tables))
+        tables, stores, speaker_count = [], (), 0
+        for part in parts:
+            table = part.table.copy()
+            table["store"] += len(stores)
+            table["speaker"][table["speaker"] != UNKNOWN] += speaker_count
+            tables.append(table)
+            stores += part.stores  # type: ignore[assignment]
+            speaker_count = max(speaker_count, table["speaker"].max(initial=-1) + 1)
+        return Dataset(stores, np.concatenate(tables))
 
     def __len__(self) -> int:
         return len(self.table)
@@ -80,72 +158,95 @@ class Dataset:
 
     @property
     def ids(self) -> list[str]:
+        """Of each utterance."""
         return self.table["id"].tolist()
 
     @property
-    def lengths(self) -> Array:
-        return self.table["length"]
+    def frame_counts(self) -> Array:
+        """Of each utterance."""
+        return self.table["frame_count"]
 
     @property
     def speakers(self) -> Array:
+        """Each utterance's speaker, as a number or UNKNOWN."""
         return self.table["speaker"]
 
     @property
     def transcripts(self) -> list[tuple[int, ...]]:
+        """Each utterance's words, as numbers. One that the model lacks is UNKNOWN."""
         return self.table["words"].tolist()
+
+    @property
+    def in_vocabulary(self) -> Array:
+        """Whether each utterance has only words that the model knows."""
+        return np.array([UNKNOWN not in words for words in self.transcripts], bool)
+
+    @property
+    def overall_mean(self) -> Array:
+        """Of all the loud frames, of shape (width,)."""
+        total = self.table["loud_sum"].sum(axis=0, dtype=np.float64)
+        return total / max(self.table["loud_count"].sum(dtype=np.float64), 1)
 
     def identity(self) -> object:
         """All that training depends on, for `archive.digest`."""
         return self.ids, self.transcripts, self.speakers, self.table["digest"]
 
-    def with_column(self, name: str, values: Array) -> "Dataset":
-        table = self.table.copy()
-        table[name] = values
-        return replace(self, table=table)
+    def sample(self, most: int) -> "Dataset":
+        """At most this many utterances, evenly spaced."""
+        return self[:: len(self) // most + 1]
 
-    def viewed(self, view: View) -> "Dataset":
+    def without_speakers(self) -> "Dataset":
+        """As lone files, not yet projected."""
+        table = self.table.copy()
+        table["speaker"] = UNKNOWN
+        return Dataset(self.stores, table)
+
+    def projected(self, projection: Projection) -> "Dataset":
         """Fixes each speaker's mean from the utterances that are now in the set."""
-        centred = self.with_column("mean", view.means(self.table["sums"], self.speakers))
-        matrix = _for_kernel(np.pad(view.matrix, [(0, 0), (0, 1)]))
-        return Dataset(self.stores, centred.table, matrix, view.dims)
+        table = self.table.copy()
+        table["mean"] = projection.means(table["loud_sum"], table["loud_count"], self.speakers)
+        with_offset = np.pad(projection.matrix, [(0, 0), (0, 1)])
+        return Dataset(self.stores, table, _for_kernel(with_offset), projection.dims)
 
     def adapted(self, transforms: Array | None) -> "Dataset":
-        """With an affine transform, [A | b], for each speaker."""
+        """With an affine transform, [A | b], for each speaker, or with none."""
         if transforms is not None:
-            transforms = _for_kernel(np.concatenate([transforms, [np.eye(*transforms.shape[1:])]]))
+            identity = np.eye(*transforms.shape[1:])
+            transforms = _for_kernel(np.concatenate([transforms, [identity]]))
         return replace(self, transforms=transforms)
 
     def split(self, frames: int) -> list["Dataset"]:
         """Consecutive parts of about this many frames."""
-        part = bounds_of(self.lengths)[:-1] // frames
-        edges = [*np.flatnonzero(np.diff(part, prepend=-1)), len(self)]
+        part_numbers = bounds_of(self.frame_counts)[:-1] // frames
+        edges = [*np.flatnonzero(np.diff(part_numbers, prepend=-1)), len(self)]
         return [self[start:end] for start, end in pairwise(edges)]
 
     def chunks(self) -> list["Dataset"]:
         """The units of parallel work."""
-        return self.split(
-            int(np.clip(self.lengths.sum() // CHUNKS + 1, SMALLEST_CHUNK, LARGEST_CHUNK))
-        )
+        return self.split(PARALLEL_WORK.frames(self))
 
-    def batches(self, states: int) -> Iterator[tuple["Dataset", Batch]]:
-        """The units of search, for a model with this many states."""
-        for part in self.split(min(BATCH_FRAMES, BATCH_CELLS // states + 1)):
+    def batches(self, state_count: int) -> Iterator[tuple["Dataset", Batch]]:
+        """The units of search for a model of this size: a few utterances, and their vectors."""
+        for part in self.split(min(BATCH_FRAMES, BATCH_CELLS // state_count + 1)):
             yield part, part.batch()
 
-    def rows(self) -> Array:
-        """The stored rows of these utterances, end to end."""
-        stores = [open_rows(rows) for rows in self.stores]
-        places = self.table[["store", "start", "length"]].tolist()
-        return np.concatenate([stores[s][start : start + length] for s, start, length in places])
+    def stored(self, field: str) -> Array:
+        """One field of the front end's `Frames`, for these utterances end to end."""
+        arrays = [getattr(open_frames(frames), field) for frames in self.stores]
+        places = self.table[["store", "start", "frame_count"]].tolist()
+        return np.concatenate([arrays[n][start : start + count] for n, start, count in places])
 
     def batch(self) -> Batch:
-        assert self.matrix is not None, "call viewed() first"
-        bounds = bounds_of(self.lengths)
+        """The feature vectors of all these utterances."""
+        assert self.matrix is not None, "call projected() first"
+        bounds = bounds_of(self.frame_counts)
         # An odd number of cache lines in a row keeps the rows from competing for cache sets.
-        frames = np.empty((len(self.matrix), ((bounds[-1] // LANES + 2) | 1) * LANES), np.float32)
+        cache_lines = (bounds[-1] // LANES + 2) | 1
+        columns = np.empty((len(self.matrix), cache_lines * LANES), np.float32)
         transforms = np.empty((0, 0, 0), np.float32)
         if self.transforms is not None:
             transforms = self.transforms[self.speakers]
-        project(self.rows(), bounds, self.table["mean"].copy(), self.matrix, transforms, frames)
-        frames[:, bounds[-1] :] = 0
-        return Batch(frames[: self.dims], bounds)
+        means = self.table["mean"].copy()
+        project(self.stored("values"), bounds, means, self.matrix, transforms, columns)
+        columns[:, bounds[-1] :] = 0
+        return Batch(columns[: self.dims], bounds)

@@ -1,153 +1,145 @@
-"""The cepstra of many utterances, in memory or in a mapped file that is never stale."""
+"""The frames of many utterances, in memory or in mapped files, with an index of them."""
 
 import hashlib
-import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from hmmdt import archive, audio, limits
-from hmmdt.arrays import Array, bounds_of, row_sums
-from hmmdt.corpus.records import Recording, Utterance
-from hmmdt.errors import InputError, Problem, refuse
-from hmmdt.features.copies import ORIGINAL, Copy
-from hmmdt.features.mfcc import CEPSTRA, COLUMNS, LEVEL, Clip, clip_of, mfcc
-from hmmdt.files import replacing
-from hmmdt.parallel import Workers
-from hmmdt.settings import Features
+from hmmdt.features.front_end import Frames
+from hmmdt.support import archive
+from hmmdt.support.arrays import Array, bounds_of, row_sums
+from hmmdt.support.errors import Problem
+from hmmdt.support.files import replacing
 
-VERSION = 1  # of what is computed and how it is stored
-FOLDER = "features"  # in an output folder
-CHUNK, BATCH_SAMPLES = 64, 400_000
-SPEECH_DB = -25.0  # frames louder than this count towards the mean, so pauses do not move it
-TOO_LONG = "is too long"
+LOUD_DB = -25.0  # frames louder than this count towards the mean, so pauses do not move it
+SUFFIXES = (".f32", ".times", ".levels")  # of the files for each field of Frames
 
 
-@dataclass(frozen=True)
+def short_hash(content: bytes | memoryview) -> int:
+    """64 bits that stand for these bytes."""
+    return int.from_bytes(hashlib.sha256(content).digest()[:8], "little")
+
+
+def _entry(width: int) -> np.dtype:
+    return np.dtype(
+        [
+            ("start", "i8"),  # its first frame in the store
+            ("frame_count", "i8"),
+            ("loud_sum", "f4", (width,)),  # of the frames louder than LOUD_DB
+            ("loud_count", "f4"),
+            ("digest", "u8"),  # of its frames
+            ("fingerprint", "u8"),  # of its sound: equal for copies of one recording
+            ("seconds", "f4"),
+            ("sample_rate", "f4"),
+        ]
+    )
+
+
+@dataclass(frozen=True, eq=False)
 class Index:
-    """Per utterance. One that could not be read has no frames, and an entry in `problems`."""
+    """An entry for each utterance. One that could not be read has no frames, and a problem."""
 
-    lengths: Array
-    sums: Array  # of the cepstra of its loud frames, then their count
-    digests: Array
-    problems: dict[int, Problem] = field(default_factory=dict)
-
-    @staticmethod
-    def of(matrices: Sequence[Array], problems: dict[int, Problem]) -> "Index":
-        lengths, rows = np.array([len(m) for m in matrices], np.int64), np.concatenate(matrices)
-        loud = rows[:, LEVEL] > SPEECH_DB
-        rows[:, CEPSTRA] = 1
-        sums, edges = np.zeros((len(matrices), CEPSTRA + 1), "f4"), np.unique(bounds_of(lengths))
-        sums[lengths > 0] = row_sums(rows * loud[:, None], edges)[:, : CEPSTRA + 1]
-        digests = b"".join(hashlib.sha256(rows.data).digest()[:8] for rows in matrices)
-        return Index(lengths, sums, np.frombuffer(digests, np.uint64), problems)
-
-    @staticmethod
-    def join(parts: Sequence["Index"]) -> "Index":
-        starts = bounds_of([len(part.lengths) for part in parts])
-        problems = {
-            int(start) + number: problem
-            for start, part in zip(starts, parts, strict=False)
-            for number, problem in part.problems.items()
-        }
-        lengths, sums, digests = (
-            np.concatenate([getattr(part, name) for part in parts])
-            for name in ("lengths", "sums", "digests")
-        )
-        return Index(lengths, sums, digests, problems)
+    entries: Array
+    problems: dict[int, Problem]
 
 
-# Rows in memory, or the name of their file, which is all that a cluster's workers are sent.
-Rows = Array | str
+class MappedFrames(NamedTuple):
+    """The name of some frames' files, which is all that a cluster's workers are sent."""
+
+    stem: str
+    width: int
 
 
 @lru_cache(maxsize=64)
-def _mapped(path: str) -> Array:
-    if not os.path.getsize(path):
-        return np.empty((0, COLUMNS), np.float32)
-    return np.asarray(np.memmap(path, np.float32, "r")).reshape(-1, COLUMNS)
+def _map(files: MappedFrames) -> Frames:
+    paths = [Path(files.stem + suffix) for suffix in SUFFIXES]
+    values, times, levels = (
+        np.asarray(np.memmap(path, np.float32, "r")) if path.stat().st_size else np.empty(0, "f4")
+        for path in paths
+    )
+    return Frames(values.reshape(-1, files.width), times, levels)
 
 
-def open_rows(rows: Rows) -> Array:
-    return _mapped(rows) if isinstance(rows, str) else rows
+def open_frames(frames: Frames | MappedFrames) -> Frames:
+    """As arrays, wherever they are."""
+    return _map(frames) if isinstance(frames, MappedFrames) else frames
+
+
+def close_files() -> None:
+    """Unmap every store's files. Windows can neither delete nor replace a mapped one."""
+    _map.cache_clear()
 
 
 class Store(NamedTuple):
-    rows: Rows
+    """Frames end to end, and where each utterance's are."""
+
+    frames: Frames | MappedFrames
     contents: Index
 
     @staticmethod
-    def of(matrices: Sequence[Array]) -> "Store":
-        return Store(np.concatenate(matrices), Index.of(matrices, {}))
+    def of(utterances: Sequence[Frames]) -> "Store":
+        """In memory. The entries say nothing yet of the sounds."""
+        frames = Frames.join(utterances)
+        counts = np.array([len(own.values) for own in utterances], np.int64)
+        bounds = bounds_of(counts)
+        entries = np.zeros(len(counts), _entry(frames.values.shape[1]))
+        entries["start"] = bounds[:-1]
+        entries["frame_count"] = counts
+        loud = frames.levels > LOUD_DB
+        entries["loud_sum"][counts > 0] = row_sums(frames.values * loud[:, None], np.unique(bounds))
+        entries["loud_count"][counts > 0] = row_sums(loud, np.unique(bounds))
+        entries["digest"] = [short_hash(np.ascontiguousarray(u.values).data) for u in utterances]
+        return Store(frames, Index(entries, {}))
 
 
-def _clip(recording: Recording, settings: Features, copy: Copy, longest: float) -> Clip:
-    if (sound := audio.read(recording, longest)) is None:
-        remedy = f"Cut it into utterances of at most {longest} s, with a `segments` file"
-        raise refuse(recording.path, TOO_LONG, remedy)
-    return clip_of(*copy.apply(*sound), settings)
+def _joined_index(parts: Sequence[Index], numbers: Array) -> Index:
+    """The index of the parts' frames end to end, where their n-th utterance is numbers[n]."""
+    joined = np.concatenate([part.entries for part in parts])
+    joined["start"] = bounds_of(joined["frame_count"])[:-1]
+    firsts = bounds_of([len(part.entries) for part in parts])
+    problems = {
+        int(numbers[first + n]): problem
+        for first, part in zip(firsts, parts, strict=False)
+        for n, problem in part.problems.items()
+    }
+    return Index(joined[np.argsort(numbers)], dict(sorted(problems.items())))
 
 
-def _extract(
-    job: tuple[Features, Copy, float], recordings: Sequence[Recording]
-) -> tuple[Array, Index]:
-    matrices: list[Array] = []
-    clips, problems = [], {}
-    for number, recording in enumerate(recordings):
-        try:
-            clips.append(_clip(recording, *job))
-        except InputError as error:
-            clips.append(Clip(np.empty(0, np.float32)))
-            problems[number] = error.problems[0]
-        if number == len(recordings) - 1 or sum(len(c.samples) for c in clips) > BATCH_SAMPLES:
-            matrices += mfcc(clips, job[0])
-            clips = []
-    return np.concatenate(matrices), Index.of(matrices, problems)
+def join_in_memory(parts: Iterable[Store], numbers: Array) -> Store:
+    """One store from several, whose n-th utterance in all becomes number numbers[n]."""
+    frames, indexes = zip(*parts, strict=True)
+    return Store(Frames.join(frames), _joined_index(indexes, numbers))
 
 
-def _identity(recording: Recording) -> object:
-    """Changes whenever the audio may have. A copy can keep a file's mtime, but not its ctime."""
-    try:
-        status = os.stat(recording.path)
-    except OSError:
-        return os.urandom(8).hex()  # a command's output, or a missing file
-    return recording, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+def join_on_disk(parts: Iterable[Store], numbers: Array, stem: Path) -> Store:
+    """Like `join_in_memory`, holding one part at a time."""
+    indexes = []
+    close_files()
+    with ExitStack() as stack:
+        files = [stack.enter_context(replacing(stem.with_suffix(suffix))) for suffix in SUFFIXES]
+        for frames, index in parts:
+            for file, array in zip(files, open_frames(frames), strict=True):
+                file.write(array.data)
+            indexes.append(index)
+    index = _joined_index(indexes, numbers)
+    archive.save(stem.with_suffix(".npz"), index)
+    return Store(MappedFrames(str(stem), index.entries["loud_sum"].shape[1]), index)
 
 
-def extract(
-    utterances: Sequence[Utterance],
-    settings: Features,
-    workers: Workers,
-    *,
-    copy: Copy = ORIGINAL,
-    folder: Path | None = None,
-    also_in: Iterable[Path] = (),
-    longest: float = limits.UTTERANCE_SECONDS,
-) -> Store:
-    """Find the cepstra in `folder` or `also_in`, or make them: in `folder`, if one is given."""
-    recordings = [utterance.recording for utterance in utterances]
-    chunks = [recordings[start : start + CHUNK] for start in range(0, len(recordings), CHUNK)]
-    places = [place.absolute() for place in (folder, *also_in) if place]
-    if folder or any(place.is_dir() for place in places):
-        files = [archive.digest([*map(_identity, chunk)]) for chunk in chunks]
-        key = archive.digest(VERSION, settings, copy, files)
-        for place in places:
-            if (place / f"{key}.npz").exists() and (place / f"{key}.f32").exists():
-                index = archive.load(place / f"{key}.npz", Index)
-                if (place / f"{key}.f32").stat().st_size == index.lengths.sum() * COLUMNS * 4:
-                    return Store(str(place / f"{key}.f32"), index)
-    results = workers.map(_extract, (settings, copy, longest), chunks, "Features")
-    if folder is None:
-        matrices, indexes = zip(*results, strict=True)
-        return Store(np.concatenate(matrices), Index.join(indexes))
-    parts = []
-    with replacing(places[0] / f"{key}.f32") as file:
-        for rows, part in results:
-            file.write(rows.data)
-            parts.append(part)
-    archive.save(places[0] / f"{key}.npz", index := Index.join(parts))
-    return Store(str(places[0] / f"{key}.f32"), index)
+def find_on_disk(stem: Path) -> Store | None:
+    """What `join_on_disk` left, if all of it is there."""
+    index = archive.load_cached(stem.with_suffix(".npz"), Index)
+    if index is None:
+        return None
+    width = index.entries["loud_sum"].shape[1]
+    frame_count = index.entries["frame_count"].sum()
+    for suffix, columns in zip(SUFFIXES, (width, 1, 1), strict=True):
+        path = stem.with_suffix(suffix)
+        if not path.exists() or path.stat().st_size != 4 * columns * frame_count:
+            return None
+    return Store(MappedFrames(str(stem), width), index)

@@ -1,31 +1,41 @@
 """Diagonal Gaussian mixtures, evaluated for sixteen frames at a time.
 
-`frames` has a column for each frame. A cell is one state at one frame.
+`frames` has the shape (dimensions, frames + padding), so that sixteen frames are one load.
+A cell is one state at one frame.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hmmdt.arrays import Array
 from hmmdt.kernels.jit import inlined, kernel
 from hmmdt.kernels.lanes import LANES, exp, full, gather, load, log, maximum, spread, store
+from hmmdt.support.arrays import Array
 
-NEGLIGIBLE_SHARE = 1e-4
+NEGLIGIBLE_POSTERIOR = 1e-4  # a Gaussian with less of a frame is not worth accumulating
+GAUSSIANS_AT_ONCE = 256  # their scores for sixteen frames fill half of a 32 kB cache
+
+# A rectangle of cells, each range without its end.
+SPAN = np.dtype([(name, "i8") for name in ("first_state", "end_state", "first_frame", "end_frame")])
 
 
-class Mixtures(NamedTuple):
-    """Gaussian g scores bias[g] - |x * scale[g] + shift[g]|^2. Three rows of padding follow."""
+class PackedMixtures(NamedTuple):
+    """log(weight * density) of Gaussian g is bias[g] - |x * scale[g] + shift[g]|^2.
 
-    bounds: Array  # state s owns Gaussians [bounds[s], bounds[s + 1])
-    scale: Array
-    shift: Array
-    bias: Array
-    largest: int  # the most Gaussians in one word
+    Three rows of padding follow the last Gaussian, since they are read four at a time.
+    """
+
+    bounds: Array  # (states + 1,) state s owns the Gaussians from bounds[s] to bounds[s + 1]
+    scale: Array  # (Gaussians, dimensions)
+    shift: Array  # (Gaussians, dimensions)
+    bias: Array  # (Gaussians,)
+    largest: int  # the most Gaussians in one state
 
 
 @inlined
-def _gaussians(mixtures: Mixtures, first: int, end: int, frames: Array, t: int, out: Array) -> None:
+def _score_gaussians(
+    mixtures: PackedMixtures, first: int, end: int, frames: Array, t: int, out: Array
+) -> None:
     """out[g - first] = Gaussian g's log score for LANES frames from t."""
     scale, shift, bias = mixtures.scale, mixtures.shift, mixtures.bias
     for g in range(first, end, 4):  # four independent sums keep the arithmetic units busy
@@ -47,14 +57,12 @@ def _gaussians(mixtures: Mixtures, first: int, end: int, frames: Array, t: int, 
 
 
 @inlined
-def _mix(rows: Array, first: int, end: int) -> tuple[Any, Any]:
-    """Turn these rows of log scores into likelihoods, up to a factor.
-
-    Returns the log of the true sum, and the sum of what the rows now hold.
-    """
-    best, total = load(rows, first, 0), full(0)
+def _log_sum_exp(rows: Array, first: int, end: int) -> tuple[Any, Any]:
+    """log(sum of exp(rows)), and the sum of what the rows then hold: exp(row - largest row)."""
+    best = load(rows, first, 0)
     for k in range(first + 1, end):
         best = maximum(best, load(rows, k, 0))
+    total = full(0)
     for k in range(first, end):
         share = exp(load(rows, k, 0) - best)
         store(rows, k, 0, share)
@@ -62,89 +70,152 @@ def _mix(rows: Array, first: int, end: int) -> tuple[Any, Any]:
     return best + log(total), total
 
 
+@inlined
+def _score_states(
+    mixtures: PackedMixtures, first: int, end: int, frames: Array, t: int, rows: Array
+) -> None:
+    """rows[s - first] = state s's log likelihood for LANES frames from t; then their largest."""
+    bounds = mixtures.bounds
+    _score_gaussians(mixtures, bounds[first], bounds[end], frames, t, rows)
+    peak = full(-np.inf)
+    for k in range(end - first):  # row k is free by the time that state k needs it
+        low = bounds[first + k] - bounds[first]
+        high = bounds[first + k + 1] - bounds[first]
+        score = _log_sum_exp(rows, low, high)[0] if high - low > 1 else load(rows, low, 0)
+        store(rows, k, 0, score)
+        peak = maximum(peak, score)
+    store(rows, end - first, 0, peak)
+
+
 @kernel
 def score_spans(
-    mixtures: Mixtures, frames: Array, spans: Array, scores: Array, peaks: Array
+    mixtures: PackedMixtures, frames: Array, spans: Array, scores: Array, peaks: Array
 ) -> None:
-    """Fill scores[start:end, low:high] for each span (low, high, start, end), within one word.
+    """Fill scores[t, s] = log sum over s's Gaussians of c N(x_t; mu, sigma^2), in each span.
 
-    peaks[t] is raised to the largest in row t.
+    `scores` is (frames, states), and peaks[t] is raised to the largest that row t gets.
     """
-    bounds, rows = mixtures.bounds, np.empty((mixtures.largest + 3, LANES), np.float32)
-    for span in range(len(spans)):
-        low, high, end = spans[span, 0], spans[span, 1], spans[span, 3]
-        for t in range(spans[span, 2], end, LANES):
-            _gaussians(mixtures, bounds[low], bounds[high], frames, t, rows)
-            peak = full(-np.inf)
-            for k in range(high - low):  # row k is free by the time that state k needs it
-                first, last = bounds[low + k] - bounds[low], bounds[low + k + 1] - bounds[low]
-                score = _mix(rows, first, last)[0] if last - first > 1 else load(rows, first, 0)
-                store(rows, k, 0, score)
-                peak = maximum(peak, score)
-            store(rows, high - low, 0, peak)
-            for lane in range(np.uint64(min(LANES, end - t))):
-                frame = np.uint64(t) + lane  # unsigned spares the test for a negative index
-                for k in range(np.uint64(high - low)):
-                    scores[frame, np.uint64(low) + k] = rows[k, lane]
-                peaks[frame] = max(peaks[frame], rows[np.uint64(high - low), lane])
+    bounds = mixtures.bounds
+    room = max(GAUSSIANS_AT_ONCE, mixtures.largest)
+    rows = np.empty((room + 3, LANES), np.float32)
+    for n in range(len(spans)):
+        span = spans[n]
+        first = span.first_state
+        while first < span.end_state:
+            end = first + 1
+            while end < span.end_state and bounds[end + 1] - bounds[first] <= room:
+                end += 1
+            count = np.uint64(end - first)
+            for t in range(span.first_frame, span.end_frame, LANES):
+                _score_states(mixtures, first, end, frames, t, rows)
+                for lane in range(np.uint64(min(LANES, span.end_frame - t))):
+                    frame = np.uint64(t) + lane
+                    for k in range(count):
+                        scores[frame, np.uint64(first) + k] = rows[k, lane]
+                    peaks[frame] = max(peaks[frame], rows[count, lane])
+            first = end
+
+
+@inlined
+def _run_length(states: Array, start: int) -> int:
+    """How many cells from `start` have its state, up to LANES."""
+    count = 1
+    while count < LANES and start + count < len(states) and states[start + count] == states[start]:
+        count += 1
+    return count
+
+
+@inlined
+def _score_run(
+    mixtures: PackedMixtures,
+    state: int,
+    frames: Array,
+    times: Array,
+    start: int,
+    tile: Array,
+    shares: Array,
+) -> tuple[Any, Any]:
+    """`_log_sum_exp` of one state's Gaussians, for the frames times[start : start + LANES].
+
+    `tile` gets those frames, and `shares` each Gaussian's part of the sum.
+    """
+    for i in range(len(frames)):
+        store(tile, i, 0, gather(frames, i, start, times))
+    first, end = mixtures.bounds[state], mixtures.bounds[state + 1]
+    _score_gaussians(mixtures, first, end, tile, np.int64(0), shares)
+    return _log_sum_exp(shares, np.int64(0), end - first)
 
 
 @kernel
-def visit_cells(
-    mixtures: Mixtures,
+def score_cells(
+    mixtures: PackedMixtures, frames: Array, times: Array, states: Array, scores: Array
+) -> None:
+    """Fill scores[0, n] with the log likelihood of cell n. Cells are sorted by state."""
+    shares = np.empty((mixtures.largest + 3, LANES), np.float32)
+    tile = np.empty((len(frames), LANES), np.float32)
+    start = np.int64(0)
+    while start < len(states):
+        state = np.int64(states[start])
+        store(scores, 0, start, _score_run(mixtures, state, frames, times, start, tile, shares)[0])
+        start += _run_length(states, start)
+
+
+@kernel
+def accumulate_cells(
+    mixtures: PackedMixtures,
     frames: Array,
     times: Array,
     states: Array,
     weights: Array,
-    scores: Array,
-    sums: Array,
+    occupancy: Array,
+    activity: Array,
+    first_order: Array,
+    second_order: Array,
 ) -> None:
-    """Score cells that are sorted by state and, if there are weights, add them to `sums`.
+    """Add w r, |w| r, w r x and w r x^2 to the four sums of each Gaussian.
 
-    Each Gaussian's row of `sums` gains its weighted share of [x, x^2, 1, sign of the weight].
+    w is the cell's weight, x its frame, and r the Gaussian's posterior within its state. Cells
+    are sorted by state.
     """
     dims = len(frames)
-    shares = np.empty((mixtures.largest + 3, LANES), np.float32)
+    shares = np.empty((mixtures.largest + 4, LANES), np.float32)
     tile = np.empty((dims, LANES), np.float32)
-    moments = np.empty(2 * dims + 2, np.float64)
-    start = 0
+    x = np.empty(dims, np.float64)
+    start = np.int64(0)
     while start < len(states):
-        state, count = np.int64(states[start]), 1
-        while count < LANES and start + count < len(states) and states[start + count] == state:
-            count += 1
-        for i in range(dims):
-            store(tile, i, 0, gather(frames, i, start, times))
-        first, size = mixtures.bounds[state], mixtures.bounds[state + 1] - mixtures.bounds[state]
-        _gaussians(mixtures, first, first + size, tile, np.int64(0), shares)
-        score, totals = _mix(shares, np.int64(0), size)
-        store(scores, 0, start, score)
-        store(shares, size, 0, totals)
-        for lane in range(count if len(weights) else 0):
-            weight, total = weights[start + lane], shares[size, lane]
+        state, count = np.int64(states[start]), _run_length(states, start)
+        first = mixtures.bounds[state]
+        size = mixtures.bounds[state + 1] - first
+        store(shares, size, 0, _score_run(mixtures, state, frames, times, start, tile, shares)[1])
+        for lane in range(count):
+            total = shares[size, lane]
             for i in range(dims):
-                x = np.float64(tile[i, lane])
-                moments[i], moments[np.uint64(dims + i)] = x, x * x
-            moments[-2], moments[-1] = 1.0, 1.0 if weight > 0 else -1.0
+                x[i] = tile[i, lane]
             for k in range(size):
-                if shares[k, lane] > NEGLIGIBLE_SHARE * total:
-                    share, g = weight * shares[k, lane] / total, np.uint64(first + k)
-                    for i in range(len(moments)):
-                        sums[g, i] += share * moments[i]
+                if shares[k, lane] > NEGLIGIBLE_POSTERIOR * total:
+                    g = np.uint64(first + k)
+                    weighted = weights[start + lane] * shares[k, lane] / total
+                    occupancy[g] += weighted
+                    activity[g] += abs(weighted)
+                    for i in range(dims):
+                        first_order[g, i] += weighted * x[i]
+                        second_order[g, i] += weighted * x[i] * x[i]
         start += count
 
 
 @kernel
-def cover(times: Array, states: Array, ends: Array, covered: Array, spans: Array) -> int:
+def cover_cells(times: Array, states: Array, ends: Array, covered: Array, spans: Array) -> int:
     """Cover cells, given in time order, with spans of LANES frames that stop at ends[time].
 
-    `covered` starts as zeros, one for each state. Returns the number of spans.
+    `covered` is (states,), and starts as zeros. Returns the number of spans.
     """
     count = 0
     for cell in range(len(times)):
         t, state = times[cell], states[cell]
         if t >= covered[state]:
             covered[state] = min(t + LANES, ends[t])
-            spans[count, 0], spans[count, 1] = state, state + 1
-            spans[count, 2], spans[count, 3] = t, covered[state]
+            span = spans[count]
+            span.first_state, span.end_state = state, state + 1
+            span.first_frame, span.end_frame = t, covered[state]
             count += 1
     return count

@@ -1,16 +1,16 @@
 """How kernels are compiled, and where the machine code is kept."""
 
-import hashlib
 import logging
+import pickle
+import zlib
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import config, event
+from numba.core import caching, config, event, serialize
 
-from hmmdt.files import cache_folder
+from hmmdt.support.files import cache_folder
+from hmmdt.support.source import source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,20 +22,40 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-@cache
-def _code_folder() -> str:
-    """Numba notices a change in a kernel's own file only, so name the folder after them all."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    return str(cache_folder() / f"kernels-{hashlib.sha256(sources).hexdigest()[:16]}")
+class _CheckedCode(caching.CompileResultCacheImpl):
+    """Machine code with zlib's checksum, since damaged code would crash the process."""
+
+    def reduce(self, compiled: Any) -> bytes:
+        return zlib.compress(serialize.dumps(super().reduce(compiled)), level=0)
+
+    def rebuild(self, context: Any, stored: bytes) -> Any:
+        return super().rebuild(context, pickle.loads(zlib.decompress(stored)))
+
+
+class _Cache(caching.FunctionCache):
+    """Numba's cache, but that a damaged entry is compiled again."""
+
+    _impl_class = _CheckedCode
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling damaged bytes can raise anything
+            self.flush()
+            return None
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, so threads run it in parallel."""
-    theirs, config.CACHE_DIR = config.CACHE_DIR, _code_folder()
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    # Numba notices a change in a kernel's own file only, so the folder is named after them all.
+    folder = cache_folder() / f"kernels-{source_digest('kernels')}"
+    theirs, config.CACHE_DIR = config.CACHE_DIR, str(folder)
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+        compiled._cache = _Cache(function)
     finally:
         config.CACHE_DIR = theirs
+    return cast(Function, compiled)
 
 
 def helper(function: Function) -> Function:
@@ -51,6 +71,8 @@ def inlined(function: Function) -> Function:
 
 
 class _Announcer(event.Listener):
+    """Says once why the first command is slow."""
+
     announced = False
 
     def on_start(self, compilation: event.Event) -> None:

@@ -2,18 +2,27 @@
 
 import numpy as np
 
-from hmmdt.arrays import Array
 from hmmdt.kernels.jit import helper, kernel
 from hmmdt.kernels.lanes import LANES, exp, full, load, log, maximum, spread, store
+from hmmdt.support.arrays import Array
 
-PRE_EMPHASIS = np.float32(0.97)
+PRE_EMPHASIS = np.float32(0.97)  # y[n] = x[n] - 0.97 x[n - 1] lifts the highs, as in HTK and Kaldi
 
 
 @kernel
 def cut_frames(
     samples: Array, starts: Array, window: Array, frames: Array, energies: Array
 ) -> None:
-    """Fill `frames` with centred, pre-emphasised, windowed and zero-padded pieces of `samples`."""
+    """Fill `frames` with centred, pre-emphasised, windowed and zero-padded pieces of `samples`.
+
+    Parameters
+    ----------
+    starts : (frames,)
+        The first sample of each.
+    frames : (frames, FFT size)
+    energies : (frames,)
+        Gets each piece's sum of squares, before pre-emphasis.
+    """
     width = len(window)
     for t in range(len(starts)):
         piece, frame = samples[starts[t] :], frames[t]
@@ -34,20 +43,16 @@ def cut_frames(
 
 @helper
 def _mel_cepstra(
-    spectra: Array, bank: Array, reach: Array, floor: float, power: float, dct: Array, out: Array
+    spectra: Array, bank: Array, nonzero: Array, floor: float, power: float, dct: Array, out: Array
 ) -> None:
-    """Band energies, relative to the loudest and floored; their log or root; its cosine transform.
-
-    `spectra` and `bank` interleave real and imaginary columns. Filter b is zero outside
-    the columns reach[b].
-    """
+    """`mel_cepstra` for one utterance."""
     bands = np.empty((len(spectra), len(bank) + LANES), np.float32)
     loudest = np.float32(1e-30)
     for t in range(len(spectra)):
         store(bands, t, len(bank), full(0))
         for b in range(len(bank)):
             energy = np.float32(0)
-            for i in range(reach[b, 0], reach[b, 1]):
+            for i in range(nonzero[b, 0], nonzero[b, 1]):
                 energy += bank[b, i] * spectra[t, i] * spectra[t, i]
             bands[t, b] = energy
             loudest = max(loudest, energy)
@@ -69,22 +74,36 @@ def mel_cepstra(
     spectra: Array,
     bounds: Array,
     bank: Array,
-    reach: Array,
+    nonzero: Array,
     floor: float,
     power: float,
     dct: Array,
     out: Array,
 ) -> None:
+    """Band energies, relative to each utterance's loudest and floored; their log or root; its DCT.
+
+    Parameters
+    ----------
+    spectra : (frames, 2 * bins)
+        Real and imaginary parts in turn.
+    bounds : (utterances + 1,)
+    bank : (bands, 2 * bins)
+        Each mel filter's weights, each twice.
+    nonzero : (bands, 2)
+        The first and end column of each filter.
+    dct : (bands, LANES)
+    out : (frames, LANES)
+    """
     for u in range(len(bounds) - 1):
         own = slice(bounds[u], bounds[u + 1])
-        _mel_cepstra(spectra[own], bank, reach, floor, power, dct, out[own])
+        _mel_cepstra(spectra[own], bank, nonzero, floor, power, dct, out[own])
 
 
 @helper
-def _affine(matrix: Array, inputs: Array, lags: int, length: int, out: Array, start: int) -> None:
+def _affine(matrix: Array, inputs: Array, lags: int, count: int, out: Array, start: int) -> None:
     """out[:, start + t] = matrix @ [inputs[:, t], ..., inputs[:, t + lags - 1], 1]."""
     width = (matrix.shape[1] - 1) // lags
-    for t in range(0, length, LANES):
+    for t in range(0, count, LANES):
         for row in range(0, len(matrix), 4):
             a, b = spread(matrix, row, lags * width), spread(matrix, row + 1, lags * width)
             c, d = spread(matrix, row + 2, lags * width), spread(matrix, row + 3, lags * width)
@@ -107,22 +126,30 @@ def project(
 ) -> None:
     """Subtract each utterance's mean, splice and project by `matrix`, then apply its transform.
 
-    `transforms` may be empty. The matrices have a multiple of four rows.
+    Parameters
+    ----------
+    rows : (frames, width)
+    bounds : (utterances + 1,)
+    means : (utterances, width)
+    matrix : (dimensions, spliced frames * width + 1)
+        With zero rows up to a multiple of four, as the transforms have too.
+    transforms : (utterances, dimensions, dimensions + 1), or empty
+    out : (dimensions, frames + padding)
     """
     width = means.shape[1]
     lags = (matrix.shape[1] - 1) // width
     for u in range(len(means)):
-        start, length = bounds[u], bounds[u + 1] - bounds[u]
-        if length == 0:
+        start, count = bounds[u], bounds[u + 1] - bounds[u]
+        if count == 0:
             continue
-        centred = np.empty((width, length + lags + LANES), np.float32)
+        centred = np.empty((width, count + lags + LANES), np.float32)
         for t in range(centred.shape[1]):
-            nearest = start + min(max(t - lags // 2, 0), length - 1)
+            nearest = start + min(max(t - lags // 2, 0), count - 1)
             for i in range(width):
                 centred[i, t] = rows[nearest, i] - means[u, i]
         if len(transforms):
-            plain = np.empty((len(matrix), length + LANES), np.float32)
-            _affine(matrix, centred, lags, length, plain, np.int64(0))
-            _affine(transforms[u], plain, np.int64(1), length, out, start)
+            plain = np.empty((len(matrix), count + LANES), np.float32)
+            _affine(matrix, centred, lags, count, plain, np.int64(0))
+            _affine(transforms[u], plain, np.int64(1), count, out, start)
         else:
-            _affine(matrix, centred, lags, length, out, start)
+            _affine(matrix, centred, lags, count, out, start)

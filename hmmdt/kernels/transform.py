@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hmmdt.arrays import Array
 from hmmdt.kernels.jit import kernel
+from hmmdt.support.arrays import Array
 
 
 @kernel
@@ -12,10 +12,19 @@ def improve_rows(
 ) -> None:
     """Raise count * log|det A| + sum over rows w_i of (w_i . k_i - w_i G_i w_i / 2), in place.
 
-    A is the square part of `matrix`; `inverse` is kept equal to its inverse.
+    A is the square part of `matrix`; `inverse` is kept equal to its inverse. See Gales (1998),
+    "Maximum likelihood linear transformations for HMM-based speech recognition".
+
+    Parameters
+    ----------
+    matrix, k : (dimensions, width)
+    inverse : (dimensions, dimensions)
+    inverse_g : (dimensions, width, width)
     """
     dims, width = matrix.shape
-    along, base, change = np.empty(width), np.empty(width), np.empty(dims)
+    along = np.empty(width)  # G^-1 cofactors
+    base = np.empty(width)  # G^-1 k
+    change = np.empty(dims)  # the row's step, times the inverse
     for _ in range(passes):
         for i in range(dims):
             # The best row is G^-1 (alpha * cofactors + k), where alpha solves a quadratic.

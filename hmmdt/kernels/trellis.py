@@ -1,8 +1,11 @@
 """Viterbi and forward-backward: one recursion, run in either direction, with max or with sum.
 
-Transitions need no place in it. A path that spends k frames in a state pays
-k log(stay) + log(leave / stay): the first term is part of the state's score, and the second is
-part of the weight of the word's arc.
+    alpha[t, j] = max or sum of (alpha[t - 1, j], alpha[t - 1, j - 1]) + log a_j + log b_j(x_t)
+
+where b_j is state j's density and a_j its self-loop probability. A path that spends k frames in
+a state truly pays (k - 1) log a + log(1 - a). The recursion charges k log a, and the rest,
+log((1 - a) / a), is the same for every path through the word, so it is in the weight of the
+word's arc. See Rabiner (1989), "A tutorial on hidden Markov models", section III.
 """
 
 import math
@@ -10,41 +13,69 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmmdt.arrays import Array
 from hmmdt.kernels.jit import helper, kernel
 from hmmdt.kernels.lanes import LANES, exp, full, gather, load, log, maximum, store
+from hmmdt.support.arrays import Array
 
 IMPOSSIBLE = np.float32(-np.inf)
+NEGLIGIBLE_GAP = 16  # nats; adding a term this much smaller does not change a float32
 
 # An arc's states occupy the slots strictly between `before` and `after`. Those two are gates:
 # they hold the score of the node at that end, so that every state can look at its neighbour.
 ARC = np.dtype(
     [(name, "i4") for name in ("source", "target", "word", "before", "after")] + [("weight", "f4")]
 )
-EXTENT = np.dtype([(name, "i8") for name in ("node", "arc", "link", "slot")])
+# Where one graph's nodes, arcs, epsilon arcs and slots start among those of all the graphs.
+OFFSETS = np.dtype([(name, "i8") for name in ("node", "arc", "epsilon", "slot")])
 
 
 class Graph(NamedTuple):
-    """State graphs, side by side. Each numbers its nodes and slots from 0, its start."""
+    """Graphs of HMM states, side by side. Each numbers its nodes and slots from 0, its start.
 
-    extents: Array  # graph g owns the items from extents[g] to extents[g + 1]
-    arcs: Array  # words and silences
-    links: Array  # arcs that take no time, in topological order
-    finals: Array  # the weight of ending at each node
-    states: Array  # the state in each slot
+    Attributes
+    ----------
+    offsets : (graphs + 1,) of OFFSETS
+    arcs : (arcs,) of ARC
+        Each says a word or a non-word, through a row of states.
+    epsilons : (epsilon arcs,) of ARC
+        They take no time, and are in topological order.
+    finals : (nodes,)
+        The log weight of ending at each node.
+    states : (slots + padding,)
+        The state in each slot.
+    log_self_loops : (1, slots + padding)
+        log a of that state.
+    """
+
+    offsets: Array
+    arcs: Array
+    epsilons: Array
+    finals: Array
+    states: Array
+    log_self_loops: Array
 
 
 class Scores(NamedTuple):
-    """Log scores of frames by states, for several utterances end to end."""
+    """State log likelihoods, for several utterances end to end.
+
+    Attributes
+    ----------
+    values : (frames, states)
+    peaks : (frames,)
+        Each frame's best. The kernels subtract it, to keep float32 precise.
+    bounds : (utterances + 1,)
+        Where each utterance's frames start.
+    """
 
     values: Array
-    peaks: Array  # each frame's best. Searches subtract it, to keep float32 precise
+    peaks: Array
     bounds: Array
 
 
 @helper
-def _plus(a: float, b: float, summed: bool) -> float:
-    if summed and abs(a - b) < 16:
+def _combine(a: float, b: float, summed: bool) -> float:
+    """log(e^a + e^b), or the larger of the two."""
+    if summed and abs(a - b) < NEGLIGIBLE_GAP:
         return np.float32(max(a, b) + math.log1p(math.exp(-abs(a - b))))  # type: ignore[return-value]
     return max(a, b)
 
@@ -55,18 +86,28 @@ def sweep(
 ) -> tuple[Array, Array]:
     """Run utterance u through graph g, forwards (step 1) or backwards (step -1).
 
-    Row b of both results is the boundary before frame b. `nodes` has the score of reaching each
-    node there, and `slots` that of having just spent a frame in each state.
+    Row b of both results is the boundary before frame b.
+
+    Returns
+    -------
+    slots : (frames + 1, slots + padding)
+        The score of having just spent a frame in each slot's state: alpha, or beta.
+    nodes : (frames + 1, nodes)
+        The score of reaching each node.
     """
-    here, beyond = graph.extents[g], graph.extents[g + 1]
-    arcs, links = graph.arcs[here.arc : beyond.arc], graph.links[here.link : beyond.link]
-    values, peaks, states = scores.values, scores.peaks, graph.states
-    first, length = scores.bounds[u], scores.bounds[u + 1] - scores.bounds[u]
-    width, forwards = beyond.slot - here.slot, step > 0
-    slots = np.empty((length + 1, width + LANES + 1), np.float32)
-    nodes = np.empty((length + 1, beyond.node - here.node), np.float32)
-    for done in range(length + 1):
-        b = np.uint64(done if forwards else length - done)
+    here, beyond = graph.offsets[g], graph.offsets[g + 1]
+    arcs = graph.arcs[here.arc : beyond.arc]
+    epsilons = graph.epsilons[here.epsilon : beyond.epsilon]
+    values, peaks = scores.values, scores.peaks
+    states, log_self_loops = graph.states, graph.log_self_loops
+    first_frame = scores.bounds[u]
+    frame_count = scores.bounds[u + 1] - first_frame
+    width = beyond.slot - here.slot
+    forwards = step > 0
+    slots = np.empty((frame_count + 1, width + LANES + 1), np.float32)
+    nodes = np.empty((frame_count + 1, beyond.node - here.node), np.float32)
+    for done in range(frame_count + 1):
+        b = np.uint64(done if forwards else frame_count - done)
         for n in range(nodes.shape[1]):
             nodes[b, n] = IMPOSSIBLE
         if done == 0:
@@ -75,9 +116,9 @@ def sweep(
             for n in range(nodes.shape[1]):
                 start = np.float32(0) if n == 0 else IMPOSSIBLE
                 nodes[b, n] = start if forwards else graph.finals[here.node + n]
-        else:
+        else:  # Spend a frame: stay in each state, or move on from its neighbour.
             previous = np.int64(b) - step
-            t = first + min(np.int64(b), previous)
+            t = first_frame + min(np.int64(b), previous)
             slots[b, 0] = IMPOSSIBLE
             store(slots, b, width + 1, full(IMPOSSIBLE))
             for slot in range(1, width + 1, LANES):
@@ -86,26 +127,57 @@ def sweep(
                 if summed:
                     best = best + log(full(1) + exp((stayed - best) + (moved - best)))
                 emitted = gather(values, t, here.slot + slot, states) - full(peaks[t])
-                store(slots, b, slot, best + emitted)
-        for a in range(len(arcs)):
+                store(slots, b, slot, best + (emitted + load(log_self_loops, 0, here.slot + slot)))
+        for a in range(len(arcs)):  # Leave each arc for the node at its far end.
             arc = arcs[a]
-            node = np.uint32(arc.target if forwards else arc.source)
-            leaving = slots[b, np.uint32(arc.after - 1 if forwards else arc.before + 1)]
-            nodes[b, node] = _plus(
-                nodes[b, node], leaving if forwards else leaving + arc.weight, summed
-            )
-        for i in range(len(links)):
-            link = links[i if forwards else len(links) - 1 - i]
-            near = np.uint32(link.source if forwards else link.target)
-            far = np.uint32(link.target if forwards else link.source)
-            nodes[b, far] = _plus(nodes[b, far], nodes[b, near] + link.weight, summed)
-        for a in range(len(arcs)):
+            if forwards:
+                node, leaving = arc.target, slots[b, np.uint32(arc.after - 1)]
+            else:
+                node, leaving = arc.source, slots[b, np.uint32(arc.before + 1)] + arc.weight
+            nodes[b, np.uint32(node)] = _combine(nodes[b, np.uint32(node)], leaving, summed)
+        for e in range(len(epsilons)):
+            arc = epsilons[e if forwards else len(epsilons) - 1 - e]
+            near = np.uint32(arc.source if forwards else arc.target)
+            far = np.uint32(arc.target if forwards else arc.source)
+            nodes[b, far] = _combine(nodes[b, far], nodes[b, near] + arc.weight, summed)
+        for a in range(len(arcs)):  # Wait at each arc's gate for the next frame.
             arc = arcs[a]
             if forwards:
                 slots[b, np.uint32(arc.before)] = nodes[b, np.uint32(arc.source)] + arc.weight
             else:
                 slots[b, np.uint32(arc.after)] = nodes[b, np.uint32(arc.target)]
     return slots, nodes
+
+
+@helper
+def _trace_back(
+    graph: Graph, g: int, slots: Array, nodes: Array, node: int, states: Array, entered: Array
+) -> None:
+    """Follow the best path back from `node` at the last boundary.
+
+    No back-pointers were kept: each choice is made again from the scores.
+    """
+    here, beyond = graph.offsets[g], graph.offsets[g + 1]
+    b = len(nodes) - 1
+    while b > 0:
+        best, came_by, is_epsilon = IMPOSSIBLE, graph.arcs[here.arc], False
+        for a in range(here.arc, beyond.arc):
+            arc = graph.arcs[a]
+            if arc.target == node and slots[b, arc.after - 1] > best:
+                best, came_by = slots[b, arc.after - 1], arc
+        for e in range(here.epsilon, beyond.epsilon):
+            arc = graph.epsilons[e]
+            if arc.target == node and nodes[b, arc.source] + arc.weight > best:
+                best, came_by, is_epsilon = nodes[b, arc.source] + arc.weight, arc, True
+        node = came_by.source
+        if not is_epsilon:
+            slot = came_by.after - 1
+            while slot > came_by.before:
+                b -= 1
+                states[b] = graph.states[here.slot + slot]
+                if slots[b, slot - 1] >= slots[b, slot]:
+                    slot -= 1
+            entered[b] = came_by.word
 
 
 @kernel
@@ -118,40 +190,23 @@ def viterbi(
     states: Array,
     entered: Array,
 ) -> None:
-    """The best path of each (utterance, graph) pair, end to end in `states`.
+    """The best path of utterances[n] through graphs[n], for each n.
 
-    `entered` gets the word, or silence, that begins at each frame where one does.
+    `totals` gets each path's score, less its frames' peaks. The paths go end to end in `states`,
+    and `entered` gets the word of each arc at the frame where it begins.
     """
-    offset = 0
-    for job in range(len(utterances)):
-        slots, nodes = sweep(
-            scores, utterances[job], graph, graphs[job], np.int64(1), np.bool_(False)
-        )
-        here, beyond = graph.extents[graphs[job]], graph.extents[graphs[job] + 1]
-        b, node, totals[job] = len(nodes) - 1, 0, IMPOSSIBLE
-        for n in range(nodes.shape[1]):
-            if nodes[b, n] + graph.finals[here.node + n] > totals[job]:
-                node, totals[job] = n, nodes[b, n] + graph.finals[here.node + n]
-        while b > 0 and totals[job] > IMPOSSIBLE:
-            best, came_by, timeless = IMPOSSIBLE, graph.arcs[here.arc], False
-            for a in range(here.arc, beyond.arc):
-                arc = graph.arcs[a]
-                if arc.target == node and slots[b, arc.after - 1] > best:
-                    best, came_by = slots[b, arc.after - 1], arc
-            for a in range(here.link, beyond.link):
-                link = graph.links[a]
-                if link.target == node and nodes[b, link.source] + link.weight > best:
-                    best, came_by, timeless = nodes[b, link.source] + link.weight, link, True
-            node = came_by.source
-            if not timeless:
-                slot = came_by.after - 1
-                while slot > came_by.before:
-                    b -= 1
-                    states[offset + b] = graph.states[here.slot + slot]
-                    if slots[b, slot - 1] >= slots[b, slot]:
-                        slot -= 1
-                entered[offset + b] = came_by.word
-        offset += len(nodes) - 1
+    start = 0
+    for n in range(len(utterances)):
+        g = graphs[n]
+        slots, nodes = sweep(scores, utterances[n], graph, g, np.int64(1), np.bool_(False))
+        finals = graph.finals[graph.offsets[g].node :]
+        last_node, totals[n] = np.int64(0), IMPOSSIBLE
+        for node in range(nodes.shape[1]):
+            if nodes[-1, node] + finals[node] > totals[n]:
+                last_node, totals[n] = np.int64(node), nodes[-1, node] + finals[node]
+        if totals[n] > IMPOSSIBLE:
+            _trace_back(graph, g, slots, nodes, last_node, states[start:], entered[start:])
+        start += len(nodes) - 1
 
 
 @kernel
@@ -164,38 +219,45 @@ def forward_backward(
     totals: Array,
     times: Array,
     states: Array,
+    words: Array,
     gaps: Array,
     visits: Array,
 ) -> int:
-    """List the cells through which the paths score within beams[u] of all paths; return how many.
+    """List the cells whose gap, alpha + beta - total, is within beams[u]; return how many.
 
-    A gap is the log posterior of its cell or, if not `summed`, how far the best path through
-    the cell falls short of the best of all. If `summed`, `visits` gains the expected number of
-    times that each word is entered.
+    If paths are `summed`, a gap is the cell's log posterior, and `visits` gains the expected
+    number of times that each state is entered. If not, it is how far the best path through the
+    cell falls short of the best of all. `words` gets the word of each cell's arc.
     """
+    values, slot_states, log_self_loops = scores.values, graph.states, graph.log_self_loops
     count = 0
     for u in range(len(graphs)):
-        here, beyond = graph.extents[graphs[u]], graph.extents[graphs[u] + 1]
+        here, beyond = graph.offsets[graphs[u]], graph.offsets[graphs[u] + 1]
         alpha, _ = sweep(scores, u, graph, graphs[u], np.int64(1), summed)
         beta, nodes = sweep(scores, u, graph, graphs[u], np.int64(-1), summed)
-        totals[u] = nodes[0, 0]
-        values, all_states, width = scores.values, graph.states, beyond.slot - here.slot
-        through, lowest = np.empty((1, alpha.shape[1]), np.float32), np.float32(-beams[u])
-        for b in range(len(alpha) - 1 if totals[u] > IMPOSSIBLE else 0):
+        total = totals[u] = nodes[0, 0]
+        if total == IMPOSSIBLE:
+            continue
+        row = np.empty((1, alpha.shape[1]), np.float32)
+        lowest = np.float32(-beams[u])
+        for b in range(len(alpha) - 1):
             t = scores.bounds[u] + b
-            for slot in range(0, width, LANES):
-                # Both directions counted this frame's own score.
-                emitted = gather(values, t, here.slot + slot, all_states) - full(scores.peaks[t])
+            for slot in range(0, beyond.slot - here.slot, LANES):
+                emitted = gather(values, t, here.slot + slot, slot_states) - full(scores.peaks[t])
+                counted_twice = emitted + load(log_self_loops, 0, here.slot + slot)
                 both = load(alpha, b + 1, slot) + load(beta, b, slot)
-                store(through, 0, slot, both - emitted - full(totals[u]))
+                store(row, 0, slot, both - counted_twice - full(total))
             for a in range(here.arc, beyond.arc):
                 arc = graph.arcs[a]
-                entering = alpha[b, arc.before] + beta[b, arc.before + 1] - totals[u]
+                own_slots = range(np.uint32(arc.before + 1), np.uint32(arc.after))
+                entering = alpha[b, arc.before] + beta[b, arc.before + 1] - total
                 if summed and entering >= lowest:
-                    visits[arc.word] += math.exp(entering)
-                for slot in range(np.uint32(arc.before + 1), np.uint32(arc.after)):
-                    if through[0, slot] >= lowest:
-                        times[count], gaps[count] = t, through[0, slot]
-                        states[count] = all_states[here.slot + slot]
+                    posterior = math.exp(entering)
+                    for slot in own_slots:  # with no skips, a path enters each state once
+                        visits[slot_states[here.slot + slot]] += posterior
+                for slot in own_slots:
+                    if row[0, slot] >= lowest:
+                        times[count], gaps[count] = t, row[0, slot]
+                        states[count], words[count] = slot_states[here.slot + slot], arc.word
                         count += 1
     return count

@@ -1,1 +1,5 @@
-"""One maximum-likelihood loop, one discriminative loop, and what they need."""
+"""From transcribed utterances to models.
+
+`ml` trains by maximum likelihood, and `discriminative` goes on from there. `tuning` and
+`calibration` then make their choices on held-out speech.
+"""

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from hmmdt import archive
-from hmmdt.archive import Record
+from hmmdt.support import archive
+from hmmdt.support.archive import Record
 
 
 class Checkpoint(NamedTuple):
@@ -13,9 +13,11 @@ class Checkpoint(NamedTuple):
     path: Path | None = None
 
     def resume(self, kind: type[Record]) -> Record | None:
-        return archive.load(self.path, kind) if self.path and self.path.exists() else None
+        """The state that was saved last, if any."""
+        return archive.load_cached(self.path, kind) if self.path else None
 
     def save(self, state: object) -> None:
+        """Replace the saved state."""
         if self.path:
             archive.save(self.path, state)
 
@@ -23,9 +25,8 @@ class Checkpoint(NamedTuple):
         """For one of several loops within a stage."""
         if self.path is None:
             return self
-        return Checkpoint(
-            self.path.with_name(f"{archive.digest(self.path.name, name)}.checkpoint.npz")
-        )
+        key = self.path.name.partition(".")[0]
+        return Checkpoint(self.path.with_name(f"{key}.{archive.digest(name)}.checkpoint.npz"))
 
 
 UNSAVED = Checkpoint()

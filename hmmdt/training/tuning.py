@@ -1,70 +1,79 @@
 """The search's settings, chosen on dev: word penalty, bigram scale and beam."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
 
 import numpy as np
-from kaldialign import edit_distance
 
-from hmmdt import pruning
-from hmmdt.arrays import Array
+from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.acoustic.model import Language, Tuning
+from hmmdt.evaluation.error_rates import count_errors
 from hmmdt.features.dataset import Dataset
-from hmmdt.grammar import Grammar, loop
-from hmmdt.graph import compile_graph
-from hmmdt.hmms import Hmms
+from hmmdt.grammar.automata import Grammar, loop
 from hmmdt.kernels.trellis import Graph
-from hmmdt.model import Tuning
-from hmmdt.parallel import Workers
-from hmmdt.search import best_paths, score_all
+from hmmdt.search import pruning
+from hmmdt.search.graph import compile_graph
+from hmmdt.search.scoring import score_all
+from hmmdt.search.viterbi import best_paths
+from hmmdt.support.arrays import Array
+from hmmdt.support.workers import Summable, Workers
 
+# In nats. Each grid spans the best values of all the recipes.
 PENALTIES = (0, 15, 30, 45, 60, 80, 110, 150)
-SCALES, BIGRAM_PENALTIES = (7, 13, 20), (5, 30, 55)
+BIGRAM_SCALES, BIGRAM_PENALTIES = (7, 13, 20), (5, 30, 55)
+USUAL_PENALTY = 60  # errors change little around it, so it serves where there is no dev
+
+UNTUNED = Tuning(penalty=USUAL_PENALTY)
 
 
-def count_errors(said: Sequence[Sequence[int]], heard: Sequence[Sequence[int]]) -> Array:
-    """Word errors, and wrong strings."""
-    wrong = [edit_distance(a, b)["total"] for a, b in zip(said, heard, strict=True) if a != b]
-    return np.array([sum(wrong), len(wrong)])
+@dataclass
+class _Trials(Summable):
+    errors: Array  # word errors under each graph
+    needed_beams: list[float]  # by each utterance's exact path, at the usual penalty
 
 
-def _try_graphs(job: tuple[Hmms, list[Graph]], chunk: Dataset) -> list[tuple[Array, Array]]:
-    """For each batch: the errors under each graph, and the beams that exact paths needed."""
-    hmms, graphs = job
-    results = []
-    for part, batch in chunk.batches(hmms.states):
+def _try_graphs(hmms: AcousticModel, graphs: list[Graph], chunk: Dataset) -> _Trials:
+    trials = _Trials(np.zeros(len(graphs), int), [])
+    usual = PENALTIES.index(USUAL_PENALTY)
+    for part, batch in chunk.batches(hmms.state_count):
         scores = score_all(hmms, batch)
         paths = [best_paths(scores, graph) for graph in graphs]
-        errors = [count_errors(part.transcripts, path.strings(hmms.silence))[0] for path in paths]
-        usual, beams = len(PENALTIES) // 2, np.empty(0)
-        if pruning.worthwhile(hmms):
+        trials.errors += [count_errors(part.transcripts, own.strings()).errors for own in paths]
+        if pruning.is_worthwhile(hmms):
             beams = pruning.needed_beams(hmms, batch, graphs[usual], paths[usual])
-        results.append((np.array(errors), beams))
-    return results
+            trials.needed_beams += beams.tolist()
+    return trials
 
 
 def _valley(errors: Array) -> tuple[int, ...]:
-    """The middle of the lowest region. Neighbours vote, since single points on dev are noisy."""
-    smooth = errors.astype(float)
+    """The middle of a grid's lowest region. Neighbours vote, since single points are noisy."""
+
+    def smooth(line: Array) -> Array:
+        return np.convolve(np.pad(line, 1, "edge"), [1, 2, 1], "valid")
+
     for axis in range(errors.ndim):
-        padded = np.pad(smooth, [(int(a == axis),) * 2 for a in range(errors.ndim)], "edge")
-        smooth = np.apply_along_axis(np.convolve, axis, padded, [1, 2, 1], "valid")
-    lowest = np.argwhere(smooth == smooth.min())
+        errors = np.apply_along_axis(smooth, axis, errors)
+    lowest = np.argwhere(errors == errors.min())
     return tuple(lowest[len(lowest) // 2])
 
 
-def tune(hmms: Hmms, dev: Dataset, bigram: Grammar | None, workers: Workers) -> Tuning:
-    graphs = [compile_graph(loop(hmms.silence), hmms, penalty) for penalty in PENALTIES]
+def tune(hmms: AcousticModel, dev: Dataset, bigram: Grammar | None, workers: Workers) -> Tuning:
+    """The settings with the fewest word errors. A bigram must win by more than chance."""
+    flat = loop(hmms.lexicon.vocabulary_size)
+    languages = [Language(flat, penalty) for penalty in PENALTIES]
     if bigram is not None:
-        graphs += [
-            compile_graph(bigram, hmms, p, scale) for scale in SCALES for p in BIGRAM_PENALTIES
-        ]
-    counts, beams = zip(
-        *workers.sum(_try_graphs, (hmms, graphs), dev.chunks(), "Tuning"), strict=True
-    )
-    errors, beam = np.sum(counts, axis=0), pruning.choose_beam(np.concatenate(beams))
-    (best,) = _valley(errors[: len(PENALTIES)])
+        grid = product(BIGRAM_SCALES, BIGRAM_PENALTIES)
+        languages += [Language(bigram, penalty, scale) for scale, penalty in grid]
+    graphs = [compile_graph(language, hmms) for language in languages]
+    trials = workers.sum(partial(_try_graphs, hmms, graphs), dev.chunks(), "Tuning")
+    beam = pruning.choose_beam(np.array(trials.needed_beams))
+    flat_errors, bigram_errors = np.split(trials.errors, [len(PENALTIES)])
+    (best,) = _valley(flat_errors)
     if bigram is not None:
-        grid = errors[len(PENALTIES) :].reshape(len(SCALES), -1)
-        row, column = _valley(grid)
-        if grid[row, column] < errors[best] - np.sqrt(errors[best]) / 2:  # more than by chance
-            return Tuning(PENALTIES[best], SCALES[row], BIGRAM_PENALTIES[column], beam)
+        bigram_errors = bigram_errors.reshape(len(BIGRAM_SCALES), len(BIGRAM_PENALTIES))
+        row, column = _valley(bigram_errors)
+        chance = np.sqrt(flat_errors[best]) / 2
+        if bigram_errors[row, column] < flat_errors[best] - chance:
+            return Tuning(PENALTIES[best], BIGRAM_SCALES[row], BIGRAM_PENALTIES[column], beam)
     return Tuning(PENALTIES[best], beam=beam)

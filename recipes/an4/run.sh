@@ -4,6 +4,6 @@ name=an4
 # shellcheck source=recipes/common.sh
 source "$(dirname "$0")/../common.sh"
 
-download https://github.com/cmusphinx/an4/archive/refs/heads/master.tar.gz
+download https://github.com/cmusphinx/an4/archive/refs/heads/main.tar.gz
 prepare sphinx
 experiment an4.toml papers

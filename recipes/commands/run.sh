@@ -4,6 +4,6 @@ name=commands
 # shellcheck source=recipes/common.sh
 source "$(dirname "$0")/../common.sh"
 
-download https://download.tensorflow.org/data/speech_commands_v0.02.tar.gz
+download https://storage.googleapis.com/download.tensorflow.org/data/speech_commands_v0.02.tar.gz
 prepare folders
 experiment commands.toml papers

@@ -1,0 +1,35 @@
+from .acoustic.model import Model as Model
+from .acoustic.model_file import load_model as load_model
+from .acoustic.model_file import save_model as save_model
+from .api import demo as demo
+from .api import make_features as make_features
+from .api import report as report
+from .api import run as run
+from .api import train as train
+from .api import train_mce as train_mce
+from .api import train_ml as train_ml
+from .api import validate as validate
+from .decoding.results import Result as Result
+from .decoding.results import Word as Word
+from .estimator import HMMClassifier as HMMClassifier
+from .evaluation.error_rates import Score as Score
+from .evaluation.error_rates import score as score
+from .experiment.prepare import prepare as prepare
+from .recognizer import Recognizer as Recognizer
+from .recognizer import load as load
+from .stepwise import demo_examples as demo_examples
+from .stepwise import feature_vectors as feature_vectors
+from .stepwise import gpd_step as gpd_step
+from .stepwise import gradient as gradient
+from .stepwise import loss as loss
+from .stepwise import misclassification_measure as misclassification_measure
+from .stepwise import nbest_paths as nbest_paths
+from .stepwise import parameters as parameters
+from .stepwise import state_graph as state_graph
+from .stepwise import state_log_likelihoods as state_log_likelihoods
+from .stepwise import state_posteriors as state_posteriors
+from .stepwise import viterbi_path as viterbi_path
+from .support.errors import InputError as InputError
+from .training.discriminative.gradcheck import check_gradient as check_gradient
+
+__version__: str

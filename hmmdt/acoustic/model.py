@@ -1,0 +1,159 @@
+"""A whole recogniser's parameters: all that decoding needs, and nothing that runs."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.acoustic.mixtures import Mixtures
+from hmmdt.corpus.words import Units
+from hmmdt.features.cepstra import Cepstra
+from hmmdt.features.projection import Projection
+from hmmdt.grammar import automata, ngram
+from hmmdt.grammar.automata import Grammar, String
+from hmmdt.support.arrays import Array
+
+FORMAT = 2
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The search's settings, in nats.
+
+    Attributes
+    ----------
+    penalty
+        For each word, where their number is free and there is no bigram.
+    bigram_scale
+        What the bigram's log probabilities are multiplied by; 0 if it did not help.
+    bigram_penalty
+        For each word, under the bigram.
+    beam
+        For pruning; 0 for exact search.
+    """
+
+    penalty: float = 0.0
+    bigram_scale: float = 0.0
+    bigram_penalty: float = 0.0
+    beam: float = 0.0
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Logistic regressions on the evidence for a word, each with its bias last, and thresholds.
+
+    Attributes
+    ----------
+    correct
+        For whether it is the word that was said.
+    known
+        For whether what was said is in the vocabulary at all.
+    reject_below
+        On the logit of `known`.
+    usual_lead
+        How far speech scores above silence, in nats a frame; 0 if that was not measured.
+    """
+
+    correct: tuple[float, ...]
+    known: tuple[float, ...]
+    reject_below: float
+    usual_lead: float
+
+
+class Language(NamedTuple):
+    """A grammar, and how it weighs against the acoustics."""
+
+    grammar: Grammar
+    penalty: float = 0.0  # for each word
+    scale: float = 1.0  # of the grammar's log weights
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """What model.npz holds.
+
+    Attributes
+    ----------
+    words
+        The vocabulary. Elsewhere a word is its number in this list.
+    front_end, projection
+        From sound to frames, and from those to feature vectors.
+    hmms
+        The acoustic model.
+    grammar
+        Any string, at most one word, or at most one of `phrases`.
+    units
+        Whether each of `words` is a word or a character.
+    adaptation_target
+        One Gaussian a state, which fMLLR fits each speaker to.
+    word_pairs : (pairs, 3)
+        The bigram's counts.
+    seen : (recordings,)
+        The fingerprints of all that it was trained on, if they are known.
+    training
+        How it was made, for people to read.
+    """
+
+    words: tuple[str, ...]
+    front_end: Cepstra
+    projection: Projection
+    hmms: AcousticModel
+    grammar: Literal["loop", "word", "phrases"]
+    phrases: tuple[String, ...] = ()
+    units: Units = "words"
+    adaptation_target: Mixtures | None = None
+    word_pairs: Array | None = None
+    tuning: Tuning = Tuning()
+    calibration: Calibration | None = None
+    seen: Array | None = None
+    training: dict[str, Any] = field(default_factory=dict)
+    format: int = FORMAT
+
+    @property
+    def beam(self) -> float:
+        """0 for exact search. A lone word often vies with silence, which pruning judges worst."""
+        return self.tuning.beam if self.grammar == "loop" else 0
+
+    @property
+    def bigram(self) -> Grammar | None:
+        """Of the training text, if it was counted."""
+        return None if self.word_pairs is None else ngram.bigram(self.word_pairs, len(self.words))
+
+    def language(self, grammar: Grammar | None = None) -> Language:
+        """What to decode with: the model's own grammar or bigram, or another grammar."""
+        if grammar is not None:
+            # With at most one word nothing can be inserted, so a penalty could only lose words.
+            return Language(grammar, 0 if grammar.allows_one_word_at_most else self.tuning.penalty)
+        if self.tuning.bigram_scale and (bigram := self.bigram):
+            return Language(bigram, self.tuning.bigram_penalty, self.tuning.bigram_scale)
+        return self.flat_language()
+
+    def flat_language(self) -> Language:
+        """The model's own grammar, with no bigram."""
+        if self.grammar == "phrases":
+            return Language(automata.phrases([(), *self.phrases]))
+        if self.grammar == "word":
+            return Language(automata.counted(len(self.words), 0, 1))
+        return Language(automata.loop(len(self.words)), self.tuning.penalty)
+
+    def spell(self, string: String) -> tuple[str, ...]:
+        """The words that these numbers stand for."""
+        return tuple(self.words[word] for word in string)
+
+    def info(self) -> dict[str, Any]:
+        """What `hmmdt info` prints."""
+        lexicon = self.hmms.lexicon
+        state_counts = lexicon.word_minima(lexicon.state_counts).tolist()
+        adapts = self.adaptation_target is not None
+        return {
+            "format": self.format,
+            "words": list(self.words),
+            "units": self.units,
+            "states": self.hmms.state_count,
+            "gaussians": self.hmms.gaussian_count,
+            "states_per_word": dict(zip(self.words, state_counts, strict=True)),
+            "front_end": self.front_end.describe()
+            | {"dimensions": self.projection.dims, "speaker_adaptation": adapts},
+            "grammar": "bigram" if self.tuning.bigram_scale else self.grammar,
+            "search": vars(self.tuning),
+            "training": self.training,
+        }

@@ -1,0 +1,131 @@
+"""Reading model.npz, in any format that was ever written, and trusting none of it."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.acoustic.lexicon import NON_WORD, Lexicon
+from hmmdt.acoustic.mixtures import Mixtures
+from hmmdt.acoustic.model import FORMAT, Model
+from hmmdt.support import archive, limits
+from hmmdt.support.arrays import Array
+from hmmdt.support.errors import InputError, refuse
+from hmmdt.support.files import Where
+
+EVIDENCE_SIZE = 5  # weights in each regression of a calibration
+HUGE = 1e9  # no trained parameter comes near it
+
+
+def _require(array: Array, kind: str, shape: tuple[int, ...], low: float, high: float) -> None:
+    if array.dtype != np.dtype(kind) or array.shape != shape or not array.flags.c_contiguous:
+        raise ValueError("an array has the wrong type or shape")
+    _require_range(array, low, high)
+
+
+def _require_range(values: ArrayLike, low: float, high: float) -> None:
+    if not np.all((np.asarray(values) >= low) & (np.asarray(values) <= high)):
+        raise ValueError("a value is out of range")
+
+
+def _check_mixtures(mixtures: Mixtures, states: int, dims: int) -> None:
+    _require(mixtures.sizes, "i8", (states,), 1, limits.MIXTURES)
+    gaussians = int(mixtures.sizes.sum())
+    _require(mixtures.weights, "f8", (gaussians,), 1e-30, 1.001)
+    _require(mixtures.families, "i8", (gaussians,), 0, np.inf)
+    _require(mixtures.means, "f4", (gaussians, dims), -HUGE, HUGE)
+    _require(mixtures.variances, "f4", (gaussians, dims), 1e-16, HUGE**2)
+    _require(mixtures.variance_floor, "f4", (dims,), 1e-16, HUGE**2)
+
+
+def _check_hmms(hmms: AcousticModel, words: int, dims: int) -> None:
+    states, lexicon = hmms.state_count, hmms.lexicon
+    _require_range(states, 1, limits.STATES)
+    _require(hmms.self_loops, "f8", (states,), 1e-3, 1 - 1e-3)
+    _check_mixtures(hmms.mixtures, states, dims)
+    entries = (len(lexicon.words),)
+    _require(lexicon.words, "i8", entries, NON_WORD, words - 1)
+    _require(lexicon.state_counts, "i8", entries, 1, limits.STATES_PER_WORD)
+    _require(lexicon.states, "i8", (lexicon.state_counts.sum(),), 0, states - 1)
+    _require(lexicon.log_weights, "f8", entries, -1e4, 1e4)
+    _require_range(np.diff(lexicon.words), 0, np.inf)
+    if set(lexicon.words.tolist()) - {NON_WORD} != set(range(words)):
+        raise ValueError("its lexicon lacks a word")
+
+
+def _check(model: Model) -> None:
+    """The kernels trust every shape and index, so a file must earn that here."""
+    words, width = len(model.words), model.front_end.width
+    dims, inputs = model.projection.matrix.shape
+    if not (dims and inputs % (2 * width) == width and 0 < words <= limits.WORDS):
+        raise ValueError("its sizes do not fit together")
+    _require(model.projection.matrix, "f4", (dims, inputs), -HUGE, HUGE)
+    _require(model.projection.prior_mean, "f8", (width,), -HUGE, HUGE)
+    _check_hmms(model.hmms, words, dims)
+    _require_range([word for phrase in model.phrases for word in phrase], 0, words - 1)
+    if target := model.adaptation_target:
+        _check_mixtures(target, model.hmms.state_count, dims)
+        _require_range(target.sizes, 1, 1)
+    if (pairs := model.word_pairs) is not None:
+        _require(pairs, "i8", (len(pairs), 3), 0, np.inf)
+        _require_range(pairs[:, :2], 0, words)
+        _require_range(pairs[:, 2], 1, np.inf)
+    if model.seen is not None:
+        _require(model.seen, "u8", (len(model.seen),), 0, np.inf)
+    tuning = model.tuning
+    _require_range([tuning.penalty, tuning.bigram_penalty], -1e4, 1e4)
+    _require_range([tuning.beam, tuning.bigram_scale], 0, 1e4)
+    if calibration := model.calibration:
+        weights = np.array([calibration.correct, calibration.known])
+        _require(weights, "f8", (2, EVIDENCE_SIZE), -HUGE, HUGE)
+        _require_range([calibration.reject_below, calibration.usual_lead], -HUGE, HUGE)
+
+
+def _from_format_1(plain: Any, arrays: dict[str, Array]) -> None:
+    """Format 1 had cepstra and whole words only, with silence as the last word."""
+    hmms = plain["hmms"]
+    state_counts = arrays[hmms["lengths"]]
+    _require(state_counts, "i8", (len(plain["words"]) + 1,), 0, limits.STATES_PER_WORD)
+    lexicon = vars(Lexicon.whole_words(state_counts[:-1], state_counts[-1]))
+    arrays.update(lexicon)
+    plain["hmms"] = {
+        "mixtures": hmms,
+        "self_loops": hmms["stay"],
+        "lexicon": {name: name for name in lexicon},
+    }
+    features = plain["features"]
+    plain["front_end"] = {"kind": "cepstra", "sample_rate": features["rate"], **features}
+    plain["projection"] = {"prior_mean": plain["view"]["prior"], "matrix": plain["view"]["matrix"]}
+    plain["adaptation_target"] = plain["target"]
+
+
+def load_model(path: Where) -> Model:
+    """From a model.npz, or a folder that holds one."""
+    path = Path(path, "model.npz") if Path(path).is_dir() else Path(path)
+    if not path.is_file():
+        raise refuse(path, "does not exist", "Give a model.npz, or a folder that holds one")
+    try:
+        plain, arrays = archive.read(path)
+        if plain["format"] > FORMAT:
+            cause = (
+                f"has model format {plain['format']}, which is newer than this version's {FORMAT}"
+            )
+            raise refuse(path, cause, "Upgrade hmmdt")
+        if plain["format"] == 1:
+            _from_format_1(plain, arrays)
+        model = archive.convert(plain, arrays, Model)
+        _check(model)
+    except InputError:
+        raise
+    except Exception as error:  # zip, NumPy and JSON readers each fail in their own many ways
+        cause = f"is not an hmmdt model, or is damaged ({type(error).__name__}: {error})"
+        raise refuse(path, cause, "Copy it again, or train it again") from None
+    return model
+
+
+def save_model(path: Where, model: Model) -> None:
+    """In today's format, whichever it was read from."""
+    archive.save(Path(path), replace(model, format=FORMAT))

@@ -1,0 +1,82 @@
+"""The one accumulator. Baum-Welch weighs cells by posteriors; a criterion, by signed slopes."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hmmdt.acoustic.mixtures import Mixtures
+from hmmdt.features.dataset import Batch
+from hmmdt.kernels import gmm
+from hmmdt.kernels.lanes import LANES
+from hmmdt.support.arrays import Array
+from hmmdt.support.workers import Summable
+
+
+class Cells(NamedTuple):
+    """Some entries of a (frames, states) matrix. Both fields have the shape (cells,)."""
+
+    times: Array
+    states: Array
+
+    def at(self, chosen: Array) -> "Cells":
+        """Some of the cells."""
+        return Cells(self.times[chosen], self.states[chosen])
+
+
+def _for_kernel(cells: Cells) -> Cells:
+    padded_times = np.zeros(len(cells.times) + LANES, np.uint32)
+    padded_times[: len(cells.times)] = cells.times
+    return Cells(padded_times, cells.states.astype(np.uint16, copy=False))
+
+
+def score_cells(mixtures: Mixtures, batch: Batch, cells: Cells) -> Array:
+    """The log likelihood of each cell. It is quickest if they are sorted by state."""
+    count = len(cells.times)
+    scores = np.empty((1, count + LANES), np.float32)
+    gmm.score_cells(mixtures.packed, batch.columns, *_for_kernel(cells), scores)
+    return scores[0, :count]
+
+
+@dataclass
+class Statistics(Summable):
+    """Sums over cells for each Gaussian.
+
+    With w a cell's weight, x its frame and r the Gaussian's posterior within the cell's state:
+
+    Attributes
+    ----------
+    occupancy : (Gaussians,)
+        The sum of w r.
+    activity : (Gaussians,)
+        The sum of |w| r.
+    first_order : (Gaussians, dimensions)
+        The sum of w r x.
+    second_order : (Gaussians, dimensions)
+        The sum of w r x^2.
+    """
+
+    occupancy: Array
+    activity: Array
+    first_order: Array
+    second_order: Array
+
+    @staticmethod
+    def zeros(mixtures: Mixtures) -> "Statistics":
+        """Of no cells."""
+        count, shape = len(mixtures.weights), mixtures.means.shape
+        return Statistics(np.zeros(count), np.zeros(count), np.zeros(shape), np.zeros(shape))
+
+    def add(self, mixtures: Mixtures, batch: Batch, cells: Cells, weights: Array) -> None:
+        """Add cells of this batch, each with its weight."""
+        order = np.argsort(cells.states.astype(np.uint16, copy=False), kind="stable")
+        gmm.accumulate_cells(
+            mixtures.packed,
+            batch.columns,
+            *_for_kernel(cells.at(order)),
+            weights[order].astype(np.float64, copy=False),
+            self.occupancy,
+            self.activity,
+            self.first_order,
+            self.second_order,
+        )

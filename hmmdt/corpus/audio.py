@@ -1,0 +1,156 @@
+"""The sound of recordings: whole, a block at a time, many spans in one pass, or from a pipe."""
+
+import io
+import math
+import re
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from hmmdt.corpus.codecs import Block, damaged, decode_file, ffmpeg_blocks
+from hmmdt.corpus.records import Recording
+from hmmdt.corpus.samples import Sound, check_sample_rate, from_chunks
+from hmmdt.support.errors import InputError, refuse
+
+SEGMENT_OVERSHOOT = 0.5  # seconds past the end that a segment may claim, as in Kaldi
+PIPE_SECONDS = 0.05  # of raw audio read at a time
+TOO_LONG = "is too long"
+
+# How the files of WAV, AIFF, CAF, FLAC, Ogg, WebM, SPHERE, AU, tagged MP3 and MP4 begin.
+_HEADER = re.compile(
+    rb"(RIFF|RF64)....WAVE|FORM....AIF|caff|fLaC|OggS|\x1aE\xdf\xa3|NIST_1A|\.snd|ID3[\2-\4]\0|....ftyp",
+    re.DOTALL,
+)
+HEADER_BYTES = 12
+
+
+def _open(recording: Recording) -> BinaryIO:
+    if recording.shell:
+        done = subprocess.run(recording.path, shell=True, capture_output=True)
+        if done.returncode:
+            message = done.stderr.decode(errors="replace").strip()
+            raise refuse(recording.path, f"the command failed ({message})", "Correct it in wav.scp")
+        return io.BytesIO(done.stdout)
+    try:
+        return open(recording.path, "rb")
+    except (OSError, ValueError) as error:  # ValueError: a NUL in the path
+        cause = f"cannot be read ({getattr(error, 'strerror', error)})"
+        raise refuse(recording.path, cause, "Check the path") from None
+
+
+def _blocks(recording: Recording, content: bytes | None = None) -> Iterator[Block]:
+    with _open(recording) if content is None else io.BytesIO(content) as file:
+        for block in decode_file(file, recording):
+            check_sample_rate(block.sound.sample_rate, recording.path)
+            yield block
+
+
+def _end(block: Block) -> float:
+    """In seconds."""
+    return (block.position + len(block.sound.samples)) / block.sound.sample_rate
+
+
+def _within(span: Recording, blocks: Iterable[Block]) -> Iterator[Sound]:
+    """The parts of the blocks that lie in the span. It reads no more of them than it needs."""
+    reached, empty = 0.0, True
+    for block in blocks:
+        samples, rate = block.sound
+        first = max(round(span.start * rate) - block.position, 0)
+        last = math.inf if span.end is None else round(span.end * rate) - block.position
+        if len(part := samples[first : max(min(last, len(samples)), 0)]):
+            empty = False
+            yield Sound(part, rate)
+        reached = _end(block)
+        if last <= len(samples):
+            break
+    if reached and (span.start >= reached or (span.end or 0) > reached + SEGMENT_OVERSHOOT):
+        cause = f"lasts {reached:.2f} s, but a segment of it ends at {span.end or span.start:g} s"
+        raise refuse(span.path, cause, "Correct the segment's times, which are in seconds")
+    if empty:
+        raise damaged(span.path, "holds no samples")
+
+
+def read_blocks(recording: Recording, content: bytes | None = None) -> Iterator[Sound]:
+    """The recording a block at a time. With its file's `content`, the path is only a name."""
+    return _within(recording, _blocks(recording, content))
+
+
+def joined(blocks: Iterable[Sound], longest: float, name: str) -> Sound:
+    """The blocks as one sound. It is refused as soon as it lasts over `longest` seconds."""
+    parts, seconds = [], 0.0
+    for block in blocks:
+        parts.append(block.samples)
+        seconds += block.seconds
+        if seconds > longest:
+            remedy = f"Cut it into utterances of at most {longest} s, with a `segments` file"
+            raise refuse(name, TOO_LONG, remedy)
+    return Sound(parts[0] if len(parts) == 1 else np.concatenate(parts), block.sample_rate)
+
+
+def read(recording: Recording, longest: float = math.inf) -> Sound:
+    """All of a recording, which may last `longest` seconds."""
+    return joined(read_blocks(recording), longest, recording.path)
+
+
+class SpanReader:
+    """Reads spans of one recording, in the order of their starts, in one pass over its file."""
+
+    def __init__(self, spans: Sequence[Recording]) -> None:
+        end = max(span.end or math.inf for span in spans)
+        self._unread = _blocks(spans[0]._replace(end=None if end == math.inf else end))
+        self._held: list[Block] = []  # a later span may overlap these
+        self._error: InputError | None = None
+
+    def read(self, span: Recording, longest: float) -> Sound:
+        """The next span, which may last `longest` seconds."""
+        return joined(_within(span, self._blocks_from(span.start)), longest, span.path)
+
+    def _blocks_from(self, start: float) -> Iterator[Block]:
+        yield from self._held.copy()
+        if self._error:
+            raise self._error
+        try:
+            for block in self._unread:
+                self._held = [held for held in self._held if _end(held) > start] + [block]
+                yield block
+        except InputError as error:
+            self._error = error
+            raise
+
+
+def has_header(content: bytes) -> bool:
+    """Whether these bytes start like an audio file, and so are not raw samples."""
+    return bool(_HEADER.match(content))
+
+
+class _Replayed:
+    """A pipe whose first bytes have been read, from its start again."""
+
+    def __init__(self, start: bytes, pipe: Any) -> None:
+        self._start = start
+        self._pipe = pipe
+
+    def read(self, size: int) -> bytes:
+        if not self._start:
+            return self._pipe.read(size)
+        part, self._start = self._start[:size], self._start[size:]
+        return part
+
+
+def read_pipe(pipe: Any, sample_rate: int | None) -> Iterator[Sound]:
+    """Live sound: by its own header if it has one, or else 16-bit little-endian mono."""
+    start = pipe.read(HEADER_BYTES)
+    whole = _Replayed(start, pipe)
+    if has_header(start):
+        for block in ffmpeg_blocks(whole, Recording("-"), live=True):
+            check_sample_rate(block.sound.sample_rate, "-")
+            yield block.sound
+        return
+    if sample_rate is None:
+        raise refuse("-", "is raw audio, which needs a sample rate", "Write: - --rate 16000")
+    check_sample_rate(sample_rate)
+    size = 2 * round(PIPE_SECONDS * sample_rate)
+    for samples in from_chunks(iter(lambda: whole.read(size), b"")):
+        yield Sound(samples, sample_rate)

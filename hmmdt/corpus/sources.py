@@ -1,0 +1,51 @@
+"""Whatever a caller passes as one sound: a path, a file's bytes, an open file, or samples."""
+
+import io
+import os
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+from hmmdt.corpus import audio
+from hmmdt.corpus.codecs import BLOCK_SAMPLES
+from hmmdt.corpus.folders import read_files
+from hmmdt.corpus.records import Recording
+from hmmdt.corpus.samples import Bytes, Sound, check_sample_rate, from_chunks, is_bytes
+from hmmdt.support.arrays import Array
+from hmmdt.support.errors import refuse
+from hmmdt.support.files import Where
+
+SoundLike = Where | Array | Bytes | BinaryIO
+
+
+class Source(NamedTuple):
+    """A sound a block at a time, the id of its result, and its name for messages."""
+
+    id: str
+    name: str
+    blocks: Iterator[Sound]
+
+
+def checked_rate(sample_rate: int | None) -> int:
+    """The rate that must come with bare samples."""
+    if sample_rate is None:
+        raise refuse("samples", "come without their sample rate", "Pass rate=, in Hz")
+    check_sample_rate(sample_rate)
+    return sample_rate
+
+
+def open_sound(sound: Any, sample_rate: int | None) -> Source:
+    """Bytes are a file's content or, with a `sample_rate` and no header, 16-bit mono samples."""
+    if isinstance(sound, str | PathLike):
+        (utterance,) = read_files([Path(sound)])
+        return Source(utterance.id, os.fspath(sound), audio.read_blocks(utterance.recording))
+    if hasattr(sound, "read"):
+        if isinstance(sound, io.TextIOBase):
+            raise refuse("The file", "is open as text", 'Open it with "rb"')
+        sound = sound.read()
+    if is_bytes(sound) and (sample_rate is None or audio.has_header(bytes(sound))):
+        return Source("", "The bytes", audio.read_blocks(Recording("The bytes"), bytes(sound)))
+    (samples,) = from_chunks([sound])
+    rate, starts = checked_rate(sample_rate), range(0, max(len(samples), 1), BLOCK_SAMPLES)
+    return Source("", "samples", (Sound(samples[n : n + BLOCK_SAMPLES], rate) for n in starts))

@@ -1,0 +1,1 @@
+"""From feature vectors to words: speaker adaptation, the search, confidences and output."""

@@ -1,0 +1,124 @@
+"""fMLLR: for each speaker, the affine transform that best fits their frames to a target model.
+
+The target has one Gaussian a state, so a state alignment is all that the estimate needs. See
+Gales (1998), "Maximum likelihood linear transformations for HMM-based speech recognition".
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from hmmdt.acoustic.lexicon import NON_WORD
+from hmmdt.acoustic.mixtures import Mixtures
+from hmmdt.corpus.records import UNKNOWN
+from hmmdt.features.dataset import Batch, Dataset
+from hmmdt.kernels.transform import improve_rows
+from hmmdt.search.viterbi import Paths
+from hmmdt.support.arrays import Array
+from hmmdt.support.workers import Summable, Workers
+
+PRIOR_FRAMES = 200.0  # that pull towards the identity, since a transform has a thousand entries
+ENOUGH_FRAMES = 4000  # of one speaker; more hardly change the transform
+SILENCE_WEIGHT = 0.2  # of a frame; a pause tells of the room, and little of the voice
+ROW_PASSES = 10  # over the transform's rows, each of which depends on the others
+PASSES = 2  # of aligning and estimating, for a new speaker; a third gains nothing
+SPEAKERS_IN_A_CHUNK = 4
+
+# Gives the paths that say which state each frame is in.
+Guide = Callable[[Dataset, Batch], Paths]
+
+
+@dataclass
+class TransformSums(Summable):
+    """For row i of a transform, with x a frame and a 1, and its state's mu and sigma:
+
+    Attributes
+    ----------
+    g : (dimensions, width, width)
+        The sum of x x' / sigma_i^2.
+    k : (dimensions, width)
+        The sum of x mu_i / sigma_i^2.
+    frames : float
+    """
+
+    g: Array
+    k: Array
+    frames: float
+
+    @staticmethod
+    def of(vectors: Array, means: Array, variances: Array, weights: Array) -> "TransformSums":
+        """From three (frames, dimensions) arrays, and each frame's weight."""
+        extended = np.vstack([vectors.T, np.ones(len(vectors), np.float32)])
+        precisions = np.ascontiguousarray(weights.astype(np.float32) / variances.T)
+        g = np.stack([(extended * row) @ extended.T for row in precisions])
+        k = (precisions * means.T) @ extended.T
+        return TransformSums(g.astype(np.float64), k.astype(np.float64), float(weights.sum()))
+
+    def best_transform(self, passes: int = ROW_PASSES) -> Array:
+        """The W = [A | b] that maximises frames log|det A| + sum of (w_i k_i - w_i G_i w_i / 2)."""
+        matrix = np.eye(*self.k.shape)
+        inverse, k = np.eye(len(matrix)), np.ascontiguousarray(self.k)
+        improve_rows(matrix, inverse, np.linalg.inv(self.g), k, self.frames, passes)
+        return matrix
+
+
+def _prior(target: Mixtures) -> TransformSums:
+    """What frames drawn from the target itself would give."""
+    weights = np.full(len(target.means), PRIOR_FRAMES / len(target.means))
+    sums = TransformSums.of(target.means, target.means, target.variances, weights)
+    diagonal = np.arange(len(sums.k))
+    sums.g[:, diagonal, diagonal] += (weights / target.variances.T) @ target.variances
+    return sums
+
+
+def _estimate(
+    target: Mixtures, prior: TransformSums, guide: Guide, speakers: list[Dataset]
+) -> list[Array]:
+    transforms = []
+    for speaker in speakers:
+        sums = TransformSums(prior.g.copy(), prior.k.copy(), prior.frames)
+        for part, batch in speaker.batches(len(target.means)):
+            paths = guide(part, batch)
+            weights = np.where(paths.words_by_frame() == NON_WORD, SILENCE_WEIGHT, 1)
+            weights *= np.repeat(paths.found, part.frame_counts)
+            unadapted = part.adapted(None).batch().vectors
+            means, variances = target.means[paths.states], target.variances[paths.states]
+            sums += TransformSums.of(unadapted, means, variances, weights)
+        transforms.append(sums.best_transform())
+    return transforms
+
+
+def _samples_by_speaker(data: Dataset) -> dict[int, Dataset]:
+    data = data[(data.frame_counts > 0) & (data.speakers != UNKNOWN)]
+    # In the order of their digests, a speaker's first utterances are a fair sample of them all.
+    data = data[np.lexsort((data.table["digest"], data.speakers))]
+    speakers, starts, counts = np.unique(data.speakers, return_index=True, return_counts=True)
+    return {
+        speaker: data[start : start + count].split(ENOUGH_FRAMES)[0]
+        for speaker, start, count in zip(speakers, starts, counts, strict=True)
+    }
+
+
+def estimate_transforms(
+    target: Mixtures, data: Dataset, guide: Guide, workers: Workers, passes: int = PASSES
+) -> Array:
+    """Each speaker's transform, of shape (speakers, dimensions, dimensions + 1).
+
+    In each pass, `guide` sees the frames under the last pass's transforms. In the first, it sees
+    them as `data` has them now.
+    """
+    dims, prior = target.means.shape[1], _prior(target)
+    identity = np.eye(dims, dims + 1, dtype=np.float32)
+    transforms = np.tile(identity, (data.speakers.max(initial=UNKNOWN) + 1, 1, 1))
+    for _ in range(passes):
+        by_speaker = _samples_by_speaker(data)
+        samples = list(by_speaker.values())
+        starts = range(0, len(samples), SPEAKERS_IN_A_CHUNK)
+        chunks = [samples[start : start + SPEAKERS_IN_A_CHUNK] for start in starts]
+        if chunks:
+            estimate = partial(_estimate, target, prior, guide)
+            transforms[list(by_speaker)] = workers.sum(estimate, chunks, "Adapting")
+        data = data.adapted(transforms)
+    return transforms

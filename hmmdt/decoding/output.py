@@ -1,0 +1,74 @@
+"""Results as text: plain, N-best, JSON lines, CTM and Praat TextGrid."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import quote
+
+from hmmdt.corpus.records import Placement
+from hmmdt.decoding.results import Result
+from hmmdt.support.errors import refuse
+from hmmdt.support.files import write
+
+
+def as_text(result: Result) -> str:
+    """One line or, as in Kaldi's N-best lists, one for each string with its rank in the id."""
+    if not result.alternatives:
+        return f"{result.id} {result.text}".rstrip() + "\n"
+    ranked = enumerate(result.alternatives, 1)
+    return "".join(f"{result.id}-{rank} {string.text}".rstrip() + "\n" for rank, string in ranked)
+
+
+def as_json(result: Result) -> str:
+    """One line, with each word's times and confidence."""
+    words = [
+        {"word": w.text, "start": w.start, "end": w.end, "confidence": w.confidence}
+        for w in result.words
+    ]
+    record: dict[str, object] = {"id": result.id, "text": result.text, "words": words}
+    if result.alternatives:
+        record["nbest"] = [string._asdict() for string in result.alternatives]
+    return json.dumps(record, ensure_ascii=False) + "\n"
+
+
+def as_ctm(result: Result) -> str:
+    """A line for each word. A segment's are in the name and the time of its recording."""
+    file, channel, offset = result.placement or Placement(result.id, "1", 0.0)
+    return "".join(
+        f"{file} {channel} {offset + word.start:.3f} {word.end - word.start:.3f} {word.text}"
+        + ("\n" if word.confidence is None else f" {word.confidence:.3f}\n")
+        for word in result.words
+    )
+
+
+def as_textgrid(result: Result) -> bytes:
+    """Praat's long format: one tier of words, with empty intervals between them."""
+    from praatio.textgrid import IntervalTier, Textgrid
+
+    intervals, reached = [], 0.0
+    for word in result.words:
+        intervals.append((max(word.start, reached), word.end, word.text))
+        reached = word.end
+    end = max(result.seconds, reached)
+    grid = Textgrid(0, end)
+    grid.addTier(IntervalTier("words", intervals, 0, end))
+    with TemporaryDirectory() as scratch:  # praatio writes only to a path, and in place
+        grid.save(f"{scratch}/grid", "long_textgrid", includeBlankSpaces=True)
+        return Path(scratch, "grid").read_bytes()
+
+
+FORMATS: dict[str, Callable[[Result], str]] = {"text": as_text, "json": as_json, "ctm": as_ctm}
+
+
+def saving_textgrids(results: Iterable[Result], folder: Path, overwrite: bool) -> Iterator[Result]:
+    """Pass the results on, and write each to a file in `folder`."""
+    for result in results:
+        name = re.sub(r'[/\\%:*?"<>|\0]', lambda unsafe: quote(unsafe[0], ""), result.id)
+        path = folder / f"{name}.TextGrid"
+        grid = as_textgrid(result)
+        if not overwrite and path.exists() and path.read_bytes() != grid:  # perhaps edited in Praat
+            raise refuse(path, "exists and differs", "Choose another folder, or pass --overwrite")
+        write(path, grid)
+        yield result

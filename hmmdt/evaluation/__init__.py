@@ -1,0 +1,1 @@
+"""Judging hypotheses against references: error rates, and how much of a difference is chance."""

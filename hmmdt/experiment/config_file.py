@@ -1,0 +1,156 @@
+"""Reading a TOML config: its shared settings, its systems, their sweeps and their bases."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from hmmdt.experiment.schema import Source, Table, Whole, assignments, checked
+from hmmdt.settings import Settings
+from hmmdt.support import limits
+from hmmdt.support.errors import refuse
+from hmmdt.support.files import read_text
+from hmmdt.support.source import PACKAGE
+from hmmdt.training.discriminative import catalogue
+
+BUNDLED = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
+RESERVED = ("features", "stages", "figures", "config.toml", "model.npz", "results.json",
+            "details.json", "report.html")  # fmt: skip
+DEEPEST_BASE = 10
+PATH_KEYS = ("data.train", "data.dev", "data.test")
+
+
+@dataclass
+class Layer:
+    """What one file, or the command line, says. Its paths are absolute.
+
+    Attributes
+    ----------
+    shared, systems
+        Settings for every system, and for each by name, with all that their bases give.
+    written
+        Just what stands in this source, by system; None is for every system.
+    """
+
+    source: Source
+    shared: Table = field(default_factory=dict)
+    systems: dict[str, Table] = field(default_factory=dict)
+    written: dict[str | None, Table] = field(default_factory=dict)
+
+
+def merged(*tables: Table) -> Table:
+    """Later tables win, key by key."""
+    result: Table = {}
+    for table in tables:
+        for key, value in table.items():
+            both_tables = isinstance(value, dict) and isinstance(result.get(key), dict)
+            result[key] = merged(result[key], value) if both_tables else value
+    return result
+
+
+def nested(key: str, value: Any) -> Table:
+    """From "ml.mixtures" and 4, {"ml": {"mixtures": 4}}."""
+    return reduce(lambda inner, name: {name: inner}, reversed(key.split(".")), value)
+
+
+def system_part(table: Table) -> Table:
+    """Without the sections that belong to the whole experiment."""
+    return {key: value for key, value in table.items() if key in Settings.__struct_fields__}
+
+
+def _leaves(table: Table, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _anchored(table: Table, folder: Path) -> Table:
+    """A checked table, with its paths made absolute."""
+
+    def absolute(path: Any) -> Any:
+        return str(folder.absolute() / path) if isinstance(path, str) else [*map(absolute, path)]
+
+    for key, value in assignments(table).items():
+        names_code = key == "discriminative.criterion" and catalogue.names_a_file(value)
+        if value and (key in PATH_KEYS or names_code):
+            table = merged(table, nested(key, absolute(value)))
+    return table
+
+
+def _sweep_points(name: str, system: Table, source: Source) -> Iterator[tuple[str, Table]]:
+    """The system itself, or each point of its sweep, with a name that shows its values."""
+    sweep = system.pop("sweep", {})
+    axes: Table = dict(_leaves(sweep)) if isinstance(sweep, dict) else {"": None}
+    if not all(isinstance(values, list) and values for values in axes.values()):
+        raise refuse(source.locate("sweep"), "is not a sweep", "Write sweep.section.key = [values]")
+    if prod(map(len, axes.values())) > limits.SYSTEMS:
+        raise refuse(source.locate("sweep"), f"has over {limits.SYSTEMS} points", "Use fewer")
+    for values in product(*axes.values()):
+        label, table = name, system
+        for key, value in zip(axes, values, strict=True):
+            shown = "..".join(map(str, value)) if isinstance(value, list) else str(value).lower()
+            label += "_" + re.sub(r"[^\w.=-]", "-", f"{key.rpartition('.')[2]}={shown}")
+            table = merged(table, nested(key, value))
+        yield label, table
+
+
+def _base(holder: Table, source: Source, folder: Path, depth: int) -> Layer:
+    """Take `base` out of the table, and read the file that it names."""
+    if "base" not in holder:
+        return Layer(source)
+    name = holder.pop("base")
+    if not isinstance(name, str) or depth > DEEPEST_BASE:
+        raise refuse(source.locate("base"), "'base' is no file, or leads in a circle", "Correct it")
+    return read_layer(folder / name if os.path.isfile(folder / name) else BUNDLED / name, depth + 1)
+
+
+def layer_of(table: Table, source: Source, folder: Path, depth: int = 0) -> Layer:
+    """From a parsed table, whose paths are relative to `folder`."""
+    is_resolved = table.pop("version", None) is not None  # by hmmdt, which lists every key
+    base = _base(table, source, folder, depth)
+    listed = table.pop("systems", {})
+    if not isinstance(listed, dict) or not all(isinstance(each, dict) for each in listed.values()):
+        raise refuse(source.locate("systems"), "is not a table of systems", "Write [systems.NAME]")
+    checked(table, Whole, source)
+    layer = Layer(source, merged(base.shared, _anchored(table, folder)), written={None: table})
+    for name, system in listed.items():
+        if not re.fullmatch(r"\w[\w.=+-]{0,100}", name) or name.lower() in RESERVED:
+            raise refuse(
+                source.locate(name), f"'{name}' cannot name a system's folder", "Rename it"
+            )
+        own_base = system_part(_base(system, source, folder, depth).shared)
+        if own_base:  # with its defaults too, so that it replaces this file's shared settings
+            own_base = msgspec.to_builtins(checked(own_base, Settings, source))
+        implied = nested("discriminative.criterion", name) if name in catalogue.NAMES else {}
+        for label, point in _sweep_points(name, system, source):
+            checked(point, Settings, source)
+            layer.systems[label] = merged(own_base, implied, _anchored(point, folder))
+            layer.written[label] = point
+    layer.systems = layer.systems or base.systems
+    if is_resolved:
+        layer.written = {}
+    return layer
+
+
+def parse_toml(text: str, name: str) -> Table:
+    """Or refuse, naming the line."""
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise refuse(name, f"is not TOML ({error})", "Correct that line") from None
+
+
+def read_layer(path: Path, depth: int = 0) -> Layer:
+    """From a file."""
+    text = read_text(path)
+    return layer_of(parse_toml(text, str(path)), Source(str(path), text), path.parent, depth)

@@ -1,0 +1,144 @@
+"""From a model to a better one, by a discriminative criterion; or back, if dev prefers it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import msgspec
+import numpy as np
+
+from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.acoustic.model import Model
+from hmmdt.decoding.adaptation import estimate_transforms
+from hmmdt.experiment.evaluator import Evaluator
+from hmmdt.experiment.records import DiscriminativeRecord, Histogram, System
+from hmmdt.experiment.split_data import SplitData
+from hmmdt.features.dataset import Dataset
+from hmmdt.search import pruning
+from hmmdt.search.viterbi import align, can_align
+from hmmdt.settings import Settings
+from hmmdt.support.arrays import Array
+from hmmdt.support.progress import log
+from hmmdt.training.checkpoint import Checkpoint
+from hmmdt.training.discriminative import catalogue
+from hmmdt.training.discriminative.catalogue import Shifts
+from hmmdt.training.discriminative.criteria import NO_RIVAL
+from hmmdt.training.discriminative.descent import Descent
+from hmmdt.training.discriminative.loop import DiscriminativeTraining, Progress
+
+HISTOGRAM_EDGES = np.arange(-50, 20.5, 0.5)  # of d
+HISTOGRAM_UTTERANCES = 1000  # enough for its shape
+
+
+def _histogram(d: Array) -> Histogram:
+    known = np.clip(d[d > NO_RIVAL], HISTOGRAM_EDGES[0], HISTOGRAM_EDGES[-1])
+    counts, _ = np.histogram(known, HISTOGRAM_EDGES)
+    density = counts / np.diff(HISTOGRAM_EDGES) / max(len(known), 1)
+    return Histogram(HISTOGRAM_EDGES.tolist(), density.round(5).tolist())
+
+
+@dataclass(frozen=True)
+class DiscriminativeStage:
+    """Training on from `start`."""
+
+    data: SplitData
+    settings: Settings
+    start: System
+
+    def train(self, evaluator: Evaluator, checkpoint: Checkpoint) -> System:
+        """The best epoch, tuned; or the start, if that makes fewer errors on dev."""
+        start, own = self.start, self.settings.discriminative
+        dev = evaluator.prepared_dev(start.model)
+        judges = None if dev is None else dev[can_align(start.model.hmms, dev)]
+        runs = self._runs(judges, checkpoint)
+        shifts = min(runs, key=lambda shifts: runs[shifts].best_risk)
+        progress, descent = runs[shifts], self._descent(start.model, shifts)
+        sample = descent.data.sample(HISTOGRAM_UTTERANCES)
+        record = DiscriminativeRecord(
+            epochs=progress.history,
+            shifts=shifts,
+            h=catalogue.window_width(own, len(self.data.utterances)),
+            kernel=own.kernel,
+            rivals=descent.search.counted,
+            penalty=descent.search.language.penalty,
+            d_before=_histogram(progress.first_d),
+            d_after=_histogram(descent.measure_afresh(progress.best.hmms, sample)),
+            rates=progress.best.learning_rates,
+        )
+        before = start.dev_hypotheses or evaluator.hypotheses(start.model, self.data.split.dev)
+        if record.rates:
+            model = self._model(progress.best.hmms, record)
+            if dev is not None:
+                model = evaluator.tuned(model, dev)
+            after = evaluator.hypotheses(model, self.data.split.dev)
+            old, new = evaluator.dev_score(before), evaluator.dev_score(after)
+            if dev is None or (new.errors <= old.errors and new.wrong_strings <= old.wrong_strings):
+                return System(model, dev_hypotheses=after, ml=start.ml, discriminative=record)
+        log.warning(
+            f"{own.criterion} found no gain on dev, so it keeps the model that it started from"
+        )
+        record = replace(record, rates=(), no_gain=True)
+        return System(start.model, dev_hypotheses=before, ml=start.ml, discriminative=record)
+
+    def repeat(self, chosen: System, checkpoint: Checkpoint) -> System:
+        """The epochs that led to `chosen`, with its choices and no dev set."""
+        record = chosen.discriminative
+        assert record is not None
+        searching = replace(
+            self.start.model, tuning=replace(chosen.model.tuning, penalty=record.penalty)
+        )
+        training = DiscriminativeTraining(
+            self._descent(searching, record.shifts), None, record.rates
+        )
+        return System(self._model(training.run(searching.hmms, checkpoint).best.hmms, record))
+
+    @cached_property
+    def _examples(self) -> Dataset:
+        model, transforms = self.start.model, self.start.transforms
+        data = self.data.training_set()
+        for key, problem in self.data.unusable(model.hmms, data).items():
+            if key not in self.start.ml.dropped:
+                log.warning(f"Left out {problem}")
+        data = data.projected(model.projection)
+        data = data[can_align(model.hmms, data)]
+        if model.adaptation_target and transforms is None:
+            guide, workers = partial(align, model.hmms), self.data.corpora.workers
+            transforms = estimate_transforms(model.adaptation_target, data, guide, workers)
+        return data.adapted(transforms)
+
+    def _descent(self, model: Model, shifts: Shifts | None = None) -> Descent:
+        return Descent.set_up(
+            self._examples,
+            model.flat_language(),
+            self.settings.discriminative,
+            self.settings.seed,
+            self.data.corpora.workers,
+            utterances=len(self.data.utterances),
+            beam=pruning.EXACT if self.settings.decoding.exact else model.beam,
+            shifts=shifts,
+        )
+
+    def _runs(self, dev: Dataset | None, checkpoint: Checkpoint) -> dict[Shifts, Progress]:
+        """One run or, with `shifts = "auto"`, one for each range."""
+        model, own = self.start.model, self.settings.discriminative
+        ranges, first = [catalogue.default_shifts(own)], None
+        if own.shifts == "auto" and dev is not None:
+            descent = self._descent(model)
+            descent = replace(descent, search=replace(descent.search, horizon=-np.inf))
+            first = DiscriminativeTraining(descent, dev).first_search(model.hmms)
+            ranges = catalogue.suggest_shifts(descent.measure(model.hmms, first.rivals).max(axis=1))
+        runs = {}
+        for shifts in ranges:
+            training = DiscriminativeTraining(self._descent(model, shifts), dev)
+            runs[shifts] = training.run(model.hmms, checkpoint.part(shifts), first)
+        return runs
+
+    def _model(self, hmms: AcousticModel, record: DiscriminativeRecord) -> Model:
+        model, own = self.start.model, self.settings.discriminative
+        how = {
+            "criterion": own.criterion,
+            "shifts": record.shifts,
+            "epochs": len(record.rates),
+            "discriminative": msgspec.to_builtins(own),
+        }
+        seen = None if model.seen is None else np.union1d(model.seen, self.data.fingerprints())
+        return replace(model, hmms=hmms, seen=seen, training=model.training | how)

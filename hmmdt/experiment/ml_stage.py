@@ -1,0 +1,85 @@
+"""From one split of the data to a whole model, by maximum likelihood."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from hmmdt.acoustic.model import Model
+from hmmdt.corpus.words import Units, canonical
+from hmmdt.experiment.records import MlRecord, System
+from hmmdt.experiment.split_data import SplitData
+from hmmdt.features.projection import Projection, derivatives
+from hmmdt.grammar.automata import String
+from hmmdt.grammar.ngram import count_pairs
+from hmmdt.settings import Ml, Settings
+from hmmdt.support.arrays import Array
+from hmmdt.support.errors import listing, refuse
+from hmmdt.support.progress import log
+from hmmdt.support.source import VERSION
+from hmmdt.training.checkpoint import Checkpoint
+from hmmdt.training.ml.loop import MlTraining
+from hmmdt.training.ml.topology import MEASURED
+
+
+def _word_states(settings: Ml, vocabulary: Sequence[str]) -> Array:
+    """The states that the settings ask for. Words that a table leaves out are measured."""
+    if not isinstance(settings.states, dict):
+        return np.full(len(vocabulary), MEASURED if settings.states == "auto" else settings.states)
+    table = {canonical(word): count for word, count in settings.states.items()}
+    if unknown := table.keys() - set(map(canonical, vocabulary)):
+        log.warning(f"ml.states names words that training lacks: {listing(unknown)}")
+    return np.array([table.get(canonical(word), MEASURED) for word in vocabulary])
+
+
+def _grammar(
+    settings: Settings, data: SplitData, transcripts: list[String]
+) -> Literal["loop", "word", "phrases"]:
+    if settings.decoding.grammar != "auto":
+        return settings.decoding.grammar
+    if max(map(len, transcripts)) <= 1:
+        return "word"
+    return "phrases" if all(utterance.is_phrase for utterance in data.utterances) else "loop"
+
+
+def train_ml(data: SplitData, settings: Settings, units: Units, checkpoint: Checkpoint) -> System:
+    """Not yet tuned."""
+    examples, words = data.training_set(), data.words
+    if not len(examples):
+        raise refuse("The training data", "is all silent or too short", "Check the recordings")
+    unusable = partial(data.unusable, data=examples)
+    word_states, workers = _word_states(settings.ml, words), data.corpora.workers
+    training = MlTraining(examples, word_states, settings.ml, settings.seed, workers, unusable)
+    first_projection = Projection(examples.overall_mean, derivatives(data.front_end.width))
+    progress = training.run(first_projection, checkpoint)
+    if dropped := tuple(unusable(progress.hmms)):
+        log.warning(
+            f"Left out {len(dropped)} as silent or too short for their words: {' '.join(dropped)}"
+        )
+
+    transcripts = list(dict(zip(examples.ids, examples.transcripts, strict=True)).values())
+    grammar = _grammar(settings, data, transcripts)
+    has_bigram = settings.decoding.bigram and grammar == "loop"
+    model = Model(
+        words=words,
+        front_end=data.front_end,
+        projection=progress.projection,
+        hmms=progress.hmms,
+        grammar=grammar,
+        phrases=tuple(sorted(set(filter(None, transcripts)))) if grammar == "phrases" else (),
+        units=units,
+        adaptation_target=progress.adaptation_target,
+        word_pairs=count_pairs(transcripts, len(words)) if has_bigram else None,
+        seen=data.fingerprints(),
+        training={
+            "version": VERSION,
+            "criterion": "ml",
+            "utterances": len(data.utterances) - len(dropped),
+            "seed": settings.seed,
+            "examples": msgspec.to_builtins(settings.examples),
+            "ml": msgspec.to_builtins(settings.ml),
+        },
+    )
+    return System(model, transforms=progress.transforms, ml=MlRecord(progress.likelihoods, dropped))

@@ -1,0 +1,79 @@
+"""From the DATA that a config names to the parts of an experiment: train, dev and test."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from hmmdt.corpus.reading import read_corpus
+from hmmdt.corpus.records import Corpus, Utterance
+from hmmdt.corpus.words import Units, in_units
+from hmmdt.settings import Data
+from hmmdt.support.errors import refuse
+from hmmdt.support.progress import log
+
+
+def training_paths(data: Data) -> list[str]:
+    """Each training DATA, once."""
+    paths = [data.train] if isinstance(data.train, str) else data.train
+    return [path for path in dict.fromkeys(paths) if path]
+
+
+def _with_distinct_ids(corpora: Mapping[str, Corpus]) -> dict[str, Corpus]:
+    """An id that several corpora use gets its corpus's name in front."""
+    uses = Counter(u.id for corpus in corpora.values() for u in corpus.utterances)
+
+    def renamed(name: str, utterance: Utterance) -> Utterance:
+        return (
+            utterance._replace(id=f"{name}-{utterance.id}") if uses[utterance.id] > 1 else utterance
+        )
+
+    return {
+        name: replace(corpus, utterances=[renamed(name, u) for u in corpus.utterances])
+        for name, corpus in corpora.items()
+    }
+
+
+def _pooled(corpora: list[Corpus]) -> Corpus:
+    if len(corpora) == 1:
+        return corpora[0]
+    numbered = _with_distinct_ids({str(number): own for number, own in enumerate(corpora, 1)})
+    utterances = [utterance for corpus in numbered.values() for utterance in corpus.utterances]
+    problems = [problem for corpus in corpora for problem in corpus.problems]
+    return Corpus(sorted(utterances, key=lambda u: u.id), problems)
+
+
+def _only(corpus: Corpus, part: str, unmarked: bool) -> Corpus:
+    """The utterances whose folders put them in this part and, if `unmarked`, those with none."""
+    wanted = (part, "") if unmarked else (part,)
+    return replace(corpus, utterances=[u for u in corpus.utterances if u.part in wanted])
+
+
+def _in_units(corpus: Corpus, units: Units) -> Corpus:
+    if units == "words":
+        return corpus
+    utterances = [u._replace(words=u.words and in_units(u.words, units)) for u in corpus.utterances]
+    return replace(corpus, utterances=utterances)
+
+
+def read_parts(data: Data, allow_pipes: bool, transcribed: bool = True) -> dict[str, Corpus]:
+    """By name. Where the training DATA has dev/ or test/ folders, they serve if none is given."""
+
+    def read(path: str) -> Corpus:
+        corpus = read_corpus(Path(path), transcribed=transcribed, allow_pipes=allow_pipes)
+        return _in_units(corpus, data.model_units)
+
+    if not training_paths(data):
+        raise refuse("data.train", "is not set", "Pass --train DATA")
+    pooled = _pooled([read(path) for path in training_paths(data)])
+    parts = {"train": _only(pooled, "train", unmarked=True)}
+    for part, path in (("dev", data.dev), ("test", data.test)):
+        if path:
+            parts[part] = _only(read(path), part, unmarked=True)
+        elif own := _only(pooled, part, unmarked=False).utterances:
+            log.info(f"Using the {len(own):,} recordings in the {part} folder as the {part} set")
+            parts[part] = Corpus(own)
+    for part, corpus in parts.items():
+        if not corpus.utterances and not corpus.problems:
+            raise refuse(f"data.{part}", f"has no {part} folder", "Give the folder to use itself")
+    return _with_distinct_ids(parts) if data.folds else parts

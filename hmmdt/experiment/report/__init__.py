@@ -1,0 +1,1 @@
+"""report.html: `details` gathers what it shows, `plots` draws it, and `page` lays it out."""

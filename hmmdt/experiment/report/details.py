@@ -1,0 +1,67 @@
+"""What the report shows of the best system beyond its error rates: what details.json holds."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from hmmdt.corpus.records import Utterance
+from hmmdt.evaluation.error_rates import align_words, comparable
+from hmmdt.experiment.report.suspects import find_suspects
+from hmmdt.experiment.results import Outcome, Scored
+from hmmdt.experiment.systems import Trainer
+
+WORST = 6  # utterances, each with its sound
+
+
+def _grouped(scored: Scored, key: Callable[[Utterance], Hashable]) -> list[dict[str, Any]]:
+    return [{"name": name} | own.as_dict() for name, own in sorted(scored.scores_by(key).items())]
+
+
+def _confusions(scored: Scored) -> list[list[Any]]:
+    """Rows of a reference word, a hypothesis word and their count."""
+    pairs = Counter(
+        pair
+        for u in scored.utterances
+        for pair in align_words(comparable(u.words or ()), comparable(scored.hypotheses[u.id]))
+    )
+    return [[*pair, count] for pair, count in sorted(pairs.items())]
+
+
+def _worst(
+    trainer: Trainer, outcome: Outcome, scored: Scored, held_out: Sequence[Utterance]
+) -> list[dict[str, Any]]:
+    """Decoded again for their times, with their speakers' other utterances as before."""
+    scores = scored.scores_by(lambda u: u.id)
+    wrong = [u for u in held_out if u.id in scores and scores[u.id].errors]
+    worst = sorted(wrong, key=lambda u: -scores[u.id].errors)[:WORST]
+    speakers = {u.speaker for u in worst if u.speaker}
+    again = [u for u in held_out if u in worst or u.speaker in speakers]
+    results = trainer.evaluator.decode(outcome.last.model, again) if again else []
+    words = {result.id: result.words for result in results}
+    return [
+        {
+            "id": u.id,
+            "recording": u.recording,
+            "said": " ".join(u.words or ()),
+            "words": words[u.id],
+            "errors": scores[u.id].errors,
+        }
+        for u in worst
+    ]
+
+
+def gather_details(trainer: Trainer, outcome: Outcome) -> dict[str, Any]:
+    """The tables cover every fold. The examples are from the last, whose `trainer` this is."""
+    split = trainer.data.split
+    if split.test:
+        scored, held_out = outcome.test, split.test
+    else:
+        scored, held_out = (outcome.dev, split.dev) if split.can_tune else (Scored(), ())
+    return {
+        "confusions": _confusions(scored),
+        "speakers": _grouped(scored, lambda u: u.speaker or "unknown"),
+        "lengths": _grouped(scored, lambda u: len(u.words or ())),
+        "worst": _worst(trainer, outcome, scored, held_out),
+        "suspects": find_suspects(trainer.data, trainer.ml().model),
+        "dropped": outcome.last.ml.dropped,
+    }

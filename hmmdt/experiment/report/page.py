@@ -1,0 +1,93 @@
+"""report.html: one file, with its pictures and sounds inside, that needs no network or script."""
+
+import io
+import json
+from base64 import b64encode
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from hmmdt.corpus import audio
+from hmmdt.corpus.records import Recording
+from hmmdt.corpus.samples import Sound
+from hmmdt.experiment.folder import Folder
+from hmmdt.experiment.report import plots
+from hmmdt.experiment.tables import NO_FIGURES, scored_part, tables
+from hmmdt.support.errors import InputError, refuse
+from hmmdt.support.files import read_text, write
+
+# What one page can hold.
+CONFUSED_WORDS, HISTOGRAMS, LONGEST_CLIP_SECONDS, HIGHEST_CLIP_RATE = 30, 6, 30, 16000
+
+
+def _inline(content: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{b64encode(content).decode()}"
+
+
+def _with_sound(row: dict[str, Any]) -> dict[str, Any]:
+    """With its sound and spectrogram, if the audio is still there. Commands are never run."""
+    try:
+        sound = audio.read(Recording(*row["recording"])._replace(shell=False), LONGEST_CLIP_SECONDS)
+    except InputError:
+        return row | {"sound": None}
+    samples, rate = sound.resampled(min(sound.sample_rate, HIGHEST_CLIP_RATE))
+    sound = Sound(0.9 * samples / max(np.abs(samples).max(), 1e-9), rate)
+    soundfile.write(wav := io.BytesIO(), sound.samples, int(rate), format="WAV")
+    return row | {
+        "sound": _inline(wav.getvalue(), "audio/wav"),
+        "picture": _inline(plots.spectrogram(sound), "image/jpeg"),
+        "seconds": sound.seconds,
+    }
+
+
+def _confusions(rows: list[list[Any]]) -> dict[str, Any]:
+    """For a large vocabulary, only the words that are most often in an error."""
+    counts = {(reference, hypothesis): count for reference, hypothesis, count in rows}
+    errors: Counter[str] = Counter()
+    for (reference, hypothesis), count in counts.items():
+        for word in (reference, hypothesis):
+            errors[word] += count if reference != hypothesis else 0
+    words = sorted(word for word, _ in errors.most_common(CONFUSED_WORDS + 1) if word)
+    return {"words": [*words, ""], "counts": counts, "all": len(errors) <= CONFUSED_WORDS + 1}
+
+
+def _page(folder: Folder, results: dict[str, Any], details: dict[str, Any]) -> str:
+    systems, figures = results["systems"], {}
+    if results["report"]["figures"]:
+        for name, figure in plots.paper_figures(systems).items():
+            write(folder.output(f"figures/{name}.png"), picture := plots.png(figure))
+            figures[name] = _inline(picture, "image/png")
+    measured = [name for name, system in systems.items() if "d_before" in system][:HISTOGRAMS]
+    histograms = {name: plots.png(plots.measures(systems[name])) for name in measured}
+    loader = PackageLoader(__package__, ".")
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    return environment.get_template("report.html.jinja").render(
+        name=folder.path.resolve().name,
+        results=results,
+        part=scored_part(results),
+        no_figures=NO_FIGURES,
+        tables=tables(results),
+        curves=_inline(plots.png(plots.training_curves(systems)), "image/png"),
+        histograms={name: _inline(picture, "image/png") for name, picture in histograms.items()},
+        figures=figures,
+        confusions=_confusions(details["confusions"]),
+        worst=[_with_sound(row) for row in details["worst"]],
+        details=details,
+    )
+
+
+def write_report(folder: Folder) -> Path:
+    """From the folder's results.json and details.json."""
+    try:
+        results = json.loads(read_text(folder.path / "results.json"))
+        details = json.loads(read_text(folder.path / "details.json"))
+    except ValueError as error:
+        cause = f"has damaged results ({error})"
+        raise refuse(folder.path, cause, "Run the experiment again") from None
+    write(folder.output("report.html"), _page(folder, results, details).encode(errors="replace"))
+    folder.publish()
+    return folder.path / "report.html"

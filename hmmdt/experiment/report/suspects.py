@@ -1,0 +1,63 @@
+"""Training utterances whose transcripts are probably wrong."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.acoustic.lexicon import NON_WORD
+from hmmdt.acoustic.model import Model
+from hmmdt.corpus.records import references_of
+from hmmdt.experiment.split_data import SplitData
+from hmmdt.features.dataset import Dataset
+from hmmdt.grammar.automata import String
+from hmmdt.kernels.trellis import Graph
+from hmmdt.search.graph import compile_graph, transcript_graphs
+from hmmdt.search.scoring import score_all
+from hmmdt.search.viterbi import best_paths, can_align
+from hmmdt.support.arrays import row_sums
+
+SUSPECT_D = 2.5  # nats a frame; a confusion of like words stays under it
+MOST_LISTED = 200
+
+
+class Doubt(NamedTuple):
+    """An utterance's best string, and its advantage over the transcript a frame of speech."""
+
+    id: str
+    string: String
+    d: float
+
+
+def _doubts(hmms: AcousticModel, graph: Graph, penalty: float, chunk: Dataset) -> list[Doubt]:
+    doubts: list[Doubt] = []
+    for part, batch in chunk.batches(hmms.state_count):
+        scores = score_all(hmms, batch)
+        free = best_paths(scores, graph)
+        forced = best_paths(scores, transcript_graphs(part.transcripts, hmms, penalty))
+        is_speech = (free.words_by_frame() != NON_WORD) | (forced.words_by_frame() != NON_WORD)
+        d = (free.log_scores - forced.log_scores) / np.maximum(row_sums(is_speech, batch.bounds), 1)
+        doubts += map(Doubt, part.ids, free.strings(), d.tolist())
+    return doubts
+
+
+def find_suspects(data: SplitData, model: Model) -> list[dict[str, Any]]:
+    """Those that another string fits far better throughout, worst first.
+
+    The coarse model judges, as it has too few Gaussians to have learnt a mistake by heart.
+    """
+    hmms, language = model.hmms.coarse, model.flat_language()
+    examples = data.dataset(data.utterances).projected(model.projection)
+    chunks = examples[can_align(hmms, examples)].chunks()
+    judge = partial(_doubts, hmms, compile_graph(language, hmms), language.penalty)
+    doubts = [
+        d for own in data.corpora.workers.map(judge, chunks, "Checking transcripts") for d in own
+    ]
+    references = references_of(data.utterances)
+    # Silence also fits a right word that is faint or drowned, so it proves no transcript wrong.
+    suspects = [doubt for doubt in doubts if doubt.string and doubt.d > SUSPECT_D]
+    return [
+        {"id": key, "said": " ".join(references[key]), "heard": " ".join(model.spell(string)), "d": d}
+        for key, string, d in sorted(suspects, key=lambda doubt: -doubt.d)[:MOST_LISTED]
+    ]

@@ -1,0 +1,135 @@
+"""One split of the data as one system's settings see it: the datasets to train and tune on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.corpus.records import UNKNOWN, Utterance
+from hmmdt.corpus.words import canonical, vocabulary_of
+from hmmdt.experiment.corpora import Corpora
+from hmmdt.experiment.splits import Split
+from hmmdt.features.augmentation import TELEPHONE_RATE, UNALTERED, Augmentation
+from hmmdt.features.cepstra import Cepstra
+from hmmdt.features.dataset import Dataset
+from hmmdt.search.viterbi import can_align
+from hmmdt.settings import Examples
+from hmmdt.support.arrays import Array
+from hmmdt.support.errors import InputError, Problem, listing
+
+DRAWS = 20  # of other transcripts, in search of one that differs
+
+
+def _with_wrong_transcripts(transcripts: Array, chosen: Array, rng: np.random.Generator) -> Array:
+    """The chosen utterances get another's transcript."""
+    changed = transcripts.copy()
+    for n in np.flatnonzero(chosen):
+        others = [other for other in rng.choice(transcripts, DRAWS) if other != transcripts[n]]
+        changed[n] = others[0] if others else transcripts[n]
+    return changed
+
+
+@dataclass(frozen=True)
+class SplitData:
+    """Datasets in one front end's frames.
+
+    Attributes
+    ----------
+    given_words
+        The vocabulary, where a model has fixed it. Otherwise it is the training data's.
+    """
+
+    corpora: Corpora
+    split: Split
+    examples: Examples
+    seed: int
+    front_end: Cepstra
+    given_words: tuple[str, ...] | None = None
+
+    @cached_property
+    def utterances(self) -> list[Utterance]:
+        """Those to train on: all, or the share that the settings ask for."""
+        train = self.split.train
+        order = np.random.default_rng(self.seed).permutation(len(train))
+        count = max(1, round(self.examples.share * len(train)))
+        return [train[n] for n in np.sort(order[:count])]
+
+    @cached_property
+    def words(self) -> tuple[str, ...]:
+        """The vocabulary."""
+        return self.given_words or vocabulary_of(u.words or () for u in self.utterances)
+
+    def dataset(
+        self, utterances: Sequence[Utterance], augmentation: Augmentation = UNALTERED
+    ) -> Dataset:
+        """Of any of the experiment's utterances."""
+        use_speakers = self.examples.speakers
+        return self.corpora.dataset(
+            utterances, self.front_end, self.words, use_speakers, augmentation
+        )
+
+    def _augmentations(self) -> list[Augmentation]:
+        noise = self.examples.noise
+        altered = [Augmentation(speed, noise=noise) for speed in self.examples.speeds]
+        if self.examples.telephone and self.front_end.sample_rate > TELEPHONE_RATE:
+            altered.append(Augmentation(telephone=True, noise=noise))
+        return [UNALTERED, *altered]
+
+    def training_set(self) -> Dataset:
+        """With its altered copies, each of which counts as new speakers."""
+        copies = [self.dataset(self.utterances, each) for each in self._augmentations()]
+        rng = np.random.default_rng(self.seed)
+        turns = rng.permutation(len(self.utterances))
+        is_wrong = turns < self.examples.wrong_transcripts * len(turns)
+        transcripts = _with_wrong_transcripts(copies[0].table["words"], is_wrong, rng)
+        for number, copy in enumerate(copies):
+            copy.table["words"] = transcripts
+            # Half of the utterances go without their speaker, as a lone file will when decoded.
+            copy.table["speaker"][(turns + number) % 2 == 1] = UNKNOWN
+        data = Dataset.join(copies)
+        return data[data.in_vocabulary & (data.frame_counts > 0)]
+
+    def identity(self) -> object:
+        """All of the data that training depends on, for `archive.digest`."""
+        dev = self.dataset(self.split.dev).identity() if self.split.dev else None
+        are_phrases = all(u.is_phrase for u in self.utterances)
+        return self.front_end, self.words, self.training_set().identity(), dev, are_phrases
+
+    def fingerprints(self) -> Array:
+        """Of the recordings to train on, sorted."""
+        return np.unique(self.dataset(self.utterances).table["fingerprint"])
+
+    def unusable(self, hmms: AcousticModel, data: Dataset) -> dict[str, Problem]:
+        """Why training must leave utterances out, by id. Too many, or all of a word's, stop it."""
+        usable = data[can_align(hmms, data)]
+        usable_ids, known = set(usable.ids), set(map(canonical, self.words))
+        problems = {}
+        for utterance in (u for u in self.utterances if u.id not in usable_ids):
+            cause, remedy = (
+                "is silent, or too short for its words",
+                "Check them, or lower ml.states",
+            )
+            if new := {word for word in utterance.words or () if canonical(word) not in known}:
+                cause, remedy = (
+                    f"has words that the model lacks: {listing(new)}",
+                    "Train a new model",
+                )
+            problems[utterance.id] = utterance.blame(
+                Problem(utterance.recording.path, cause, remedy)
+            )
+
+        count, most = len(self.utterances), self.examples.most_dropped
+        if not usable_ids or len(problems) > most * count:
+            cause = f"{len(problems)} of {count} utterances cannot be used, over {most:.0%}"
+            remedy = "Fix them or raise examples.most_dropped"
+            raise InputError(*problems.values(), Problem("Training", cause, remedy))
+        trained = {word for words in usable.transcripts for word in words}
+        lost = [word for number, word in enumerate(self.words) if number not in trained]
+        if lost and self.given_words is None:
+            cause = f"has no usable recording of {', '.join(lost)}"
+            raise InputError(
+                *problems.values(), Problem("Training", cause, "Add one, or remove those above")
+            )
+        return problems

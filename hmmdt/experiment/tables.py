@@ -1,0 +1,88 @@
+"""Results as tables, for the terminal and the report."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hmmdt.experiment.results import Results, has_meaning
+
+SMALLEST_P = 0.001  # that the permutation test can show
+
+Rows = list[list[str]]
+
+NO_FIGURES = (
+    "There are too few recordings to hold some out and measure the errors. For a figure, pass "
+    "--test DATA, or cross-validate in another folder with --set data.folds=5."
+)
+
+
+def scored_part(results: Results) -> str | None:
+    """The set that the tables show: test, or else dev if it is large enough."""
+    system = results["systems"][results["best"]]
+    if "test" in system:
+        return "test"
+    return "dev" if has_meaning(system["dev"]) else None
+
+
+def _label(name: str, system: Mapping[str, Any], folds: int) -> str:
+    if system.get("no_gain"):
+        return f"{name} (no gain)"
+    if fell_back := system.get("folds_without_gain"):
+        return f"{name} (no gain in {fell_back} of {folds} folds)"
+    return name
+
+
+def _with_interval(figures: Mapping[str, Any], rate: str) -> str:
+    low, high = figures[f"{rate}_interval"]
+    return f"{figures[rate]:.2f} ({low:.1f}-{high:.1f})"
+
+
+def _row(results: Results, name: str, part: str) -> dict[str, str]:
+    system, published = results["systems"][name], results["report"]["published"]
+    figures = system[part]
+    row = {
+        "System": _label(name, system, results["folds"]),
+        "Dev WER": f"{system['dev']['wer']:.2f}" if has_meaning(system["dev"]) else "-",
+        f"{part.title()} WER (95%)": _with_interval(figures, "wer"),
+        "SER (95%)": _with_interval(figures, "ser"),
+        "String accuracy": f"{figures['string_accuracy']:.2f}",
+    }
+    if published:
+        row["Published"] = f"{published[name]:.2f}" if name in published else ""
+    row["p"] = f"{max(figures['p'], SMALLEST_P):.3f}" if "p" in figures else ""
+    return row | {"Against": system.get("baseline") or ""}
+
+
+def tables(results: Results) -> dict[str, Rows]:
+    """By title: a header, then a row for each system."""
+    part = scored_part(results)
+    if part is None:
+        return {}
+    listed = results["report"]["tables"] | {"All systems": list(results["systems"])}
+    made = {}
+    for title, names in listed.items():
+        if rows := [_row(results, name, part) for name in names]:
+            made[title] = [list(rows[0]), *(list(row.values()) for row in rows)]
+    return made
+
+
+def markdown(rows: Sequence[Sequence[str]]) -> str:
+    """With the columns lined up."""
+    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
+    ruled = [rows[0], ["-" * width for width in widths], *rows[1:]]
+    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in ruled)
+
+
+def summary(results: Results) -> str:
+    """What a run prints when it ends."""
+    parts = [results["report"]["note"]]
+    parts += [f"{title}, in percent\n\n{markdown(rows)}" for title, rows in tables(results).items()]
+    best = results["best"]
+    if results["folds"]:
+        parts.append(f"Cross-validated over speakers, in {results['folds']} folds.")
+    elif has_meaning(results["systems"][best]["dev"]):
+        parts.append(f"Best on dev: {best}")
+    else:
+        parts.append(f"With no dev set to choose by, model.npz is the last system: {best}")
+    if scored_part(results) is None:
+        parts.append(NO_FIGURES)
+    return "\n\n".join(filter(None, parts))

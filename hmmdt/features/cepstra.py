@@ -1,0 +1,127 @@
+"""Mel-frequency cepstra: 13 values every 10 ms, whatever the recording's level."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+import scipy.fft
+from msgspec import Meta, Struct
+
+from hmmdt.corpus.samples import Sound
+from hmmdt.features.front_end import Frames, trimmed
+from hmmdt.kernels.lanes import LANES
+from hmmdt.kernels.signal import cut_frames, mel_cepstra
+from hmmdt.support import limits
+from hmmdt.support.arrays import Array, bounds_of, ranges, row_numbers
+
+CEPSTRA = 13
+HOP, WINDOW = 0.010, 0.025  # seconds
+LOWEST_HZ = 60.0  # below it there is only hum
+HIGHEST_SHARE = 0.95  # of the Nyquist frequency; resamplers and codecs cut what lies above
+DIGITAL_SILENCE = 10 ** (-75 / 10)  # of the loudest frame's energy; no room is this quiet
+
+
+def fft_size(sample_rate: int) -> int:
+    """The power of two that holds a window."""
+    return 1 << (round(WINDOW * sample_rate) - 1).bit_length()
+
+
+def mel_bank(sample_rate: int, bands: int) -> Array:
+    """Triangular filters of shape (bands, FFT bins), evenly spaced in log(1 + f / 700).
+
+    They equal librosa's, whose first import compiles for longer than all of our kernels do.
+    """
+    lowest, highest = np.log1p(np.array([LOWEST_HZ, HIGHEST_SHARE * sample_rate / 2]) / 700)
+    corners = 700 * np.expm1(np.linspace(lowest, highest, bands + 2))
+    hertz = scipy.fft.rfftfreq(fft_size(sample_rate), 1 / sample_rate)
+    return np.array([np.interp(hertz, corners[b : b + 3], [0, 1, 0]) for b in range(bands)])
+
+
+class _Tables(NamedTuple):
+    """As the kernels take them."""
+
+    window: Array
+    bank: Array
+    nonzero: Array
+    dct: Array
+
+
+@cache
+def _tables(sample_rate: int, bands: int) -> _Tables:
+    window = np.hamming(round(WINDOW * sample_rate)).astype(np.float32)
+    bank = np.repeat(mel_bank(sample_rate, bands), 2, axis=1).astype(np.float32)
+    firsts = (bank > 0).argmax(axis=1)
+    ends = bank.shape[1] - (bank[:, ::-1] > 0).argmax(axis=1)
+    dct = np.zeros((bands, LANES), np.float32)
+    dct[:, :CEPSTRA] = scipy.fft.dct(np.eye(bands), norm="ortho")[:, :CEPSTRA]
+    return _Tables(window, bank, np.column_stack([firsts, ends]).astype(np.uint32), dct)
+
+
+class Cepstra(Struct, frozen=True, tag="cepstra", tag_field="kind"):
+    """The MFCC front end. Its fields are the `features` settings of docs/config.md."""
+
+    sample_rate: Annotated[int, Meta(ge=limits.LOWEST_RATE, le=48000)]
+    bands: Annotated[int, Meta(ge=CEPSTRA, le=64)] = 26
+    power: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    floor_db: Annotated[float, Meta(ge=20, le=200)] = 60.0
+    energy: bool = True
+
+    @property
+    def width(self) -> int:
+        """The values in a frame."""
+        return CEPSTRA
+
+    @property
+    def hop(self) -> float:
+        """The seconds from one frame to the next."""
+        return HOP
+
+    def describe(self) -> dict[str, Any]:
+        """What `hmmdt info` prints."""
+        settings = {name: getattr(self, name) for name in ("bands", "power", "floor_db", "energy")}
+        return {"kind": "cepstra", "rate": self.sample_rate} | settings
+
+    def analyse(self, sounds: Sequence[Sound]) -> list[Frames]:
+        """Window, FFT, mel filters, log or root, and DCT. Digital silence gets no frames.
+
+        Many sounds share each step, as threads that make short calls wait for the GIL.
+        """
+        tables = _tables(self.sample_rate, self.bands)
+        clips = [trimmed(sound, self.sample_rate, WINDOW) for sound in sounds]
+        sample_counts = np.array([len(clip.samples) for clip in clips])
+        hop = HOP * self.sample_rate
+        frame_counts = np.maximum(1 + (sample_counts - len(tables.window)) // hop, 0).astype(int)
+        bounds = bounds_of(frame_counts)
+        clip_of_frame = row_numbers(frame_counts)
+        number_in_clip = ranges(0, frame_counts)
+        starts = bounds_of(sample_counts)[clip_of_frame] + (number_in_clip * hop).astype(np.int64)
+
+        # The FFT rounds differently in rows that do not fill its vectors, so let none be left over.
+        count = len(starts)
+        windowed = np.empty((count + -count % LANES, fft_size(self.sample_rate)), np.float32)
+        windowed[count:] = 0
+        energies = np.empty(count, np.float32)
+        samples = np.concatenate([clip.samples for clip in clips])
+        cut_frames(samples, starts, tables.window, windowed, energies)
+        spectra = scipy.fft.rfft(windowed).view(np.float32)
+        floor = 10 ** (-self.floor_db / 10)
+        cepstra = np.empty((count, LANES), np.float32)
+        mel_cepstra(
+            spectra, bounds, tables.bank, tables.nonzero, floor, self.power, tables.dct, cepstra
+        )
+
+        loudest = np.full(len(clips), 1e-30, np.float32)
+        np.maximum.at(loudest, clip_of_frame, energies)
+        energies /= loudest[clip_of_frame]
+        log_energies = np.log(np.maximum(energies, floor))
+        if self.energy:
+            cepstra[:, 0] = log_energies
+        # A frame stands for the hop at the middle of its window.
+        first_times = np.array([clip.start for clip in clips]) + (WINDOW - HOP) / 2
+        times = (first_times[clip_of_frame] + number_in_clip * HOP).astype(np.float32)
+        levels = (log_energies * (10 / np.log(10))).astype(np.float32)
+        live = np.flatnonzero(energies > DIGITAL_SILENCE)
+        frames = Frames(cepstra[:, :CEPSTRA], times, levels).at(live)
+        return [frames.at(slice(*own)) for own in pairwise(np.searchsorted(live, bounds))]

@@ -1,0 +1,136 @@
+"""Running a front end over a corpus, with a cache that is never stale."""
+
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hmmdt.corpus.audio import SpanReader
+from hmmdt.corpus.records import Recording
+from hmmdt.corpus.samples import Sound
+from hmmdt.features.augmentation import UNALTERED, Augmentation
+from hmmdt.features.front_end import Frames, FrontEnd, without_padding
+from hmmdt.features.store import Store, find_on_disk, join_in_memory, join_on_disk, short_hash
+from hmmdt.support import archive, limits
+from hmmdt.support.errors import InputError, Problem
+from hmmdt.support.source import source_digest
+from hmmdt.support.workers import Workers
+
+FOLDER = "features"  # in an output folder
+CHUNK_UTTERANCES = 64  # in one unit of parallel work
+BATCH_SAMPLES = 400_000  # analysed in one call; their spectra should stay in the cache
+FINGERPRINT_PARTS = 16
+HAS_CHANGE_TIMES = os.name != "nt"  # on Windows, st_ctime is when the file was made
+
+_NO_SOUND = Sound(np.empty(0, np.float32), limits.LOWEST_RATE)
+
+
+def fingerprint(sound: Sound) -> int:
+    """Equal for copies of a recording, even in another format, at another level or padded.
+
+    It hashes the length, and where the highest sample lies in each of several equal parts.
+    """
+    samples = without_padding(sound).samples
+    part_size = len(samples) // FINGERPRINT_PARTS
+    if not part_size:
+        return 0
+    parts = samples[: part_size * FINGERPRINT_PARTS].reshape(FINGERPRINT_PARTS, part_size)
+    return short_hash(np.append(parts.argmax(axis=1), len(samples)).data)
+
+
+def _file_identity(path: str) -> object:
+    """Changes whenever the file may have. A copy can keep a file's mtime, but not its ctime."""
+    try:
+        if not HAS_CHANGE_TIMES:
+            with open(path, "rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return os.urandom(8).hex()  # a command's output, or a missing file
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _chunks(recordings: Sequence[Recording]) -> list[list[int]]:
+    """The recordings' numbers in units of work. A file's spans stay together, in time order."""
+    spans_of: dict[Recording, list[int]] = defaultdict(list)
+    for number, recording in enumerate(recordings):
+        spans_of[recording.whole].append(number)
+    chunks: list[list[int]] = [[]]
+    for numbers in spans_of.values():
+        if len(chunks[-1]) >= CHUNK_UTTERANCES:
+            chunks.append([])
+        chunks[-1] += sorted(numbers, key=lambda number: recordings[number].start)
+    return chunks
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """How to turn recordings into frames.
+
+    Attributes
+    ----------
+    longest
+        In seconds. A recording that lasts longer gets a problem, and no frames.
+    """
+
+    front_end: FrontEnd
+    augmentation: Augmentation = UNALTERED
+    longest: float = limits.UTTERANCE_SECONDS
+
+    def run(
+        self,
+        recordings: Sequence[Recording],
+        workers: Workers,
+        save_in: Path | None = None,
+        look_in: Sequence[Path] = (),
+    ) -> Store:
+        """The frames: found in a folder of `look_in`, or made now and kept in `save_in`."""
+        look_in = [folder for folder in look_in if folder.is_dir()]
+        key = self._key(recordings) if save_in or look_in else ""
+        for folder in look_in:
+            if store := find_on_disk(folder.absolute() / key):
+                return store
+        chunks = _chunks(recordings)
+        work = [[recordings[number] for number in chunk] for chunk in chunks]
+        parts = workers.map(self._analyse, work, "Features")
+        if save_in is None:
+            return join_in_memory(parts, np.concatenate(chunks))
+        return join_on_disk(parts, np.concatenate(chunks), save_in.absolute() / key)
+
+    def _key(self, recordings: Sequence[Recording]) -> str:
+        code = source_digest("corpus", "features", "kernels")
+        files = [*map(_file_identity, dict.fromkeys(recording.path for recording in recordings))]
+        return archive.digest(code, self.front_end, self.augmentation, recordings, files)
+
+    def _read(self, recordings: Sequence[Recording]) -> Iterator[Sound | Problem]:
+        spans_of: dict[Recording, list[Recording]] = defaultdict(list)
+        for recording in recordings:
+            spans_of[recording.whole].append(recording)
+        for spans in spans_of.values():
+            reader = SpanReader(spans)
+            for span in spans:
+                try:
+                    yield reader.read(span, self.longest)
+                except InputError as error:
+                    yield error.problems[0]
+
+    def _analyse(self, recordings: Sequence[Recording]) -> Store:
+        frames: list[Frames] = []
+        problems, facts, waiting, waiting_samples = {}, [], [], 0
+        for number, sound in enumerate(self._read(recordings)):
+            if isinstance(sound, Problem):
+                problems[number], sound = sound, _NO_SOUND
+            facts.append((fingerprint(sound), sound.seconds, sound.sample_rate))
+            waiting.append(self.augmentation.apply(sound))
+            waiting_samples += len(sound.samples)
+            if waiting_samples > BATCH_SAMPLES or number == len(recordings) - 1:
+                frames += self.front_end.analyse(waiting)
+                waiting, waiting_samples = [], 0
+        store = Store.of(frames)
+        store.contents.entries[["fingerprint", "seconds", "sample_rate"]] = facts
+        store.contents.problems.update(problems)
+        return store

@@ -1,0 +1,62 @@
+"""The linear step from a front end's frames to the vectors that the models see."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hmmdt.corpus.records import UNKNOWN
+from hmmdt.support.arrays import Array
+
+PRIOR_FRAMES = 30.0  # a lone word's own mean says more of the word than of the channel
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """Subtract a mean, splice neighbouring frames, multiply by a matrix.
+
+    Attributes
+    ----------
+    prior_mean : (width,)
+        The training set's mean, which stands in for speech that is lacking.
+    matrix : (dimensions, spliced frames * width)
+        Derivatives, or LDA and MLLT.
+    """
+
+    prior_mean: Array
+    matrix: Array
+
+    @property
+    def dims(self) -> int:
+        """The size of the vectors that come out."""
+        return len(self.matrix)
+
+    def means(self, sums: Array, counts: Array, speakers: Array) -> Array:
+        """For each utterance, the mean of its speaker or, where that is UNKNOWN, its own.
+
+        Parameters
+        ----------
+        sums : (utterances, width)
+        counts : (utterances,)
+            How many frames each sum covers.
+        speakers : (utterances,)
+        """
+        known = speakers != UNKNOWN
+        _, groups = np.unique(
+            np.where(known, speakers, -1 - np.arange(len(known))), return_inverse=True
+        )
+        group_sums = np.zeros((groups.max(initial=-1) + 1, sums.shape[1]))
+        np.add.at(group_sums, groups, sums.astype(np.float64))
+        group_counts = np.bincount(groups, counts)[:, None]
+        means = (group_sums + PRIOR_FRAMES * self.prior_mean) / (group_counts + PRIOR_FRAMES)
+        return means.astype(np.float32)[groups]
+
+
+def derivatives(width: int) -> Array:
+    """The matrix that appends first and second derivatives to the middle of nine frames.
+
+    The first is the slope of a line through five frames: the sum of k x[t + k] / 10.
+    """
+    middle = np.eye(9)[4]
+    slope = np.arange(-2, 3) / 10
+    taps = np.stack([middle, np.pad(slope, 2), np.convolve(slope, slope)])
+    return np.kron(taps, np.eye(width)).astype(np.float32)

@@ -1,0 +1,68 @@
+"""What passes through each cell of the trellis: the sum of all paths, or the best one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hmmdt.acoustic.statistics import Cells
+from hmmdt.kernels import trellis
+from hmmdt.kernels.trellis import Graph, Scores
+from hmmdt.search.graph import check_trellis_sizes, graph_of_each, trellis_sizes
+from hmmdt.search.scoring import peak_sums
+from hmmdt.support.arrays import Array
+
+
+class Lattice(NamedTuple):
+    """The cells of a trellis that matter, in time order.
+
+    Attributes
+    ----------
+    log_scores : (utterances,)
+        Of all paths together, or of the best; minus infinity where there is none.
+    cells : Cells
+    words : (cells,)
+        The word, or NON_WORD, that each cell is part of.
+    gaps : (cells,)
+        The log score of the paths through each cell, less `log_scores`.
+    visits : (states,)
+        How often each state is expected to be entered, if paths were summed.
+    """
+
+    log_scores: Array
+    cells: Cells
+    words: Array
+    gaps: Array
+    visits: Array
+
+
+def _search(scores: Scores, graph: Graph, beam: Array | float, summed: bool) -> Lattice:
+    graphs = graph_of_each(graph, len(scores.bounds) - 1)
+    sizes = trellis_sizes(graph, graphs, np.diff(scores.bounds))
+    check_trellis_sizes(sizes)
+    # Room for every cell. Little of it is touched, and so little is ever really allocated.
+    times, states, words, gaps = (np.empty(sizes.sum(), kind) for kind in ("u4", "u2", "i2", "f4"))
+    totals = np.empty(len(graphs), np.float32)
+    beams = np.full(len(graphs), beam, np.float32)
+    visits = np.zeros(scores.values.shape[1])
+    count = trellis.forward_backward(
+        scores, graph, graphs, summed, beams, totals, times, states, words, gaps, visits
+    )
+    cells = Cells(times[:count], states[:count])
+    return Lattice(totals + peak_sums(scores), cells, words[:count], gaps[:count], visits)
+
+
+def posteriors(scores: Scores, graph: Graph, smallest: float) -> Lattice:
+    """The cells whose posterior, alpha beta / P(x), is at least `smallest`. Gaps are their logs."""
+    return _search(scores, graph, -np.log(smallest), summed=True)
+
+
+def within_beam(scores: Scores, graph: Graph, beam: Array | float) -> Lattice:
+    """The cells on paths that score within `beam` of the best: one beam, or one an utterance."""
+    return _search(scores, graph, beam, summed=False)
+
+
+def as_matrix(lattice: Lattice, scores: Scores) -> Array:
+    """The result of `posteriors` as probabilities, of shape (frames, states)."""
+    matrix = np.zeros(scores.values.shape, np.float32)
+    np.add.at(matrix, tuple(lattice.cells), np.exp(lattice.gaps))  # a state may fill many slots
+    return matrix

@@ -1,0 +1,61 @@
+"""Two passes: a coarse model finds the cells that matter, and only those are scored exactly."""
+
+import numpy as np
+
+from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.features.dataset import Batch
+from hmmdt.kernels.trellis import Graph
+from hmmdt.search.forward_backward import Lattice, within_beam
+from hmmdt.search.scoring import score_all, score_near
+from hmmdt.search.viterbi import Paths, best_paths
+from hmmdt.support.arrays import Array
+
+EXACT = 0.0  # as a beam
+SAFE_SHARE = 0.6  # of the beam; a path that goes deeper may have had a better one cut off
+SMALLEST_SAVING = 3  # Gaussians for each coarse one; with fewer, two passes cost more than one
+NARROWEST, WIDEST = 20.0, 1000.0  # nats
+SAFE_QUANTILE = 0.98  # of utterances, that should need no second search
+FEWEST_UTTERANCES = 50  # to measure that quantile on
+
+
+def is_worthwhile(hmms: AcousticModel) -> bool:
+    """Whether the coarse model is enough smaller to pay for a second pass."""
+    return hmms.gaussian_count >= SMALLEST_SAVING * hmms.coarse.gaussian_count
+
+
+def _depths(paths: Paths, lattice: Lattice) -> Array:
+    """For each path, the narrowest beam that keeps all of it; infinite if the lattice does not."""
+    times, states = lattice.cells
+    on_path = paths.states[times] == states
+    gaps = np.full(len(paths.states), -np.inf, np.float32)
+    np.maximum.at(gaps, times[on_path], lattice.gaps[on_path])
+    return -np.minimum.reduceat(gaps, paths.bounds[:-1])
+
+
+def needed_beams(hmms: AcousticModel, batch: Batch, graph: Graph, exact: Paths) -> Array:
+    """The beam that each of these exact paths needs."""
+    lattice = within_beam(score_all(hmms.coarse, batch), graph, WIDEST)
+    return np.minimum(_depths(exact, lattice), WIDEST)[exact.found]
+
+
+def choose_beam(needed: Array) -> float:
+    """Wide enough that few of the measured utterances would have been searched again."""
+    if len(needed) < FEWEST_UTTERANCES:
+        return EXACT
+    return float(max(np.quantile(needed, SAFE_QUANTILE) / SAFE_SHARE, needed.max(), NARROWEST))
+
+
+def search(hmms: AcousticModel, batch: Batch, graph: Graph, beam: float) -> Paths:
+    """Best paths through one graph. An utterance that nears the beam's edge is searched in full."""
+    if beam == EXACT:
+        return best_paths(score_all(hmms, batch), graph)
+    lattice = within_beam(score_all(hmms.coarse, batch), graph, beam)
+    paths = best_paths(score_near(hmms, batch, lattice.cells), graph)
+    doubtful = _depths(paths, lattice) > SAFE_SHARE * beam
+    if doubtful.any():
+        exact = search(hmms, batch.subset(doubtful), graph, EXACT)
+        times = batch.times_of(doubtful)
+        paths.log_scores[doubtful] = exact.log_scores
+        paths.states[times] = exact.states
+        paths.entered[times] = exact.entered
+    return paths

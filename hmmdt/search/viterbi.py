@@ -1,0 +1,106 @@
+"""The best path of each utterance: decoding under a grammar, or alignment under a transcript."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.features.dataset import Batch, Dataset
+from hmmdt.grammar.automata import String
+from hmmdt.kernels import trellis
+from hmmdt.kernels.trellis import Graph, Scores
+from hmmdt.search.graph import check_trellis_sizes, graph_of_each, transcript_graphs, trellis_sizes
+from hmmdt.search.scoring import peak_sums, score_own_states
+from hmmdt.support.arrays import Array, bounds_of
+
+CONTINUES = -1  # in place of a word, at a frame where none begins
+
+
+class Segments(NamedTuple):
+    """Words on paths, each with its first frame and the frame after its last."""
+
+    words: Array
+    starts: Array
+    ends: Array
+
+
+class Paths(NamedTuple):
+    """Paths through HMM states, end to end.
+
+    Attributes
+    ----------
+    log_scores : (paths,)
+        Minus infinity where no path exists.
+    bounds : (paths + 1,)
+        Where each path's frames start.
+    states : (frames,)
+    entered : (frames,)
+        The word or NON_WORD that begins at each frame, or CONTINUES.
+    """
+
+    log_scores: Array
+    bounds: Array
+    states: Array
+    entered: Array
+
+    @property
+    def found(self) -> Array:
+        """Whether each path exists."""
+        return np.isfinite(self.log_scores)
+
+    def strings(self) -> list[String]:
+        """The words of each path."""
+        starts = np.flatnonzero(self.entered >= 0)
+        words = self.entered[starts].tolist()
+        edges = np.searchsorted(starts, self.bounds).tolist()
+        return [tuple(words[first:end]) for first, end in pairwise(edges)]
+
+    def segments(self) -> Segments:
+        """Every word of every path."""
+        edges = np.union1d(np.flatnonzero(self.entered != CONTINUES), self.bounds)
+        starts, ends = edges[:-1], edges[1:]
+        is_word = self.entered[starts] >= 0
+        return Segments(self.entered[starts[is_word]], starts[is_word], ends[is_word])
+
+    def words_by_frame(self) -> Array:
+        """The word, or NON_WORD, that each frame belongs to."""
+        begun = np.where(self.entered != CONTINUES, np.arange(len(self.entered)), 0)
+        return self.entered[np.maximum.accumulate(begun)]
+
+
+def best_paths(scores: Scores, graph: Graph, utterances: Array | None = None) -> Paths:
+    """Viterbi search.
+
+    Parameters
+    ----------
+    graph
+        One graph for all the utterances, or one for each.
+    utterances : (graphs,), optional
+        If given, graph n is searched with utterance utterances[n].
+    """
+    if utterances is None:
+        utterances = np.arange(len(scores.bounds) - 1)
+    graphs = graph_of_each(graph, len(utterances))
+    frame_counts = np.diff(scores.bounds)[utterances]
+    check_trellis_sizes(trellis_sizes(graph, graphs, frame_counts))
+    bounds = bounds_of(frame_counts)
+    totals = np.empty(len(graphs), np.float32)
+    states = np.zeros(bounds[-1], np.uint16)
+    entered = np.full(bounds[-1], CONTINUES, np.int32)
+    trellis.viterbi(scores, graph, utterances, graphs, totals, states, entered)
+    return Paths(totals + peak_sums(scores)[utterances], bounds, states, entered)
+
+
+def align(hmms: AcousticModel, part: Dataset, batch: Batch) -> Paths:
+    """Forced alignment: each utterance's best path through its own transcript."""
+    graphs = transcript_graphs(part.transcripts, hmms)
+    return best_paths(score_own_states(hmms, batch, graphs), graphs)
+
+
+def can_align(hmms: AcousticModel, data: Dataset) -> Array:
+    """Whether each utterance has known words, and a frame for every state of them."""
+    possible = data.in_vocabulary
+    known = data[possible.copy()]
+    possible[possible] = known.frame_counts >= hmms.lexicon.fewest_frames(known.transcripts)
+    return possible

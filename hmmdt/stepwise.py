@@ -1,0 +1,267 @@
+"""One utterance, a step at a time: from its sound to a better model. Training calls the same code.
+
+Arrays are (frames, things), with no padding. `x` is always what `feature_vectors` returns, and
+`text` is a transcript. examples/mce.ipynb draws each step.
+"""
+
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from hmmdt.acoustic.lexicon import NON_WORD
+from hmmdt.acoustic.model import Language, Model
+from hmmdt.corpus import audio
+from hmmdt.corpus.reading import read_corpus
+from hmmdt.corpus.sources import SoundLike, open_sound
+from hmmdt.corpus.words import numberer, split_words
+from hmmdt.features.dataset import Dataset
+from hmmdt.features.store import Store
+from hmmdt.grammar.automata import String, chains
+from hmmdt.kernels.trellis import Graph, Scores
+from hmmdt.search import forward_backward
+from hmmdt.search.graph import compile_graph
+from hmmdt.search.nbest import best_strings
+from hmmdt.search.scoring import score_all
+from hmmdt.search.viterbi import best_paths, can_align
+from hmmdt.settings import Discriminative
+from hmmdt.support import limits
+from hmmdt.support.arrays import Array
+from hmmdt.support.errors import refuse, suggest
+from hmmdt.support.source import DEMO
+from hmmdt.training.discriminative import catalogue, optimisers
+from hmmdt.training.discriminative import gradient as gradients
+from hmmdt.training.discriminative.criteria import Criterion, peak_slope
+from hmmdt.training.discriminative.gradient import Gradient
+from hmmdt.training.discriminative.loop import USUAL_RATE
+from hmmdt.training.discriminative.rival_search import RivalSearch
+from hmmdt.training.discriminative.rivals import Rivals, measure
+
+SMALLEST_POSTERIOR = 1e-10  # float32 resolves no less
+
+
+class Example(NamedTuple):
+    """A recording: its id, its samples and their rate, and what it says."""
+
+    id: str
+    samples: Array
+    rate: int
+    text: str
+
+
+class Parameters(NamedTuple):
+    """Copies of all that training changes.
+
+    Attributes
+    ----------
+    means, variances : (Gaussians, dimensions)
+    weights : (Gaussians,)
+        They sum to 1 within each state.
+    state_of_gaussian : (Gaussians,)
+    self_loops : (states,)
+        The probability of staying in each state for another frame.
+    word_states : dict
+        Each word's states in order. Those of silence are under "".
+    """
+
+    means: Array
+    variances: Array
+    weights: Array
+    state_of_gaussian: Array
+    self_loops: Array
+    word_states: dict[str, Array]
+
+
+class GraphArc(NamedTuple):
+    """From one node to another, through a row of states.
+
+    Attributes
+    ----------
+    word
+        Empty for silence, and for an arc with no states.
+    log_weight
+        The grammar's weight less the word penalty, without the HMM's transitions.
+    """
+
+    source: int
+    target: int
+    word: str
+    states: Array
+    log_weight: float
+
+
+class StateGraph(NamedTuple):
+    """Paths start at node 0, and end at a node of `finals`, which gives its log weight."""
+
+    arcs: list[GraphArc]
+    finals: dict[int, float]
+
+
+class Path(NamedTuple):
+    """A path's words, its log score, and its state at each frame, of shape (frames,)."""
+
+    text: str
+    log_score: float
+    states: Array
+
+
+def demo_examples(
+    part: Literal["train", "test"] = "train", count: int | None = None
+) -> list[Example]:
+    """The synthetic digit strings that come with hmmdt, or `count` of them, evenly spaced."""
+    utterances = read_corpus(DEMO / part).checked()
+    examples = []
+    for u in utterances[:: max(len(utterances) // (count or len(utterances)), 1)][:count]:
+        samples, rate = audio.read(u.recording)
+        examples.append(Example(u.id, samples, int(rate), " ".join(u.words or ())))
+    return examples
+
+
+def feature_vectors(model: Model, sound: SoundLike, rate: int | None = None) -> Array:
+    """What the model's Gaussians see of a sound: x, of shape (frames, dimensions)."""
+    source = open_sound(sound, rate)
+    whole = audio.joined(source.blocks, limits.UTTERANCE_SECONDS, source.name)
+    data = Dataset.of(Store.of(model.front_end.analyse([whole])))
+    return data.projected(model.projection).batch().vectors.copy()
+
+
+def parameters(model: Model) -> Parameters:
+    """The model's parameters, by name."""
+    mixtures, lexicon = model.hmms.mixtures, model.hmms.lexicon
+    word_states = {word: lexicon.spell([number]) for number, word in enumerate(model.words)}
+    if lexicon.has_silence:
+        word_states[""] = lexicon.spell([NON_WORD])
+    return Parameters(
+        means=mixtures.means.copy(),
+        variances=mixtures.variances.copy(),
+        weights=mixtures.weights.copy(),
+        state_of_gaussian=mixtures.state_of_gaussian.copy(),
+        self_loops=model.hmms.self_loops.copy(),
+        word_states=word_states,
+    )
+
+
+def _string(model: Model, text: str) -> String:
+    return numberer(model.words, model.units)(split_words(text), "text")
+
+
+def _dataset(model: Model, x: Array, text: str | None = None) -> Dataset:
+    x, dims = np.asarray(x), model.projection.dims
+    if x.ndim != 2 or x.shape[1] != dims or not len(x) or not np.isfinite(x).all():
+        cause = f"is not finite and of shape (frames, {dims}); its shape is {x.shape}"
+        raise refuse("x", cause, "Pass what feature_vectors returns")
+    data = Dataset.of_vectors([x], [_string(model, text or "")])
+    if text is not None and not can_align(model.hmms, data).all():
+        raise refuse("x", "is too short for its transcript", "Check that the two belong together")
+    return data
+
+
+def _scores(model: Model, x: Array, text: str | None = None) -> Scores:
+    return score_all(model.hmms, _dataset(model, x, text).batch())
+
+
+def _graph(model: Model, text: str | None) -> Graph:
+    """With no bigram, as in training."""
+    language = model.flat_language()
+    if text is not None:
+        language = Language(chains([_string(model, text)]), language.penalty)
+    return compile_graph(language, model.hmms)
+
+
+def state_log_likelihoods(model: Model, x: Array) -> Array:
+    """log b_s(x_t), each state's mixture density at each frame: of shape (frames, states)."""
+    return _scores(model, x).values
+
+
+def state_graph(model: Model, text: str | None = None) -> StateGraph:
+    """The graph that a search runs through: of this transcript, or of the model's grammar."""
+    graph, arcs = _graph(model, text), []
+    for arc in (*graph.arcs, *graph.epsilons):
+        states = graph.states[arc["before"] + 1 : arc["after"]].astype(int)
+        log_exits = np.log(1 / model.hmms.self_loops[states] - 1).sum()
+        word = model.words[arc["word"]] if arc["word"] >= 0 else ""
+        log_weight = round(float(arc["weight"] - log_exits), 3)
+        arcs.append(GraphArc(int(arc["source"]), int(arc["target"]), word, states, log_weight))
+    ends = np.flatnonzero(np.isfinite(graph.finals))
+    return StateGraph(arcs, dict(zip(ends.tolist(), graph.finals[ends].tolist(), strict=True)))
+
+
+def viterbi_path(model: Model, x: Array, text: str | None = None) -> Path:
+    """The best path: through this transcript, or through any string of the model's grammar.
+
+    Its log score, g, is the sum of its frames' log likelihoods and its log transition
+    probabilities, less the word penalties.
+    """
+    paths = best_paths(_scores(model, x, text), _graph(model, text))
+    (string,) = paths.strings()
+    return Path(" ".join(model.spell(string)), float(paths.log_scores[0]), paths.states.astype(int))
+
+
+def state_posteriors(model: Model, x: Array, text: str | None = None) -> Array:
+    """P(state s at frame t | x), by forward-backward: of shape (frames, states). Rows sum to 1."""
+    scores = _scores(model, x, text)
+    lattice = forward_backward.posteriors(scores, _graph(model, text), SMALLEST_POSTERIOR)
+    return forward_backward.as_matrix(lattice, scores)
+
+
+def nbest_paths(model: Model, x: Array, n: int = 5) -> list[Path]:
+    """The best path of each of the n best distinct strings, best first."""
+    if not 1 <= n <= limits.RIVALS:
+        raise refuse("n", f"is {n}", f"Ask for 1 to {limits.RIVALS} strings")
+    (ranked,) = best_strings(_scores(model, x), _graph(model, None), n)
+    return [viterbi_path(model, x, " ".join(model.spell(string))) for string, _ in ranked]
+
+
+def _rivals(model: Model, x: Array, text: str, count: int) -> Rivals:
+    if not 1 <= count <= limits.RIVALS:
+        raise refuse("rivals", f"is {count}", f"Ask for 1 to {limits.RIVALS}")
+    return RivalSearch(model.flat_language(), count).find(model.hmms, _dataset(model, x, text))
+
+
+def _criterion(criterion: str | Criterion) -> Criterion:
+    if not isinstance(criterion, str):
+        return criterion
+    if criterion not in catalogue.KINDS:
+        raise refuse("criterion", f"there is no '{criterion}'", suggest(criterion, catalogue.KINDS))
+    return catalogue.make_criterion(Discriminative(criterion=criterion), catalogue.PAPER_UTTERANCES)
+
+
+def misclassification_measure(model: Model, x: Array, text: str, rivals: int = 1) -> Array:
+    """d = (g(rival) - g(text)) / the frames where their paths differ: of shape (rivals,).
+
+    The best rival is first, and d >= 0 is an error.
+    """
+    return measure(model.hmms.mixtures, _rivals(model, x, text, rivals))[0]
+
+
+def loss(
+    model: Model, x: Array, text: str, criterion: str | Criterion = "lm-mce", rivals: int = 1
+) -> float:
+    """The criterion's loss. It is a name, or a function as docs/method.md describes."""
+    found = _rivals(model, x, text, rivals)
+    return gradients.accumulate_gradient(model.hmms.mixtures, _criterion(criterion), found).total
+
+
+def gradient(
+    model: Model, x: Array, text: str, criterion: str | Criterion = "lm-mce", rivals: int = 1
+) -> Gradient:
+    """The gradient of `loss`, with the paths held fixed. It points uphill."""
+    mixtures, found = model.hmms.mixtures, _rivals(model, x, text, rivals)
+    accumulated = gradients.accumulate_gradient(mixtures, _criterion(criterion), found)
+    return gradients.gradient(mixtures, accumulated.statistics)
+
+
+def gpd_step(
+    model: Model,
+    x: Array,
+    text: str,
+    criterion: str | Criterion = "lm-mce",
+    rivals: int = 1,
+    learning_rate: float = USUAL_RATE,
+) -> Model:
+    """A new model, one step downhill on this utterance, scaled as training scales its steps."""
+    mixtures, found = model.hmms.mixtures, _rivals(model, x, text, rivals)
+    function = _criterion(criterion)
+    accumulated = gradients.accumulate_direction(mixtures, function, peak_slope(function), found)
+    stepped = optimisers.gpd_step(mixtures, accumulated.statistics, learning_rate)
+    return replace(model, hmms=model.hmms.with_mixtures(stepped))

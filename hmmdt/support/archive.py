@@ -1,0 +1,67 @@
+"""Typed records on disk: an .npz file of plain arrays, one of which is the rest as JSON."""
+
+import hashlib
+import json
+import zipfile
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from hmmdt.support import limits
+from hmmdt.support.arrays import Array
+from hmmdt.support.files import replacing
+
+Record = TypeVar("Record")
+
+
+def _flatten(record: object) -> dict[str, Array]:
+    arrays: dict[str, Array] = {}
+
+    def set_aside(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        name = f"array{len(arrays)}"
+        arrays[name] = value
+        return name
+
+    text = msgspec.json.encode(record, enc_hook=set_aside)
+    return {"record": np.frombuffer(text, np.uint8)} | arrays
+
+
+def save(path: Path, record: object) -> None:
+    """Equal records give equal bytes."""
+    with replacing(path) as file:
+        np.savez(file, allow_pickle=False, **_flatten(record))
+
+
+def read(path: Path) -> tuple[Any, dict[str, Array]]:
+    """The untyped JSON and the arrays that it names."""
+    with path.open("rb") as file:
+        if sum(item.file_size for item in zipfile.ZipFile(file).infolist()) > limits.MODEL_BYTES:
+            raise ValueError(f"it unpacks to more than {limits.MODEL_BYTES:,} bytes")
+        file.seek(0)
+        arrays = dict(np.load(file, allow_pickle=False))
+    return json.loads(arrays["record"].tobytes()), arrays
+
+
+def convert(plain: Any, arrays: dict[str, Array], kind: type[Record]) -> Record:
+    """What `read` returned as a record of this type, with every field's type checked."""
+    return msgspec.convert(plain, kind, dec_hook=lambda _, name: arrays[name], str_keys=True)
+
+
+def load_cached(path: Path, kind: type[Record]) -> Record | None:
+    """A record that can be made again; None if its file is missing or damaged."""
+    try:
+        return convert(*read(path), kind)
+    except Exception:  # zip, NumPy and JSON readers each fail in their own many ways
+        return None
+
+
+def digest(*records: object) -> str:
+    """A name that changes whenever the records do."""
+    hashed = hashlib.sha256()
+    for array in _flatten(records).values():
+        hashed.update(np.ascontiguousarray(array).data)
+    return hashed.hexdigest()[:20]

@@ -1,0 +1,34 @@
+"""Ragged arrays: rows of different sizes, laid end to end in one flat array.
+
+A batch of utterances is one, with a row of frames for each. So are the Gaussians of all states.
+A ragged array is described by its `sizes`, or by its `bounds`: row i is
+``flat[bounds[i] : bounds[i + 1]]``.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+
+def bounds_of(sizes: ArrayLike) -> Array:
+    """Where each row starts, then the total: [2, 0, 3] gives [0, 2, 2, 5]."""
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def row_numbers(sizes: Array) -> Array:
+    """For each element, its row: [2, 0, 3] gives [0, 0, 2, 2, 2]."""
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+
+def ranges(starts: Array | int, sizes: Array) -> Array:
+    """A range for each row: starts [10, 20] and sizes [2, 3] give [10, 11, 20, 21, 22]."""
+    bounds = bounds_of(sizes)
+    return np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], sizes)
+
+
+def row_sums(values: Array, bounds: Array) -> Array:
+    """The float64 sum of each row. No row may be empty."""
+    return np.add.reduceat(values, bounds[:-1], dtype=np.float64)

@@ -1,0 +1,49 @@
+"""Map, then reduce in a fixed order.
+
+Work is a pure function of a chunk. Chunks never depend on the number of workers, and results are
+added from left to right, so neither does any result.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from operator import iadd
+from typing import Self, TypeVar
+
+from hmmdt.support.progress import track
+
+Chunk = TypeVar("Chunk")
+Result = TypeVar("Result")
+
+
+@dataclasses.dataclass
+class Summable:
+    """A dataclass that `Workers.sum` can add up, field by field. Lists are joined."""
+
+    def __iadd__(self, other: Self) -> Self:
+        for field in dataclasses.fields(self):
+            total = iadd(getattr(self, field.name), getattr(other, field.name))
+            setattr(self, field.name, total)
+        return self
+
+
+class Workers:
+    """Does the work in the calling thread. Subclasses spread it out."""
+
+    def map(
+        self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk], task: str = ""
+    ) -> Iterator[Result]:
+        """The function of each chunk, in order. With the name of a `task`, progress is shown."""
+        results = self._results(function, chunks)
+        return track(results, task, len(chunks)) if task else results
+
+    def sum(
+        self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk], task: str = ""
+    ) -> Result:
+        """The results of `map`, added up with +=."""
+        return reduce(iadd, self.map(function, chunks, task))
+
+    def _results(
+        self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk]
+    ) -> Iterator[Result]:
+        return map(function, chunks)

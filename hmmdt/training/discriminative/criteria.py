@@ -1,0 +1,123 @@
+"""Criteria: from misclassification measures to losses and their slopes. They never see a model.
+
+A criterion takes `d` of shape (utterances, rivals), where
+
+    d = (rival's log score - reference's log score) / n
+
+so that d >= 0 is an error. It returns a loss of shape (utterances,), and its slope in each entry
+of `d`.
+
+References
+----------
+Ratnagiri, Juang and Rabiner, "Large margin - minimum classification error using sum of shifted
+sigmoids as the loss function".
+
+McDermott and Katagiri, "A new formalization of minimum classification error using a Parzen
+estimate of classification chance".
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from hmmdt.support.arrays import Array
+
+Criterion = Callable[[Array], tuple[Array, Array]]
+
+NO_RIVAL = -1e6  # as d, it fills the row of an utterance that has fewer rivals than the others
+PAPER_SHIFTS = (-3, 7)
+PAPER_WIDTH = 1 / 1.3  # h, which is 1 / gamma
+
+_ALL_D = np.linspace(-100, 100, 4001)[:, None]
+NEGLIGIBLE_SLOPE = 0.01  # of the peak
+DRIFT = 2  # in d; a rival can gain about this much between searches
+
+
+def _logistic(u: Array) -> tuple[Array, Array]:
+    """log(1 - F(u)) and F'(u) / (1 - F(u)), where F is the window's cumulative distribution."""
+    return special.log_expit(-u), special.expit(u)
+
+
+def _gaussian(u: Array) -> tuple[Array, Array]:
+    return special.log_ndtr(-u), np.sqrt(2 / np.pi) / special.erfcx(u / np.sqrt(2))
+
+
+WINDOWS = {"logistic": _logistic, "gaussian": _gaussian}
+
+
+@dataclass(frozen=True)
+class SmoothedError:
+    """loss = 1 - mean over shifts k of the product over rivals i of (1 - F((d_i + shift_k) / h)).
+
+    One rival and no shift is MCE (Ratnagiri et al., eq. 10). One rival and several shifts is
+    large-margin MCE (eq. 12). Many rivals and no shift is the Parzen estimate of the error rate
+    (McDermott and Katagiri, eq. 16).
+
+    Parameters
+    ----------
+    shifts
+        The first and the last; every whole number between them is one too.
+    h
+        The width of the Parzen window.
+    window
+        Its shape, "logistic" or "gaussian". F is its integral.
+    """
+
+    shifts: tuple[int, int] = (0, 0)
+    h: float = PAPER_WIDTH
+    window: str = "logistic"
+
+    def __call__(self, d: Array) -> tuple[Array, Array]:
+        first, last = self.shifts
+        u = (d + np.arange(first, last + 1)[:, None, None]) / self.h  # (shifts, utterances, rivals)
+        log_beaten, hazard = WINDOWS[self.window](u)
+        all_beaten = np.exp(log_beaten.sum(axis=2))  # (shifts, utterances)
+        losses = 1 - all_beaten.mean(axis=0)
+        slopes = (all_beaten[:, :, None] * hazard).mean(axis=0) / self.h
+        return losses, slopes
+
+
+@dataclass(frozen=True)
+class Hinge:
+    """loss = sum over rivals of h log(1 + exp((d + margin) / h)).
+
+    It is LM-MCE's ramp without its ceiling: the loss of an outlier has no bound.
+    """
+
+    margin: float
+    h: float
+
+    def __call__(self, d: Array) -> tuple[Array, Array]:
+        u = (d + self.margin) / self.h
+        return self.h * np.logaddexp(0, u).sum(axis=1), special.expit(u)
+
+
+@dataclass(frozen=True)
+class SoftMaximum:
+    """A criterion on classic MCE's one measure for all rivals: log(mean(exp(eta d))) / eta."""
+
+    criterion: Criterion
+    eta: float
+
+    def __call__(self, d: Array) -> tuple[Array, Array]:
+        rival_counts = np.maximum((d > NO_RIVAL / 2).sum(axis=1), 1)
+        merged = (special.logsumexp(self.eta * d, axis=1) - np.log(rival_counts)) / self.eta
+        losses, slopes = self.criterion(merged[:, None])
+        return losses, slopes * special.softmax(self.eta * d, axis=1)
+
+
+def peak_slope(criterion: Criterion) -> float:
+    """Its steepest slope. Dividing by it makes a learning rate mean the same under any loss."""
+    _, slopes = criterion(_ALL_D)
+    return float(np.abs(slopes).max()) or 1.0
+
+
+def horizon(criterion: Criterion) -> float:
+    """The d below which a rival is not worth rescoring, even if it gains a little."""
+    _, slopes = criterion(_ALL_D)
+    matters = np.abs(slopes) >= NEGLIGIBLE_SLOPE * peak_slope(criterion)
+    if matters[0]:
+        return -np.inf
+    return float(_ALL_D[matters].min(initial=0)) - DRIFT

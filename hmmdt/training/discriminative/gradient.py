@@ -1,0 +1,109 @@
+"""From a criterion's slopes back to the parameters, by the chain rule.
+
+    dL/dθ = sum over rivals i of l'(d_i) / n_i * (dg(rival i)/dθ - dg(reference)/dθ)
+
+A path's score g is a sum over its cells. So the whole gradient is that of one weighted sum of
+cells' log likelihoods, and Baum-Welch's accumulator collects all that it needs.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hmmdt.acoustic.mixtures import Mixtures
+from hmmdt.acoustic.statistics import Statistics
+from hmmdt.support.arrays import Array
+from hmmdt.support.workers import Summable
+from hmmdt.training.discriminative.criteria import Criterion
+from hmmdt.training.discriminative.rivals import Measures, Rivals, misclassification_measure
+
+NEGLIGIBLE_WEIGHT = 1e-4  # of a cell, relative to the heaviest rival's
+
+
+class Gradient(NamedTuple):
+    """A gradient or a step, in units that suit any feature.
+
+    Attributes
+    ----------
+    means : (Gaussians, dimensions)
+        In mu / sigma.
+    log_sigmas : (Gaussians, dimensions)
+        In log sigma.
+    logits : (Gaussians,)
+        In the inputs of the softmax that gives each state's weights.
+    """
+
+    means: Array
+    log_sigmas: Array
+    logits: Array
+
+
+@dataclass
+class Loss(Summable):
+    """A criterion on some utterances: its sum, their errors, and the sums for its gradient."""
+
+    statistics: Statistics
+    total: float
+    wrong_strings: int
+
+
+def cell_weights(rivals: Rivals, places: Array, rival_weights: Array) -> Array:
+    """For `rivals.cells`: plus each rival's weight on its path, and minus on the reference's."""
+    by_place = np.zeros(rivals.frame_counts.shape)
+    np.put_along_axis(by_place, places, rival_weights, axis=1)
+    by_frame = np.repeat(by_place.ravel(), rivals.frame_counts.ravel())
+    count = len(rivals.cells.times)
+    on_rivals = np.bincount(rivals.rival_cells, by_frame, count)
+    on_references = np.bincount(rivals.reference_cells, by_frame, count)
+    return on_rivals - on_references
+
+
+def _accumulate(
+    mixtures: Mixtures,
+    rivals: Rivals,
+    criterion: Criterion,
+    weigh: Callable[[Array, Measures], Array],
+) -> Loss:
+    batch = rivals.data.batch()
+    measures = misclassification_measure(mixtures, rivals, batch)
+    losses, slopes = criterion(measures.d)
+    rival_weights = weigh(slopes, measures)
+    weights = cell_weights(rivals, measures.places, rival_weights)
+    kept = np.abs(weights) > NEGLIGIBLE_WEIGHT * min(np.abs(rival_weights).max(initial=0), 1)
+    statistics = Statistics.zeros(mixtures)
+    statistics.add(mixtures, batch, rivals.cells.at(kept), weights[kept])
+    return Loss(statistics, float(losses.sum()), int(np.sum(measures.d.max(axis=1) >= 0)))
+
+
+def accumulate_gradient(mixtures: Mixtures, criterion: Criterion, rivals: Rivals) -> Loss:
+    """Sums for the true gradient: each rival weighs l'(d) / n."""
+    return _accumulate(mixtures, rivals, criterion, lambda slopes, own: slopes / own.divisors)
+
+
+def accumulate_direction(
+    mixtures: Mixtures, criterion: Criterion, peak: float, rivals: Rivals
+) -> Loss:
+    """Sums for the direction that training descends: each rival weighs l'(d) / `peak` slope.
+
+    Without the 1 / n, every differing frame counts alike, however long its word is.
+    """
+    return _accumulate(mixtures, rivals, criterion, lambda slopes, _: slopes / peak)
+
+
+def gradient(mixtures: Mixtures, statistics: Statistics) -> Gradient:
+    """The gradient of the weighted sum of the accumulated cells' log likelihoods.
+
+    With z = (x - mu) / sigma, r a Gaussian's posterior and c its weight, one cell's is r z in the
+    mean, r (z^2 - 1) in log sigma, and r - c in the logit.
+    """
+    count, means, variances = statistics.occupancy[:, None], mixtures.means, mixtures.variances
+    deviations = statistics.first_order - count * means  # the sum of r (x - mu)
+    squares = statistics.second_order - (statistics.first_order + deviations) * means
+    state_counts = mixtures.state_sums(statistics.occupancy)[mixtures.state_of_gaussian]
+    return Gradient(
+        means=deviations.astype(np.float32) / np.sqrt(variances),
+        log_sigmas=(squares / variances - count).astype(np.float32),
+        logits=statistics.occupancy - state_counts * mixtures.weights,
+    )

@@ -1,0 +1,90 @@
+"""Rival strings on fixed paths, and their misclassification measure d.
+
+Searching is slow, so `rival_search` runs only now and then. In between, the paths that it found
+are scored again under each new model. Where a rival's path is in the same state as the
+reference's, their scores cancel, so only the other frames are kept: the differing frames.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hmmdt.acoustic.mixtures import Mixtures
+from hmmdt.acoustic.statistics import Cells, score_cells
+from hmmdt.features.dataset import Batch, Dataset
+from hmmdt.support.arrays import Array, row_numbers
+from hmmdt.training.discriminative.criteria import NO_RIVAL
+
+
+@dataclass(frozen=True, eq=False)
+class Rivals:
+    """The rivals of a chunk of utterances. Each has the same number of places for them.
+
+    Attributes
+    ----------
+    data
+        The utterances.
+    counted
+        How many of an utterance's rivals count at a time. The rest are spares.
+    cells
+        Every cell that some path needs, once, sorted by state.
+    reference_cells, rival_cells : (differing frames of all rivals,)
+        For each differing frame of each rival in turn, which of `cells` the two paths are in.
+    frame_counts : (utterances, places)
+        How many of those frames each rival has.
+    offsets : (utterances, places)
+        The rest of the rival's advantage: transitions, word penalties, and frames not kept.
+    divisors : (utterances, places)
+        The n in d; 0 where the place is empty.
+    """
+
+    data: Dataset
+    counted: int
+    cells: Cells
+    reference_cells: Array
+    rival_cells: Array
+    frame_counts: Array
+    offsets: Array
+    divisors: Array
+
+
+class Measures(NamedTuple):
+    """Of the rivals that now score best, best first. Each field is (utterances, counted).
+
+    Attributes
+    ----------
+    d
+        NO_RIVAL where there is none.
+    divisors
+        Their n, and at least 1.
+    places
+        Which of the utterance's rivals they are.
+    """
+
+    d: Array
+    divisors: Array
+    places: Array
+
+
+def rank(rivals: Rivals, advantages: Array) -> Measures:
+    """The measures, from each rival's log score less the reference's."""
+    advantages = np.where(rivals.divisors > 0, advantages, -np.inf)
+    places = np.argsort(-advantages, axis=1, kind="stable")[:, : rivals.counted]
+    divisors = np.maximum(np.take_along_axis(rivals.divisors, places, axis=1), 1)
+    d = np.take_along_axis(advantages, places, axis=1) / divisors
+    return Measures(np.maximum(d, NO_RIVAL), divisors, places)
+
+
+def misclassification_measure(mixtures: Mixtures, rivals: Rivals, batch: Batch) -> Measures:
+    """d = (g(rival) - g(reference)) / n, where g is a path's log score; Ratnagiri et al., eq. 4."""
+    scores = score_cells(mixtures, batch, rivals.cells)
+    by_frame = scores[rivals.rival_cells] - scores[rivals.reference_cells]
+    rival_of_frame = row_numbers(rivals.frame_counts.ravel())
+    by_rival = np.bincount(rival_of_frame, by_frame, rivals.offsets.size)
+    return rank(rivals, by_rival.reshape(rivals.offsets.shape) + rivals.offsets)
+
+
+def measure(mixtures: Mixtures, rivals: Rivals) -> Array:
+    """Just d, of shape (utterances, counted)."""
+    return misclassification_measure(mixtures, rivals, rivals.data.batch()).d

@@ -1,0 +1,99 @@
+"""Baum-Welch: the expectation step and the maximisation step.
+
+See Rabiner (1989), "A tutorial on hidden Markov models", eqs. 40 and 52 to 54.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.acoustic.mixtures import SMALLEST_WEIGHT, Mixtures
+from hmmdt.acoustic.statistics import Statistics
+from hmmdt.features.dataset import Dataset
+from hmmdt.search.forward_backward import posteriors
+from hmmdt.search.graph import transcript_graphs
+from hmmdt.search.scoring import score_own_states
+from hmmdt.support.arrays import Array
+from hmmdt.support.workers import Summable
+
+SMALLEST_POSTERIOR = 1e-4  # a cell with less is not worth accumulating
+FEWEST_FRAMES = 1e-3  # with less, a Gaussian or a state has nothing to be estimated from
+SELF_LOOP_RANGE = (0.05, 0.99)  # so that every duration stays possible
+
+
+@dataclass
+class Expectation(Summable):
+    """What the expectation step finds.
+
+    Attributes
+    ----------
+    statistics
+        With each cell weighted by its posterior.
+    visits : (states,)
+        How often each state was entered.
+    log_likelihood, frames
+        Of the utterances that could be aligned.
+    """
+
+    statistics: Statistics
+    visits: Array
+    log_likelihood: float = 0.0
+    frames: int = 0
+
+
+def expect(hmms: AcousticModel, chunk: Dataset) -> Expectation:
+    """Forward-backward through each utterance's transcript. One that is too short adds nothing."""
+    total = Expectation(Statistics.zeros(hmms.mixtures), np.zeros(hmms.state_count))
+    for part, batch in chunk.batches(hmms.state_count):
+        graphs = transcript_graphs(part.transcripts, hmms)
+        lattice = posteriors(score_own_states(hmms, batch, graphs), graphs, SMALLEST_POSTERIOR)
+        total.statistics.add(hmms.mixtures, batch, lattice.cells, np.exp(lattice.gaps))
+        total.visits += lattice.visits
+        aligned = np.isfinite(lattice.log_scores)
+        total.log_likelihood += float(lattice.log_scores[aligned].sum())
+        total.frames += int(part.frame_counts[aligned].sum())
+    return total
+
+
+def reestimate(mixtures: Mixtures, statistics: Statistics, variance_prior: float = 0) -> Mixtures:
+    """The most likely mixtures. A Gaussian that no frame reached stays as it was.
+
+    With n a Gaussian's occupancy and tau the `variance_prior`, in frames:
+
+        mean = sum(r x) / n
+        variance = (sum(r (x - mean)^2) + tau * pooled variance) / (n + tau)
+        weight = n / its state's n
+    """
+    count = statistics.occupancy[:, None]
+    reached = count > FEWEST_FRAMES
+    means = statistics.first_order / np.maximum(count, FEWEST_FRAMES)
+    scatter = np.where(reached, statistics.second_order - count * means**2, 0)
+    pooled = scatter.sum(axis=0) / max(count.sum(), 1)
+    variances = (scatter + variance_prior * pooled) / np.maximum(
+        count + variance_prior, FEWEST_FRAMES
+    )
+    variances = np.maximum(variances, mixtures.variance_floor)
+    # A trace of the old weights decides in a state that no frame reached.
+    weights = mixtures.normalised(statistics.occupancy + 1e-9 * mixtures.weights)
+    return replace(
+        mixtures,
+        weights=mixtures.normalised(np.maximum(weights, SMALLEST_WEIGHT)),
+        means=np.where(reached, means, mixtures.means).astype(np.float32),
+        variances=np.where(reached, variances, mixtures.variances).astype(np.float32),
+    )
+
+
+def maximise(
+    hmms: AcousticModel, expectation: Expectation, variance_prior: float = 0
+) -> AcousticModel:
+    """New mixtures, and self-loops of 1 - visits / frames."""
+    frames = hmms.mixtures.state_sums(expectation.statistics.occupancy)
+    self_loops = np.clip(
+        1 - expectation.visits / np.maximum(frames, FEWEST_FRAMES), *SELF_LOOP_RANGE
+    )
+    return replace(
+        hmms,
+        mixtures=reestimate(hmms.mixtures, expectation.statistics, variance_prior),
+        self_loops=np.where(frames > FEWEST_FRAMES, self_loops, hmms.self_loops),
+    )

@@ -1,0 +1,81 @@
+"""First models, from transcripts alone: each utterance's speech is shared evenly by its states."""
+
+from functools import partial
+
+import numpy as np
+
+from hmmdt.acoustic.hmms import FIRST_SELF_LOOP, AcousticModel
+from hmmdt.acoustic.lexicon import NON_WORD, Lexicon
+from hmmdt.acoustic.mixtures import Mixtures
+from hmmdt.acoustic.statistics import Cells, Statistics
+from hmmdt.features.dataset import Dataset
+from hmmdt.settings import Ml
+from hmmdt.support.arrays import Array, ranges
+from hmmdt.support.workers import Workers
+from hmmdt.training.ml.baum_welch import reestimate
+from hmmdt.training.ml.splitting import grow_silence
+
+EARLY_VARIANCE_PRIOR = 30  # frames; keeps a word with one example from locking on to its first fit
+SPEECH_RANGE_DB = 35.0  # under the loudest frame; weak consonants lie within it
+SPEECH_SHARE = 0.65  # of the range in dB from the loudest frame down to the background
+LONGEST_GAP = 20  # frames of quiet that may still be inside a word
+SILENCE_RUN = 4  # frames in a row for each silence state in turn
+SILENCE_PASSES = 3  # for silence's new Gaussians to find their own backgrounds
+
+
+def _speech_frames(levels: Array) -> Array:
+    """A rough guess: frames well above the background, and the short gaps between them."""
+    background = np.partition(levels, len(levels) // 10)[len(levels) // 10]
+    loud = np.flatnonzero(levels >= max(SPEECH_SHARE * background, -SPEECH_RANGE_DB))
+    gaps = np.diff(loud, append=loud[-1] + 1)
+    return ranges(loud, np.where(gaps <= LONGEST_GAP, gaps, 1))
+
+
+def even_alignment(lexicon: Lexicon, chunk: Dataset) -> Array:
+    """A state for each frame: the transcript's in equal shares of the speech, and else silence."""
+    levels = chunk.stored("levels")
+    states = np.zeros(len(levels), np.int64)
+    if lexicon.has_silence:
+        silence = lexicon.spell([NON_WORD])
+        states = silence[np.arange(len(levels)) // SILENCE_RUN % len(silence)]
+    start = 0
+    for words, count in zip(chunk.transcripts, chunk.frame_counts, strict=True):
+        if words:
+            speech = np.arange(count)
+            if lexicon.has_silence:
+                speech = _speech_frames(levels[start : start + count])
+            row = lexicon.spell(words)
+            states[start + speech] = row[np.arange(len(speech)) * len(row) // len(speech)]
+        start += count
+    return states
+
+
+def _accumulate(mixtures: Mixtures, lexicon: Lexicon, chunk: Dataset) -> Statistics:
+    states = even_alignment(lexicon, chunk)
+    statistics = Statistics.zeros(mixtures)
+    statistics.add(
+        mixtures, chunk.batch(), Cells(np.arange(len(states)), states), np.ones(len(states))
+    )
+    return statistics
+
+
+def flat_start(data: Dataset, lexicon: Lexicon, settings: Ml, workers: Workers) -> AcousticModel:
+    """One Gaussian in each state of speech, and several in those of silence."""
+
+    def accumulate(mixtures: Mixtures) -> Statistics:
+        return workers.sum(partial(_accumulate, mixtures, lexicon), data.chunks())
+
+    count = int(lexicon.states.max()) + 1
+    statistics = accumulate(
+        Mixtures.single_gaussians(count, np.zeros(1), np.ones(1), np.zeros(data.dims))
+    )
+    mean = statistics.first_order.sum(axis=0) / statistics.occupancy.sum()
+    variance = statistics.second_order.sum(axis=0) / statistics.occupancy.sum() - mean**2
+    variance = np.maximum(variance, max(1e-4 * np.median(variance), 1e-8))  # a constant feature
+    flat = Mixtures.single_gaussians(count, mean, variance, settings.variance_floor * variance)
+    mixtures = reestimate(flat, statistics, EARLY_VARIANCE_PRIOR)
+    hmms = AcousticModel(mixtures, np.full(count, FIRST_SELF_LOOP), lexicon)
+    mixtures = grow_silence(hmms, statistics.occupancy, settings.silence_mixtures).mixtures
+    for _ in range(SILENCE_PASSES):
+        mixtures = reestimate(mixtures, accumulate(mixtures), EARLY_VARIANCE_PRIOR)
+    return hmms.with_mixtures(mixtures)

@@ -1,0 +1,177 @@
+"""Projecting spliced frames: LDA separates the states, and MLLT suits diagonal Gaussians.
+
+For MLLT see Gales (1999), "Semi-tied covariance matrices for hidden Markov models".
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.acoustic.mixtures import Mixtures
+from hmmdt.decoding.adaptation import TransformSums
+from hmmdt.features.dataset import Dataset
+from hmmdt.features.projection import Projection
+from hmmdt.search.viterbi import align
+from hmmdt.settings import Ml
+from hmmdt.support.arrays import Array
+from hmmdt.support.workers import Summable, Workers
+
+MLLT_ROUNDS = 20  # by then the likelihood has stopped rising
+MLLT_ROW_PASSES = 2  # in each round
+PRIOR_FRAMES = 50  # of the pooled covariance in each state's, which few frames leave singular
+FRAMES_PER_INPUT = 4  # with just so many, a covariance is as much noise as signal
+RIDGE = 1e-4  # of the mean eigenvalue
+
+
+class Aligned(NamedTuple):
+    """Some utterances, and the state of each of their frames."""
+
+    data: Dataset
+    states: Array
+
+
+@dataclass
+class Moments(Summable):
+    """Of the vectors in each state.
+
+    Attributes
+    ----------
+    counts : (states,)
+    sums : (states, dimensions)
+    products : (states, dimensions, dimensions), or one matrix for all the chosen states
+        The sum of x x'.
+    """
+
+    counts: Array
+    sums: Array
+    products: Array
+
+    @property
+    def means(self) -> Array:
+        """Of shape (states, dimensions)."""
+        return self.sums / np.maximum(self.counts, 1)[:, None]
+
+
+def _alignment(hmms: AcousticModel, chunk: Dataset) -> Array:
+    paths = [align(hmms, part, batch) for part, batch in chunk.batches(hmms.state_count)]
+    return np.concatenate([own.states for own in paths])
+
+
+def _moments(state_count: int, pooled: Array | None, chunk: Aligned) -> Moments:
+    """With products for each state, or one for all the `pooled` states."""
+    order = np.argsort(chunk.states, kind="stable")
+    vectors, dims = chunk.data.batch().vectors[order], chunk.data.dims
+    counts = np.bincount(chunk.states, minlength=state_count)
+    by_state = np.split(vectors, counts.cumsum()[:-1])
+    sums = np.zeros((state_count, dims))
+    for state in np.flatnonzero(counts):
+        sums[state] = by_state[state].sum(axis=0)
+    if pooled is not None:
+        chosen = vectors[pooled[chunk.states[order]]]
+        return Moments(counts, sums, (chosen.T @ chosen).astype(np.float64))
+    products = np.zeros((state_count, dims, dims))
+    for state in np.flatnonzero(counts):
+        products[state] = by_state[state].T @ by_state[state]
+    return Moments(counts, sums, products)
+
+
+def _with_ridge(covariance: Array) -> Array:
+    """Positive definite, even where features are constant and rounding is all that varies."""
+    eigenvalues = np.linalg.eigvalsh(covariance)
+    ridge = RIDGE * np.abs(eigenvalues).mean() + max(-2 * eigenvalues[0], 1e-10)
+    return covariance + ridge * np.eye(len(covariance))
+
+
+def discriminants(counts: Array, means: Array, products: Array, dims: int, shrinkage: float = 0) -> Array:
+    """LDA: the `dims` rows v with the largest v B v' / v W v', scaled so that v W v' = 1.
+
+    B and W are the covariances between and within the classes.
+
+    Parameters
+    ----------
+    counts : (classes,)
+    means : (classes, inputs)
+    products : (inputs, inputs)
+        The sum of x x' over all classes.
+    shrinkage
+        W gains this share of its own diagonal. With little data, some directions hardly vary
+        within the classes by chance alone, and LDA would choose just those.
+    """
+    import scipy.linalg
+
+    total = max(counts.sum(), 1)
+    centre = counts @ means / total
+    of_means = (means.T * counts) @ means / total
+    within = products / total - of_means
+    within += shrinkage * np.diag(within.diagonal())
+    between = of_means - np.outer(centre, centre)
+    _, vectors = scipy.linalg.eigh(between, _with_ridge(within))
+    return vectors[:, ::-1][:, :dims].T
+
+
+def _transformed_variances(transform: Array, covariances: Array) -> Array:
+    """The diagonal of A C A', for each C."""
+    return ((transform @ covariances) * transform).sum(axis=2)
+
+
+def decorrelation(counts: Array, covariances: Array) -> Array:
+    """MLLT: the square transform under which diagonal Gaussians lose least likelihood.
+
+    Parameters
+    ----------
+    counts : (classes,)
+    covariances : (classes, dimensions, dimensions)
+    """
+    dims = covariances.shape[1]
+    transform = np.eye(dims)
+    for _ in range(MLLT_ROUNDS):
+        variances = _transformed_variances(transform, covariances)
+        g = transform @ np.tensordot(counts / variances.T, covariances, 1) @ transform.T
+        sums = TransformSums(g, np.zeros((dims, dims)), float(counts.sum()))
+        transform = sums.best_transform(MLLT_ROW_PASSES) @ transform
+    return transform
+
+
+def learn_projection(
+    hmms: AcousticModel,
+    old: Projection,
+    data: Dataset,
+    chosen: Array,
+    settings: Ml,
+    workers: Workers,
+) -> tuple[AcousticModel, Projection]:
+    """LDA and MLLT from the `chosen` utterances, and single Gaussians in the new space."""
+
+    def chunks(matrix: Array) -> list[Dataset]:
+        return data.projected(replace(old, matrix=matrix))[chosen].chunks()
+
+    alignments = list(workers.map(partial(_alignment, hmms), chunks(old.matrix)))
+
+    def moments(matrix: Array, pooled: Array | None) -> Moments:
+        aligned = list(map(Aligned, chunks(matrix), alignments))
+        return workers.sum(partial(_moments, hmms.state_count, pooled), aligned)
+
+    # Silence has most of the frames, and would take up directions that words need.
+    speech = ~hmms.is_non_word
+    spliced = moments(np.eye(len(old.prior_mean) * (2 * settings.splice + 1)), speech)
+    real_share = len(set(data[chosen].ids)) / chosen.sum()  # altered copies add no evidence
+    real_frames = max(spliced.counts[speech].sum() * real_share, 1)
+    shrinkage = (FRAMES_PER_INPUT * len(spliced.products) / real_frames) ** 2
+    lda = discriminants(spliced.counts[speech], spliced.means[speech], spliced.products, settings.lda, shrinkage)
+
+    projected = moments(lda, None)
+    counts, means = projected.counts, projected.means
+    scatter = projected.products - projected.sums[:, :, None] * means[:, None, :]
+    pooled = _with_ridge(scatter.sum(axis=0) / counts.sum())
+    covariances = (scatter + PRIOR_FRAMES * pooled) / (counts + PRIOR_FRAMES)[:, None, None]
+    mllt = decorrelation(counts[speech] + 1e-3, covariances[speech])
+
+    means, variances = means @ mllt.T, _transformed_variances(mllt, covariances)
+    centre = np.average(means, axis=0, weights=counts)
+    overall = np.average(variances + (means - centre) ** 2, axis=0, weights=counts)
+    floor = settings.variance_floor * overall
+    mixtures = Mixtures.single_gaussians(hmms.state_count, means, variances, floor)
+    return hmms.with_mixtures(mixtures), replace(old, matrix=(mllt @ lda).astype(np.float32))

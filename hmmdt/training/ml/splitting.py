@@ -1,0 +1,49 @@
+"""Growing mixtures, by splitting their heaviest Gaussians in two."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.acoustic.mixtures import Mixtures
+from hmmdt.support.arrays import Array, ranges, row_numbers
+
+SPLIT_DISTANCE = 0.3  # standard deviations: enough for Baum-Welch to pull the halves apart
+EARLY_SILENCE_GAUSSIANS = 8  # in a state, while speech still has one
+EARLY_SILENCE_FRAMES = 50  # for each of them
+
+
+def split(mixtures: Mixtures, sizes: Array, rng: np.random.Generator) -> Mixtures:
+    """Split each state's heaviest Gaussians, once each at most, towards the wanted `sizes`."""
+    states = mixtures.state_of_gaussian
+    rank_in_state = np.empty(len(states), np.int64)
+    rank_in_state[np.lexsort((-mixtures.weights, states))] = ranges(0, mixtures.sizes)
+    is_split = rank_in_state < (sizes - mixtures.sizes)[states]
+    child_counts = np.where(is_split, 2, 1)
+    parents = row_numbers(child_counts)
+    is_first_child = ranges(0, child_counts) == 0
+    sides = np.where(is_split[parents], np.where(is_first_child, -1, 1), 0)
+    directions = rng.choice([-SPLIT_DISTANCE, SPLIT_DISTANCE], mixtures.means.shape)
+    offsets = sides[:, None] * (directions * np.sqrt(mixtures.variances))[parents]
+    return replace(
+        mixtures,
+        sizes=np.bincount(states[parents]),
+        weights=(mixtures.weights / child_counts)[parents],
+        means=(mixtures.means[parents] + offsets).astype(np.float32),
+        variances=mixtures.variances[parents],
+        families=mixtures.families[parents],
+    )
+
+
+def grow(mixtures: Mixtures, sizes: Array, rng: np.random.Generator) -> Mixtures:
+    """Split until each state has at least its size."""
+    while (mixtures.sizes < sizes).any():
+        mixtures = split(mixtures, sizes, rng)
+    return mixtures
+
+
+def grow_silence(hmms: AcousticModel, state_frames: Array, most: int) -> AcousticModel:
+    """Backgrounds differ. If silence cannot cover them all, the ends of words learn to."""
+    wanted = np.where(hmms.is_non_word, min(most, EARLY_SILENCE_GAUSSIANS), 1)
+    sizes = np.minimum(wanted, state_frames // EARLY_SILENCE_FRAMES)
+    return hmms.with_mixtures(grow(hmms.mixtures, sizes, np.random.default_rng(0)))

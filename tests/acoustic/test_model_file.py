@@ -1,0 +1,68 @@
+"""What earlier releases stored still opens, and what is not a model never runs."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from conftest import ROOT, cli
+
+import hmmdt
+from hmmdt import InputError
+from hmmdt.support import archive
+
+STORED = ROOT / "tests/stored"
+
+
+def test_a_stored_model_still_gives_the_same_words():
+    folder = ROOT / "tests/stored"
+    decoded = cli("decode", folder / "format-1.npz", ROOT / "tests/ldc-layout/TIDIGITS/TEST")
+    assert decoded.stdout == (folder / "format-1.txt").read_text()
+
+
+def test_other_files_are_not_taken_for_models(experiment, tmp_path):
+    class Bomb:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    plain, arrays = archive.read(experiment / "model.npz")
+    newer = np.frombuffer(json.dumps(plain | {"format": 99}).encode(), "u1")
+    np.savez(tmp_path / "newer.npz", **arrays | {"record": newer})
+    np.savez(tmp_path / "pickle.npz", record=np.array([Bomb()]))
+    (tmp_path / "half.npz").write_bytes((experiment / "model.npz").read_bytes()[:5000])
+    for name, cause in {
+        "newer": "Upgrade",
+        "pickle": "not an hmmdt model",
+        "half": "damaged",
+    }.items():
+        with pytest.raises(InputError, match=f"{name}.npz: .*{cause}"):
+            hmmdt.load(tmp_path / f"{name}.npz")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_migrated_model_is_saved_in_todays_format_and_unchanged(tmp_path):
+    hmmdt.save_model(tmp_path / "m.npz", hmmdt.load_model(STORED / "format-1.npz"))
+    recordings = ROOT / "tests/ldc-layout/TIDIGITS/TEST"
+    old, new = (
+        list(hmmdt.load(m).decode(recordings))
+        for m in (STORED / "format-1.npz", tmp_path / "m.npz")
+    )
+    assert old == new
+
+
+def test_the_first_releases_folders_open(tmp_path):
+    shutil.copytree(STORED / "0.1.0", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(ROOT / "tests/ldc-layout", tmp_path / "ldc-layout")
+    hmmdt.prepare("tidigits", tmp_path / "ldc-layout", tmp_path / "data")
+    for system in ("ml", "lm-mce"):
+        decoded = cli("decode", f"experiment/{system}", "data/test", cwd=tmp_path).stdout
+        assert decoded == (tmp_path / f"experiment/{system}/test.hyp").read_text()
+    decoded = cli("decode", "experiment", "features", cwd=tmp_path).stdout
+    assert decoded == (tmp_path / "experiment/ml/dev.hyp").read_text()
+    cli("report", "experiment", cwd=tmp_path)
+    assert "8.33" in (tmp_path / "experiment/report.html").read_text()
+
+    shutil.copy(tmp_path / "experiment/config.toml", tmp_path)
+    again = "run", "config.toml", "--out", "experiment"
+    assert "--overwrite" in cli(*again, cwd=tmp_path, status=1).stderr
+    assert "| lm-mce" in cli(*again, "--overwrite", cwd=tmp_path).stdout

@@ -1,0 +1,158 @@
+"""Whatever a file holds, reading it either works or raises InputError.
+
+For a long run: pytest tests/test_fuzz.py --hypothesis-profile=fuzz
+"""
+
+import json
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from conftest import ROOT
+from hypothesis import given
+from hypothesis import strategies as st
+
+import hmmdt
+from hmmdt import InputError
+from hmmdt.corpus.reading import read_corpus
+from hmmdt.experiment.config import load_config, parse_assignments
+from hmmdt.experiment.schema import schema
+from hmmdt.grammar.user import read_grammar
+from hmmdt.support import archive
+
+STORED = ROOT / "tests/stored/format-1.npz"
+SOUND = np.random.default_rng(0).normal(size=6000) * np.hanning(6000) ** 4
+
+
+def soup(*pieces):
+    common = ["\n", "\n", " ", "\t", "\r", '"', "'", "\ufeff", "\\", "-1", "0", "1e999", "nan"]
+    piece = st.sampled_from([*pieces * 3, *common]).map(str.encode) | st.binary(max_size=2)
+    return st.lists(piece, max_size=30).map(b"".join)
+
+
+VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.sampled_from(["", "auto", "a:b", "array0", "\0", "x" * 300]),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["a", "ml", "sweep"]), inner, max_size=2)
+    ),
+    max_leaves=4,
+)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("fuzz")
+
+
+@given(
+    st.lists(
+        soup("a ", "b ", "x.wav", "|", "flac -c ", "sph2pipe -f wav ", "0.5 ", "~"),
+        min_size=4,
+        max_size=4,
+    )
+)
+def test_kaldi_tables(folder, contents):
+    for name, content in zip(("wav.scp", "text", "utt2spk", "segments"), contents, strict=True):
+        (folder / name).write_bytes(content)
+    corpus = read_corpus(folder)
+    assert corpus.utterances or corpus.problems
+
+
+@given(
+    st.sampled_from([b"", b"path,text\n", b"path\ttext\n", b"path,start,end,text\n"]),
+    soup("path", "text", ",", ";", "a.wav", "/", "~"),
+)
+def test_spreadsheets(folder, header, content):
+    (folder / "t.csv").write_bytes(header + content)
+    corpus = read_corpus(folder / "t.csv")
+    assert corpus.problems or all(len(u.id.split()) == 1 for u in corpus.utterances)
+
+
+@given(
+    st.sampled_from([b"", b"public <x> = "]), soup("a ", "b ", "<x>", "<y>", *"=;|()[]*+", "/2/")
+)
+def test_grammars(folder, header, content):
+    (folder / "g").write_bytes(header + content + b";")
+    with suppress(InputError):
+        grammar = read_grammar(folder / "g", ["a", "b"])
+        assert grammar.targets.max(initial=0) < grammar.node_counts[0]
+
+
+@given(
+    soup(
+        "[ml]\n",
+        "[systems.a]\n",
+        "sweep.",
+        "base",
+        "mixtures",
+        "states",
+        " = ",
+        *"[]{}.,",
+        "2027-01-01",
+    )
+)
+def test_config_text(folder, content):
+    (folder / "c.toml").write_bytes(content)
+    with suppress(InputError):
+        assert load_config(folder / "c.toml").systems
+
+
+@given(
+    st.sampled_from(["", "systems.a.", "systems.a.sweep."]),
+    st.sampled_from([key for key, _ in schema()] + ["ml", "data", "base", "systems", "sweep", ""]),
+    VALUES,
+)
+def test_config_values(prefix, key, value):
+    with suppress(InputError):
+        assert load_config(
+            None, parse_assignments([f"{prefix}{key}={json.dumps(value)}"])
+        ).as_toml()
+
+
+def refused_or_works(path):
+    with suppress(InputError):
+        result = hmmdt.load(path).recognize(SOUND, 8000)
+        assert all(word.start < word.end for word in result.words)
+
+
+@given(st.integers(0), st.integers(0, 50), st.binary(max_size=8))
+def test_model_bytes(folder, place, removed, added):
+    whole = STORED.read_bytes()
+    place %= len(whole)
+    (folder / "m.npz").write_bytes(whole[:place] + added + whole[place + removed :])
+    refused_or_works(folder / "m.npz")
+
+
+@given(st.data())
+def test_model_contents(folder, experiment, data):
+    plain, arrays = archive.read(data.draw(st.sampled_from([STORED, experiment / "model.npz"])))
+    if data.draw(st.booleans()):
+        holder = plain
+        while (
+            isinstance(holder[key := data.draw(st.sampled_from(sorted(holder)))], dict)
+            and key != "training"
+        ):
+            holder = holder[key]
+        holder[key] = data.draw(VALUES)
+    else:
+        name = data.draw(st.sampled_from(sorted(arrays)))
+        changes = [
+            lambda a: a[1:],
+            lambda a: a * 0,
+            lambda a: -a,
+            lambda a: a * 200,
+            np.transpose,
+            np.ravel,
+            np.float16,
+        ]
+        with np.errstate(all="ignore"):
+            arrays[name] = data.draw(st.sampled_from(changes))(arrays[name])
+    np.savez(
+        folder / "m.npz", **arrays | {"record": np.frombuffer(json.dumps(plain).encode(), "u1")}
+    )
+    refused_or_works(folder / "m.npz")

@@ -1,0 +1,77 @@
+"""The shell recipes, on miniature corpora."""
+
+import shutil
+import subprocess
+import sys
+import tarfile
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from threading import Thread
+
+import pytest
+from conftest import ROOT, SMALL, as_options
+
+
+def recipe(name, *options, cwd):
+    command = [ROOT / "recipes" / name / "run.sh", *options, *as_options(SMALL)]
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+
+
+@pytest.fixture
+def server(tmp_path):
+    with HTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    ) as httpd:
+        Thread(target=httpd.serve_forever).start()
+        yield f"http://127.0.0.1:{httpd.server_port}"
+        httpd.shutdown()
+
+
+def test_an4_downloads_its_corpus_and_resumes_by_stage(server, utterances, tmp_path):
+    source = tmp_path / "an4-main"
+    (source / "etc").mkdir(parents=True)
+    for part, own in (("train", utterances[:90]), ("test", utterances[-10:])):
+        (source / f"etc/an4_{part}.fileids").write_text(
+            "".join(f"{u.speaker}/{u.id}\n" for u in own)
+        )
+        (source / f"etc/an4_{part}.transcription").write_text(
+            "".join(f"{' '.join(u.words)} ({u.id})\n" for u in own)
+        )
+        for u in own:
+            (source / "wav" / u.speaker).mkdir(parents=True, exist_ok=True)
+            shutil.copy(u.recording.path, source / "wav" / u.speaker)
+    with tarfile.open(tmp_path / "an4.tar.gz", "w:gz") as archive:
+        archive.add(source, source.name)
+    assert (
+        "pass --corpus DIR" in recipe("an4", "--url", f"{server}/gone.tar.gz", cwd=tmp_path).stderr
+    )
+    assert (
+        recipe("an4", "--url", f"{server}/an4.tar.gz", "--stop-stage", "2", cwd=tmp_path).returncode
+        == 0
+    )
+    assert [path.parent.name for path in tmp_path.glob("exp/an4/papers/*/model.npz")] == ["ml"]
+    assert "| parzen" in recipe("an4", "--stage", "3", cwd=tmp_path).stdout
+
+
+def test_tidigits_prints_the_papers_tables_and_draws_its_figures(tmp_path):
+    done = recipe("tidigits", "--corpus", ROOT / "tests/ldc-layout", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert all(text in done.stdout for text in ("Table 1", "Table 2", "97.77", "98.92", "| best"))
+    assert len(list(tmp_path.glob("exp/tidigits/papers/figures/*.png"))) == 5
+
+
+@pytest.mark.parametrize("name", ["../outside", "/outside", "link"])
+def test_an_archive_cannot_write_outside_its_folder(name, server, tmp_path):
+    member = tarfile.TarInfo(name)
+    if name == "link":
+        member.type, member.linkname = tarfile.SYMTYPE, str(tmp_path)
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.addfile(member)
+    command = [
+        sys.executable,
+        ROOT / "scripts/download.py",
+        f"{server}/a.tar",
+        tmp_path / "in/corpus",
+    ]
+    assert "not a plain file" in subprocess.run(command, capture_output=True, text=True).stderr
+    assert list((tmp_path / "in").iterdir()) == []

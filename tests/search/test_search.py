@@ -1,0 +1,206 @@
+"""Scoring and search against brute force."""
+
+import naive
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+
+import hmmdt
+from hmmdt.acoustic.lexicon import NON_WORD, Lexicon
+from hmmdt.acoustic.model import Language
+from hmmdt.acoustic.statistics import Cells, Statistics, score_cells
+from hmmdt.corpus.reading import read_corpus
+from hmmdt.experiment.corpora import Corpora
+from hmmdt.grammar import automata, ngram
+from hmmdt.search import pruning
+from hmmdt.search.forward_backward import as_matrix, posteriors, within_beam
+from hmmdt.search.graph import compile_graph, transcript_graphs
+from hmmdt.search.nbest import best_strings
+from hmmdt.search.scoring import score_all, score_near, score_own_states
+from hmmdt.search.viterbi import best_paths
+from hmmdt.support.workers import Workers
+from hmmdt.training.discriminative.criteria import SmoothedError
+from hmmdt.training.discriminative.gradient import accumulate_direction, gradient
+from hmmdt.training.discriminative.rival_search import RivalSearch
+
+PENALTY = 0.7
+GRAMMARS = {
+    "loop": automata.loop(3),
+    "one or two words": automata.counted(3, 1, 2),
+    "transcript": automata.chains([(1, 0, 1)]),
+    "phrases": automata.phrases([(0, 1), (0, 2), (1,), (1, 1, 2)]),
+    "repeated phrases": automata.phrases([(0, 1), (2,)], repeated=True),
+    "bigram": ngram.bigram(ngram.count_pairs([(0, 1), (0, 1, 2), (2,)], 3), 3),
+}
+LEXICONS = {
+    "no silence": Lexicon.whole_words((2, 1, 2), 0),
+    "short silence": Lexicon.whole_words((2, 1, 2), 1),
+    "long silence": Lexicon.whole_words((2, 1, 2), 2),
+    "shared states, two non-words and two pronunciations": Lexicon(
+        words=np.array([NON_WORD, NON_WORD, 0, 1, 1, 2]),
+        state_counts=np.array([1, 2, 2, 1, 2, 2]),
+        states=np.array([4, 5, 6, 0, 1, 2, 3, 1, 0, 3]),
+        log_weights=np.array([0, -0.3, 0, -0.2, -1.0, 0]),
+    ),
+}
+
+
+class Problem:
+    def __init__(self, grammar, lexicon):
+        rng = np.random.default_rng(len(lexicon))
+        self.hmms = naive.random_hmms(rng, lexicon=LEXICONS[lexicon])
+        frames = rng.normal(size=(5 if grammar == "bigram" else 6, 3))
+        self.graph = compile_graph(Language(GRAMMARS[grammar], PENALTY), self.hmms)
+        self.scores = score_all(self.hmms, naive.dataset([frames]).batch())
+        paths = naive.all_paths(GRAMMARS[grammar], self.hmms, frames, PENALTY)
+        self.paths = sorted(paths, key=lambda path: path.score)
+
+
+@pytest.fixture(
+    scope="module", params=[(g, lexicon) for g in GRAMMARS for lexicon in LEXICONS], ids=str
+)
+def problem(request):
+    return Problem(*request.param)
+
+
+def test_viterbi_finds_the_best_of_all_paths(problem):
+    best, found = problem.paths[-1], best_paths(problem.scores, problem.graph)
+    assert found.log_scores == pytest.approx([best.score], abs=1e-3)
+    assert found.strings() == [best.words]
+    assert found.states.tolist() == best.states.tolist()
+
+
+def test_forward_backward_sums_all_paths(problem):
+    total = logsumexp([path.score for path in problem.paths])
+    expected, visits = np.zeros(problem.scores.values.shape), np.zeros(problem.hmms.state_count)
+    for path in problem.paths:
+        expected[np.arange(len(path.states)), path.states] += np.exp(path.score - total)
+        np.add.at(visits, path.visited, np.exp(path.score - total))
+    lattice = posteriors(problem.scores, problem.graph, 1e-12)
+    assert lattice.log_scores == pytest.approx([total], abs=1e-3)
+    assert as_matrix(lattice, problem.scores) == pytest.approx(expected, abs=1e-4)
+    assert lattice.visits == pytest.approx(visits, abs=1e-4)
+
+
+def test_a_beam_keeps_the_cells_of_the_paths_within_it(problem):
+    near = [path for path in problem.paths if path.score > problem.paths[-1].score - 3]
+    cells = within_beam(problem.scores, problem.graph, 3).cells
+    assert set(zip(*cells, strict=True)) == {
+        cell for path in near for cell in enumerate(path.states)
+    }
+
+
+@pytest.mark.parametrize("count", [1, 4, 30])
+def test_n_best_lists_the_best_distinct_strings(problem, count):
+    best = {path.words: path.score for path in problem.paths}
+    (found,) = best_strings(problem.scores, problem.graph, count)
+    strings, log_scores = zip(*found, strict=True)
+    assert len(set(strings)) == len(strings)
+    assert log_scores == pytest.approx(sorted(best.values())[::-1][:count], abs=1e-3)
+    assert log_scores == pytest.approx([best[string] for string in strings], abs=1e-3)
+
+
+def test_aligning_a_decoded_string_gives_back_its_score():
+    rng = np.random.default_rng(0)
+    hmms = naive.random_hmms(rng, (4, 7, 5, 9, 3))
+    batch = naive.dataset([rng.normal(size=(n, 3)) for n in (17, 300, 64, 33)]).batch()
+    graph = compile_graph(Language(automata.loop(4), PENALTY), hmms)
+    decoded = best_paths(score_all(hmms, batch), graph)
+    graphs = transcript_graphs(decoded.strings(), hmms, PENALTY)
+    aligned = best_paths(score_own_states(hmms, batch, graphs), graphs)
+    assert aligned.log_scores == pytest.approx(decoded.log_scores, abs=1e-2)
+    assert (aligned.states == decoded.states).all()
+
+
+def test_an_utterance_too_short_for_its_words_has_no_path():
+    hmms = naive.random_hmms(np.random.default_rng(0), (5, 1))
+    scores = score_all(hmms, naive.dataset([np.zeros((4, 3)), np.zeros((5, 3))]).batch())
+    assert best_paths(scores, transcript_graphs([(0,), (0,)], hmms)).found.tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("dims", "most", "length"), [(1, 1, 1), (3, 5, 17), (39, 32, 150), (40, 9, 33), (4, 400, 20)]
+)
+def test_scores_and_statistics_equal_their_formulas(dims, most, length):
+    rng = np.random.default_rng(dims)
+    hmms, frames = naive.random_hmms(rng, dims=dims, most=most), rng.normal(size=(length, dims))
+    batch, expected = naive.dataset([frames]).batch(), naive.state_scores(hmms, frames)
+    assert score_all(hmms, batch).values == pytest.approx(expected, abs=1e-3)
+
+    states, times = np.nonzero(rng.random((hmms.state_count, length)) < 0.6)
+    cells = Cells(times, states)
+    assert score_cells(hmms.mixtures, batch, cells) == pytest.approx(expected[cells], abs=1e-3)
+
+    weights = np.zeros(expected.shape)
+    weights[cells] = rng.normal(size=len(times))
+    state = np.repeat(np.arange(hmms.state_count), hmms.mixtures.sizes)
+    shares = np.exp(naive.gaussian_scores(hmms, frames) - expected[:, state]) * weights[:, state]
+    statistics = Statistics.zeros(hmms.mixtures)
+    statistics.add(hmms.mixtures, batch, cells, weights[cells])
+    assert statistics.first_order == pytest.approx(shares.T @ frames, abs=5e-3)
+    assert statistics.second_order == pytest.approx(shares.T @ frames**2, abs=5e-3)
+    assert statistics.occupancy == pytest.approx(shares.sum(axis=0), abs=5e-3)
+    assert statistics.activity == pytest.approx(np.abs(shares).sum(axis=0), abs=5e-3)
+
+
+def test_a_beam_that_is_too_narrow_falls_back_to_exact_search():
+    rng = np.random.default_rng(0)
+    hmms = naive.random_hmms(rng, (4, 7, 5, 9, 3), most=12)
+    batch = naive.dataset([rng.normal(size=(200, 3)) for _ in range(20)]).batch()
+    graph = compile_graph(Language(automata.loop(4)), hmms)
+    exact = pruning.search(hmms, batch, graph, pruning.EXACT).strings()
+    assert pruning.search(hmms, batch, graph, 30).strings() == exact
+    cells = within_beam(score_all(hmms.coarse, batch), graph, 2).cells
+    checked, unchecked = (
+        sum(a != b for a, b in zip(paths.strings(), exact, strict=True))
+        for paths in (
+            pruning.search(hmms, batch, graph, 2),
+            best_paths(score_near(hmms, batch, cells), graph),
+        )
+    )
+    assert checked < unchecked / 2
+
+
+def test_the_bigram_is_a_distribution():
+    bigram = GRAMMARS["bigram"]
+    backoff = bigram.node_counts[0] - 1
+    arcs = dict(
+        zip(zip(bigram.sources, bigram.targets, strict=True), bigram.log_weights, strict=True)
+    )
+    for history in range(4):
+        likely = [
+            arcs.get((history, 4 + w), arcs[history, backoff] + arcs[backoff, 4 + w])
+            for w in range(4)
+        ]
+        assert np.exp(likely).sum() == pytest.approx(1)
+
+
+def test_pruning_keeps_the_words_and_the_gradient(sets, tmp_path):
+    settings = {"ml.mixtures": 16, "ml.frames_per_gaussian": 8, "ml.states": 10}
+    hmmdt.train_ml(sets["train"], tmp_path, dev=sets["dev"], settings=settings)
+    model = hmmdt.load_model(tmp_path)
+    assert model.tuning.beam != pruning.EXACT
+    pruned, exact = (
+        [
+            result.text
+            for result in hmmdt.load(tmp_path, exact=e).decode(sets["test"], confidence=False)
+        ]
+        for e in (False, True)
+    )
+    assert pruned == exact
+
+    corpus, mixtures = read_corpus(sets["dev"]), model.hmms.mixtures
+    data = Corpora({"dev": corpus}, None, Workers()).dataset(
+        corpus.utterances, model.front_end, model.words
+    )
+
+    def slope(beam):
+        rivals = RivalSearch(model.flat_language(), beam=beam).find(
+            model.hmms, data.projected(model.projection)
+        )
+        return gradient(
+            mixtures, accumulate_direction(mixtures, SmoothedError((-3, 7)), 1, rivals).statistics
+        ).means
+
+    true = slope(pruning.EXACT)
+    assert np.linalg.norm(slope(model.tuning.beam) - true) < 0.05 * np.linalg.norm(true)
