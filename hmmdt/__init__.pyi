@@ -9,12 +9,14 @@ from .api import train as train
 from .api import train_mce as train_mce
 from .api import train_ml as train_ml
 from .api import validate as validate
+from .decoding.live import Listener as Listener
 from .decoding.results import Result as Result
 from .decoding.results import Word as Word
 from .estimator import HMMClassifier as HMMClassifier
 from .evaluation.error_rates import Score as Score
 from .evaluation.error_rates import score as score
 from .experiment.prepare import prepare as prepare
+from .exporting import export as export
 from .recognizer import Recognizer as Recognizer
 from .recognizer import load as load
 from .stepwise import demo_examples as demo_examples

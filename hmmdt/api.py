@@ -44,13 +44,12 @@ Overrides = Mapping[str, Any] | None
 Data = Where | Sequence[Where]  # one DATA, or several to pool
 
 
+def _paths(data: Data) -> str | list[str]:
+    return str(data) if isinstance(data, str | PathLike) else [str(path) for path in data]
+
+
 def _config(path: Where | None, settings: Overrides, **parts: Data | None) -> Config:
-    overrides = dict(settings or {})
-    for part, data in parts.items():
-        if isinstance(data, str | PathLike):
-            overrides[f"data.{part}"] = str(data)
-        elif data:
-            overrides[f"data.{part}"] = [str(path) for path in data]
+    overrides = {**(settings or {}), **{f"data.{k}": _paths(v) for k, v in parts.items() if v}}
     return load_config(Path(path) if path else None, overrides)
 
 
@@ -105,12 +104,34 @@ def run(
         return Experiment(loaded, folder, workers, plan, allow_pipes).run()
 
 
+def run_training(
+    data: Data,
+    out: Where,
+    *,
+    encoder: Where | None = None,
+    background: Data | None = None,
+    config: Where | None = None,
+    settings: Overrides = None,
+    **options: Any,
+) -> Results | None:
+    """What `hmmdt train` does: `run`, with the bundled config that suits the front end."""
+    overrides = dict(settings or {})
+    if encoder:
+        overrides["features.encoder"] = str(encoder)
+    if background:
+        overrides["data.background"] = _paths(background)
+    bundled = "encoder.toml" if overrides.get("features.encoder") else "best.toml"
+    return run(config or BUNDLED / bundled, out, train=data, settings=overrides, **options)
+
+
 def train(
     data: Data,
     out: Where,
     *,
     dev: Where | None = None,
     test: Where | None = None,
+    encoder: Where | None = None,
+    background: Data | None = None,
     config: Where | None = None,
     settings: Overrides = None,
     jobs: int | None = None,
@@ -118,15 +139,23 @@ def train(
     overwrite: bool = False,
     allow_pipes: bool = False,
 ) -> Recognizer:
-    """The most accurate recogniser that hmmdt can make from these recordings."""
-    config = config or BUNDLED / "best.toml"
+    """The most accurate recogniser that hmmdt can make from these recordings.
+
+    Parameters
+    ----------
+    data
+        One DATA, or a list of them to pool.
+    encoder
+        "whisper-tiny", "whisper-base", "whisper-small" or a folder, in place of cepstra.
+    background
+        Files or folders of audio that holds none of the words.
+    """
     if _config(config, settings).data.folds:
-        raise refuse(
-            "data.folds", "cross-validates, which keeps no model", "Use hmmdt.run for that"
-        )
-    run(
-        config, out, train=data, dev=dev, test=test, settings=settings,
-        jobs=jobs, scheduler=scheduler, overwrite=overwrite, allow_pipes=allow_pipes,
+        raise refuse("data.folds", "cross-validates, which keeps no model", "Use hmmdt.run instead")
+    run_training(
+        data, out, dev=dev, test=test, encoder=encoder, background=background, config=config,
+        settings=settings, jobs=jobs, scheduler=scheduler, overwrite=overwrite,
+        allow_pipes=allow_pipes,
     )  # fmt: skip
     return load(out)
 
@@ -166,10 +195,16 @@ def validate(
         TemporaryDirectory() as scratch,
         _working_in(scratch, config, overwrite, jobs, scheduler) as (folder, workers),
     ):
-        corpora = Corpora(read_parts(config.data, allow_pipes), folder.path, workers)
+        corpora = Corpora(
+            read_parts(config.data, allow_pipes, with_background=True), folder.path, workers
+        )
         front_end = corpora.front_end(single_stage.ml_system(config).features)
         check(corpora, front_end, config.data)
-        return {part: corpora.size(part, front_end) for part in corpora.parts}
+        return {
+            part: corpora.size(part, front_end)
+            for part, own in corpora.parts.items()
+            if own.utterances
+        }
 
 
 def make_features(

@@ -79,10 +79,15 @@ def _show_results(results: dict[str, Any] | None, as_json: bool) -> None:
 
 
 def _write(results: Iterable[Any], form: str, live: bool = False) -> None:
-    from hmmdt.decoding.output import FORMATS
+    from hmmdt.decoding.output import formatted
 
     for result in results:
-        print(FORMATS[form](result), end="", flush=live)
+        print(formatted(result, form, live), end="", flush=live)
+        for span in result.utterances:
+            if span.text is None and form != "json":
+                log.warning(
+                    f"{result.id}: no match for the grammar from {span.start} to {span.end} s"
+                )
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -108,15 +113,24 @@ def demo(as_json: bool, **options: Any) -> None:
 @paths("exp")
 @dev
 @test
+@click.option(
+    "--encoder",
+    metavar="NAME",
+    help="whisper-tiny, whisper-base, whisper-small or a folder, in place of cepstra.",
+)
+@click.option(
+    "--background",
+    type=PATH,
+    multiple=True,
+    help="Audio that holds none of the words, such as other talk.",
+)
 @config
 @training_options
-def train(
-    data: tuple[Path, ...], exp: Path, config: Path | None, as_json: bool, **options: Any
-) -> None:
+def train(as_json: bool, **options: Any) -> None:
     """Make a recogniser from your recordings. Several DATA are pooled."""
-    from hmmdt.experiment.config_file import BUNDLED
+    from hmmdt.api import run_training
 
-    _show_results(hmmdt.run(config or BUNDLED / "best.toml", exp, train=data, **options), as_json)
+    _show_results(run_training(out=options.pop("exp"), **options), as_json)
 
 
 @cli.command()
@@ -196,7 +210,15 @@ def train_mce(as_json: bool, **options: Any) -> None:
 @paths("model")
 @click.argument("inputs", metavar="INPUT...", type=PATH, nargs=-1, required=True)
 @click.option("--grammar", help="loop, word, a count (4, 2-7), or a file of phrases or JSGF.")
-@click.option("--reject", is_flag=True, help="Drop speech from outside the vocabulary.")
+@click.option("--reject", is_flag=True, help="Spot the words in any audio, and drop doubtful ones.")
+@click.option(
+    "--sensitivity",
+    type=float,
+    metavar="S",
+    help="For --reject: from 0 to 1, where 0.5 is usual and more misses less.",
+)
+@click.option("--pause", type=float, metavar="SECONDS", help="How long to wait for another word.")
+@click.option("--partial", is_flag=True, help="From a pipe, print guesses as words come.")
 @click.option("--nbest", type=int, default=0, metavar="N", help="The N best strings.")
 @click.option("--format", "form", type=click.Choice(["text", "json", "ctm"]), default="text")
 @click.option("--rate", type=int, help="Of the raw 16-bit mono audio that - reads from a pipe.")
@@ -211,22 +233,28 @@ def decode(
     form: str,
     as_json: bool,
     rate: int | None,
+    partial: bool,
     **options: Any,
 ) -> None:
     """Print the words in DATA, in audio files, or in a pipe (-)."""
     if as_json and form == "ctm":
         raise refuse("--json", "conflicts with --format ctm", "Give one of them")
     form = "json" if as_json else form
-    choices = {key: options.pop(key) for key in ("grammar", "reject", "exact")}
+    choices = {
+        key: options.pop(key) for key in ("grammar", "reject", "exact", "sensitivity", "pause")
+    }
     recognizer = hmmdt.load(model, **choices)
     if Path("-") not in inputs:
-        if rate is not None:
-            raise refuse("--rate", "is for a pipe, since files state their own", "Leave it out")
+        if rate is not None or partial:
+            raise refuse("--partial" if partial else "--rate", "is for a pipe (-)", "Leave it out")
         _write(recognizer.decode(*inputs, confidence=form != "text", **options), form)
     elif len(inputs) > 1 or options["scheduler"]:
         raise refuse("-", "takes no other input, and no --scheduler", "Write: - --rate 16000")
+    elif partial and form == "ctm":
+        raise refuse("--partial", "has no place in CTM", "Use text or --json")
     else:
-        _write(recognizer.stream(sys.stdin.buffer, rate, nbest=options["nbest"]), form, live=True)
+        events = recognizer.events(sys.stdin.buffer, rate, partial=partial, nbest=options["nbest"])
+        _write(events, form, live=True)
 
 
 @cli.command()
@@ -248,6 +276,25 @@ def align(
     if textgrid:
         results = saving_textgrids(results, textgrid, overwrite)
     _write(results, "json" if as_json else "ctm")
+
+
+@cli.command()
+@paths("model", "data", "out")
+@click.option("--format", "form", type=click.Choice(["ark", "npy"]), default="ark")
+@click.option(
+    "--only",
+    type=click.Choice(["feats", "ali", "post"]),
+    multiple=True,
+    default=["feats", "ali", "post"],
+    help="Write just this kind; it may be repeated.",
+)
+@overwrite
+@jobs
+@allow_pipes
+@as_json
+def export(as_json: bool, **options: Any) -> None:
+    """Write features, state alignments and posteriors, for training a network."""
+    _show(hmmdt.export(**options), as_json)
 
 
 @cli.command()

@@ -1,44 +1,41 @@
 """A loaded model, put to work on files, arrays, data sets and streams."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, groupby
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from hmmdt.acoustic.model import Language, Model
+from hmmdt.acoustic.model import Model
 from hmmdt.acoustic.model_file import load_model
 from hmmdt.corpus import audio
 from hmmdt.corpus.reading import read_corpus, read_inputs
-from hmmdt.corpus.records import Corpus, Utterance, speaker_numbers
-from hmmdt.corpus.samples import Sound, from_chunks
-from hmmdt.corpus.sources import SoundLike, Source, checked_rate, open_sound
+from hmmdt.corpus.records import Corpus, Recording
+from hmmdt.corpus.sources import SoundLike, checked_rate, open_sound
 from hmmdt.corpus.words import numberer, split_words
-from hmmdt.decoding.batch import Request, decode, prepare
-from hmmdt.decoding.confidence import NOISE_LEAD, REJECTED_LEAD
-from hmmdt.decoding.pauses import cut_at_pauses
+from hmmdt.decoding.corpora import decode_utterances
+from hmmdt.decoding.decoder import Decoder
+from hmmdt.decoding.endpointing import Waits
+from hmmdt.decoding.live import Listener
+from hmmdt.decoding.pipeline import Pipeline, Stream
 from hmmdt.decoding.results import Result
-from hmmdt.features.dataset import Dataset
-from hmmdt.features.extraction import FOLDER, Extraction
-from hmmdt.features.store import Store
-from hmmdt.grammar import automata
+from hmmdt.features.external import External
+from hmmdt.grammar.automata import String
 from hmmdt.grammar.user import GrammarSpec, read_grammar
-from hmmdt.search.graph import compile_graph, too_large, trellis_sizes
 from hmmdt.support import limits
 from hmmdt.support.errors import InputError, Problem, refuse
 from hmmdt.support.files import Where
 from hmmdt.support.pools import start_workers
-from hmmdt.support.workers import Workers
 
-WHOLE_SECONDS = 30  # a longer recording is cut at its pauses
-HELD_SECONDS = 300  # of a long recording, whose pieces are decoded together
-HELD_UTTERANCES = 10_000  # whose frames are in memory at once
+USUAL_SENSITIVITY = 0.5
 
 
 class Recognizer:
-    """Turns audio into words. It never changes, so threads can share one."""
+    """Turns audio into words. It never changes, so threads can share one.
+
+    `load` makes one from a file, and describes the other parameters.
+    """
 
     def __init__(
         self,
@@ -46,70 +43,85 @@ class Recognizer:
         grammar: GrammarSpec | None = None,
         reject: bool = False,
         exact: bool = False,
+        sensitivity: float | None = None,
+        pause: float | None = None,
     ) -> None:
+        if sensitivity is not None and not 0 < sensitivity < 1:
+            raise refuse("sensitivity", f"is {sensitivity}", "Give a number between 0 and 1")
+        if pause is not None and not pause > 0:
+            raise refuse("pause", f"is {pause}", "Give a number of seconds above 0")
+        if reject and sensitivity is None:
+            sensitivity = USUAL_SENSITIVITY
         self.model = model
         given = None if grammar is None else read_grammar(grammar, model.words, model.units)
-        self._graph = compile_graph(model.language(given), model.hmms)
-        # A grammar may force words that fit badly, so then a small lead does not show noise.
-        lead = REJECTED_LEAD if reject else NOISE_LEAD if grammar is None else 0
-        self._request = Request(model, self._graph, False, exact, True, reject, least_lead=lead)
-        # Words said close together share a piece of a stream, even if each was trained alone.
-        self._piece_graph = self._graph
-        if grammar is None and model.grammar != "loop":
-            strings = model.phrases or [(word,) for word in range(len(model.words))]
-            repeated = automata.phrases([(), *strings], repeated=True)
-            self._piece_graph = compile_graph(Language(repeated, model.tuning.penalty), model.hmms)
+        waits = Waits.of(pause and min(pause, limits.PAUSE_SECONDS), model.has_background)
+        decoder = Decoder(
+            model, model.language(given), waits.closed, exact, sensitivity=sensitivity
+        )
+        self._pipeline = Pipeline(decoder, waits)
 
-    def recognize(self, sound: SoundLike, rate: int | None = None, *, nbest: int = 0) -> Result:
-        """The words in a sound.
+    def recognize(
+        self,
+        sound: SoundLike,
+        rate: int | None = None,
+        *,
+        nbest: int = 0,
+        longest: float = math.inf,
+    ) -> Result:
+        """All the words in a sound of any length.
 
         Parameters
         ----------
         sound
             A path, an open file or a file's bytes; or, with `rate`, an array of samples or the
-            bytes of 16-bit mono.
+            bytes of 16-bit mono. A model of features from elsewhere takes a (frames, width) array
+            or a .npy file.
         nbest
             How many of the best strings to list as `alternatives`.
+        longest
+            Refuse a sound of more seconds than this. A small file can hold hours.
         """
-        request, source = self._asking(True, nbest), open_sound(sound, rate)
-        held: list[Sound] = []
-        for block in source.blocks:
-            held.append(block)
-            if sum(each.seconds for each in held) > WHOLE_SECONDS:
-                return self._long(
-                    request, source._replace(blocks=chain(held, source.blocks)), Workers()
-                )
-        return self._clip(request, audio.joined(held, np.inf, source.name), source.id)
+        return _only(self._asking(True, nbest), self._stream_of(sound, rate, None, longest))
+
+    def listen(self, rate: int, *, partial: bool = False, nbest: int = 0) -> Listener:
+        """A listener to `feed` live audio to. With `partial`, it also guesses as words come."""
+        return Listener(self._asking(True, nbest), checked_rate(rate), partial)
 
     def stream(
         self, chunks: Iterable[Any], rate: int | None = None, *, nbest: int = 0
     ) -> Iterator[Result]:
-        """The words of each stretch of live audio, once 0.3 s of pause follows it.
+        """The final result of each utterance in live audio, as soon as it is over.
 
         `chunks` are arrays or the bytes of 16-bit mono; or it is an open file or pipe.
         """
-        request = self._asking(True, nbest)._replace(graph=self._piece_graph)
+        return (r for r in self.events(chunks, rate, nbest=nbest) if r.kind == "final")
+
+    def events(
+        self,
+        chunks: Iterable[Any],
+        rate: int | None = None,
+        *,
+        partial: bool = False,
+        nbest: int = 0,
+    ) -> Iterator[Result]:
+        """Like `stream`, with the no-matches and, on request, the partial results too."""
         if hasattr(chunks, "read"):
             blocks = audio.read_pipe(chunks, rate)
             if (first := next(blocks, None)) is None:
                 return
-            chunks, rate = (b.samples for b in chain([first], blocks)), int(first.sample_rate)
-        for start, piece in cut_at_pauses(from_chunks(chunks), rate := checked_rate(rate)):
-            result = self._clip(request, Sound(piece, rate), f"stream-{start:09.2f}")
-            if result.words:
-                yield result.delayed(start)
+            chunks, rate = (
+                (block.samples for block in chain([first], blocks)),
+                int(first.sample_rate),
+            )
+        listener = self.listen(checked_rate(rate), partial=partial, nbest=nbest)
+        for chunk in chunks:
+            yield from listener.feed(chunk)
+        yield from listener.flush()
 
     def align(self, sound: SoundLike, text: str, rate: int | None = None) -> Result:
-        """When each word of `text` is said."""
-        source = open_sound(sound, rate)
-        whole = audio.joined(source.blocks, limits.UTTERANCE_SECONDS, source.name)
+        """When each word of `text` is said, in a sound of any length."""
         words = numberer(self.model.words, self.model.units)(split_words(text), "text")
-        result = self._clip(
-            self._request._replace(aligning=True, reject=False), whole, source.id, words
-        )
-        if len(result.words) != len(words):
-            raise InputError(_too_short(source.name))
-        return result
+        return _only(self._aligning(True), self._stream_of(sound, rate, words))
 
     def decode(
         self,
@@ -124,8 +136,8 @@ class Recognizer:
 
         Input that cannot be read raises one InputError, after the results of all the rest.
         """
-        corpora = read_inputs([Path(path) for path in inputs], allow_pipes)
-        return self._all(self._asking(confidence, nbest), corpora, jobs, scheduler)
+        corpora = read_inputs([Path(path) for path in inputs], allow_pipes, self._takes_features)
+        return _all(self._asking(confidence, nbest), corpora, jobs, scheduler)
 
     def align_data(
         self,
@@ -136,122 +148,71 @@ class Recognizer:
         allow_pipes: bool = False,
     ) -> Iterator[Result]:
         """Like `decode`, with each utterance held to its transcript."""
-        corpus = read_corpus(Path(data), allow_pipes=allow_pipes)
-        request = Request(self.model, self._graph, aligning=True, confidence=confidence)
-        return self._all(request, [corpus], jobs, None)
+        corpus = read_corpus(Path(data), allow_pipes=allow_pipes, features=self._takes_features)
+        return _all(self._aligning(confidence), [corpus], jobs, None)
 
-    def _asking(self, confidence: bool, nbest: int) -> Request:
+    @property
+    def _takes_features(self) -> bool:
+        return isinstance(self.model.front_end, External)
+
+    def _asking(self, confidence: bool, nbest: int) -> Pipeline:
         if not 0 <= nbest <= limits.RIVALS:
             raise refuse("nbest", f"is {nbest}", f"Ask for at most {limits.RIVALS} strings")
-        return self._request._replace(confidence=confidence, alternatives=nbest)
+        return replace(self._pipeline, decoder=self._pipeline.decoder.asking(confidence, nbest))
 
-    def _dataset(self, sounds: Sequence[Sound], key: str, words: tuple[int, ...] = ()) -> Dataset:
-        store = Store.of(self.model.front_end.analyse(sounds))
-        store.contents.entries["seconds"] = [sound.seconds for sound in sounds]
-        data = Dataset.of(store, [key] * len(sounds), None, [words] * len(sounds))
-        return data.projected(self.model.projection)
+    def _aligning(self, confidence: bool) -> Pipeline:
+        return replace(self._asking(confidence, 0), is_aligning=True)
 
-    def _clip(
-        self, request: Request, sound: Sound, key: str, words: tuple[int, ...] = ()
-    ) -> Result:
-        return decode(request, self._dataset([sound], key, words), Workers())[0]
-
-    def _long(self, request: Request, source: Source, workers: Workers) -> Result:
-        request = request._replace(alternatives=0, graph=self._piece_graph)
-        first = next(source.blocks)
-        rate = int(first.sample_rate)
-        pieces = cut_at_pauses((block.samples for block in chain([first], source.blocks)), rate)
-        results: list[Result] = []
-        for _, group in groupby(pieces, lambda piece: piece[0] // HELD_SECONDS):
-            starts, samples = zip(*group, strict=True)
-            data = self._dataset([Sound(own, rate) for own in samples], source.id)
-            results += map(Result.delayed, decode(request, data, workers), starts)
-        words = tuple(word for result in results for word in result.words)
-        return replace(results[-1], words=words) if results else Result(source.id)
-
-    def _all(
-        self, request: Request, corpora: list[Corpus], jobs: int | None, scheduler: str | None
-    ) -> Iterator[Result]:
-        problems = [problem for corpus in corpora for problem in corpus.problems]
-        with start_workers(jobs, scheduler) as workers:
-            for corpus in corpora:
-                for utterances in _portions(corpus):
-                    yield from self._portion(request, corpus, utterances, workers, problems)
-        if problems:
-            raise InputError(*problems)
-
-    def _portion(
-        self,
-        request: Request,
-        corpus: Corpus,
-        utterances: Sequence[Utterance],
-        workers: Workers,
-        problems: list[Problem],
-    ) -> Iterator[Result]:
-        longest = limits.UTTERANCE_SECONDS if request.aligning else WHOLE_SECONDS
-        look_in = [corpus.folder / FOLDER] if corpus.folder else []
-        recordings = [utterance.recording for utterance in utterances]
-        store = Extraction(self.model.front_end, longest=longest).run(
-            recordings, workers, None, look_in
+    def _stream_of(
+        self, sound: Any, rate: int | None, transcript: String | None, longest: float = math.inf
+    ) -> Stream:
+        front_end = self.model.front_end
+        if not isinstance(front_end, External):
+            source = open_sound(sound, rate)
+            return Stream(
+                source.id,
+                source.name,
+                audio.limited(source.blocks, longest, source.name),
+                transcript=transcript,
+            )
+        if isinstance(sound, str | Path):
+            frames = front_end.read(Recording(str(sound)))
+            return Stream(Path(sound).stem, str(sound), [frames], transcript=transcript)
+        return Stream(
+            "", "The array", [front_end.frames(sound, "The array")], transcript=transcript
         )
-        faults = {n: utterances[n].blame(p) for n, p in store.contents.problems.items()}
-        transcripts: list[tuple[int, ...]] = [()] * len(utterances)
-        number = numberer(self.model.words, self.model.units)
-        for n, u in enumerate(utterances if request.aligning else ()):
-            try:
-                transcripts[n] = number(u.words or (), u.origin or u.id)
-            except InputError as error:
-                faults[n] = error.problems[0]
-        data = Dataset.of(
-            store, [u.id for u in utterances], speaker_numbers(utterances), transcripts
-        )
-        sizes = trellis_sizes(self._graph, np.zeros(len(data), int), data.frame_counts)
-        for n in np.flatnonzero(sizes > limits.TRELLIS_CELLS).tolist():
-            faults[n] = utterances[n].blame(too_large(sizes[n], utterances[n].recording.path))
-            data.table["frame_count"][n] = 0
-        results = decode(request, prepare(self.model, data, self._graph, workers), workers)
-        for n, (utterance, result) in enumerate(zip(utterances, results, strict=True)):
-            if n in faults and faults[n].cause == audio.TOO_LONG and not request.aligning:
-                source = Source(utterance.id, utterance.id, audio.read_blocks(utterance.recording))
-                try:
-                    yield replace(
-                        self._long(request, source, workers), placement=utterance.placement
-                    )
-                except InputError as error:
-                    problems += map(utterance.blame, error.problems)
-            elif n in faults:
-                problems.append(faults[n])
-            elif request.aligning and len(result.words) != len(transcripts[n]):
-                problems.append(utterance.blame(_too_short(utterance.recording.path)))
-            else:
-                yield (
-                    replace(result, placement=utterance.placement)
-                    if utterance.placement
-                    else result
-                )
 
 
-def _too_short(name: str) -> Problem:
-    return Problem(name, "is too short for its transcript", "Check that the two belong together")
+def _only(pipeline: Pipeline, stream: Stream) -> Result:
+    (outcome,) = pipeline.decode([stream])
+    if isinstance(outcome, Problem):
+        raise InputError(outcome)
+    return outcome
 
 
-def _portions(corpus: Corpus) -> Iterator[list[Utterance]]:
-    """Parts small enough to hold, which keep speakers together as far as that allows."""
-    if len(corpus.utterances) <= HELD_UTTERANCES:
-        yield from filter(None, [corpus.utterances])
-        return
-    portion: list[Utterance] = []
-    for utterance in sorted(corpus.utterances, key=lambda u: u.speaker or ""):
-        same_speaker = portion and utterance.speaker and utterance.speaker == portion[-1].speaker
-        if len(portion) >= (HELD_UTTERANCES if same_speaker else HELD_UTTERANCES // 2):
-            yield portion
-            portion = []
-        portion.append(utterance)
-    yield portion
+def _all(
+    pipeline: Pipeline, corpora: list[Corpus], jobs: int | None, scheduler: str | None
+) -> Iterator[Result]:
+    problems = [problem for corpus in corpora for problem in corpus.problems]
+    with start_workers(jobs, scheduler) as workers:
+        for corpus in corpora:
+            for outcome in decode_utterances(pipeline, corpus.utterances, workers):
+                if isinstance(outcome, Problem):
+                    problems.append(outcome)
+                else:
+                    yield outcome
+    if problems:
+        raise InputError(*problems)
 
 
 def load(
-    model: Where, *, grammar: GrammarSpec | None = None, reject: bool = False, exact: bool = False
+    model: Where,
+    *,
+    grammar: GrammarSpec | None = None,
+    reject: bool = False,
+    exact: bool = False,
+    sensitivity: float | None = None,
+    pause: float | None = None,
 ) -> Recognizer:
     """Open a model.npz, or a folder that holds one.
 
@@ -261,8 +222,13 @@ def load(
         Replaces the model's own: "loop", "word", a count such as "4" or "2-7", a list of phrases,
         or a file of phrases or JSGF.
     reject
-        Drop speech from outside the vocabulary.
+        Spot the words in any audio: keep only those that the evidence bears out.
     exact
         Turn pruning off.
+    sensitivity
+        Between 0 and 1. It implies `reject`, which alone means 0.5. A higher one misses fewer
+        words, and raises more false alarms.
+    pause
+        The seconds without a word that end an utterance.
     """
-    return Recognizer(load_model(model), grammar, reject, exact)
+    return Recognizer(load_model(model), grammar, reject, exact, sensitivity, pause)

@@ -29,9 +29,15 @@ class Data(Section, frozen=True):
     ] = ""
     dev: Annotated[str, about("Dev DATA; without one, it is split off the training data")] = ""
     test: Annotated[str, about("Test DATA")] = ""
+    background: Annotated[
+        str | tuple[str, ...], about("Files or folders of audio that holds none of the words")
+    ] = ()
     folds: Annotated[
         int, about("With 2 or more, pool all the data and cross-validate over speakers", 0, 100)
     ] = 0
+    source: Annotated[
+        Literal["audio", "features"], about("What to use where a DATA has both audio and features")
+    ] = "audio"
     units: Annotated[
         Literal["auto", "words", "characters"],
         about("What gets a model; `auto` is `words`, but refuses sentences that have no spaces"),
@@ -53,8 +59,15 @@ class Report(Section, frozen=True):
 
 
 class Features(Section, frozen=True):
-    """From audio to cepstra."""
+    """From audio to frames: cepstra, unless there is an encoder."""
 
+    encoder: Annotated[
+        str,
+        about("`whisper-tiny`, `whisper-base`, `whisper-small` or a folder, in place of cepstra"),
+    ] = ""
+    hop: Annotated[float, about("Seconds between frames of features from elsewhere", 0.001, 1)] = (
+        0.01
+    )
     rate: Annotated[
         int, about("Sample rate in Hz; 0 takes the recordings' own, or 16000 above 20000", 0, 48000)
     ] = 0
@@ -72,7 +85,10 @@ class Examples(Section, frozen=True):
         Meta(description="Extra copies of the training audio at these speeds", max_length=10),
     ] = ()
     telephone: Annotated[bool, about("An extra copy at telephone bandwidth")] = False
-    noise: Annotated[bool, about("Add noise, at 10 to 40 dB, to half of those copies")] = False
+    noise: Annotated[bool, about("Add noise, at 5 to 40 dB, to half of those copies")] = False
+    harsh: Annotated[
+        bool, about("An extra copy with reverberation, clipping, loud noises, knocks and beeps")
+    ] = False
     speakers: Annotated[bool, about("Use speaker ids; false ignores them in every set")] = True
     share: Annotated[float, about("Train on this share of the utterances", 0.001, 1)] = 1.0
     wrong_transcripts: Annotated[
@@ -99,6 +115,9 @@ class Ml(Section, frozen=True):
     silence_mixtures: Annotated[
         int, about("The same for silence, if it is more than `mixtures`", 1, limits.MIXTURES)
     ] = 16
+    background_mixtures: Annotated[
+        int, about("The most Gaussians of the background model; 0 for none", 0, limits.MIXTURES)
+    ] = 0
     frames_per_gaussian: Annotated[
         float, about("A state grows only while each Gaussian has this many frames", 1, 10000)
     ] = 20.0
@@ -108,7 +127,9 @@ class Ml(Section, frozen=True):
         float, about("Frames' worth of the pooled variance added to each Gaussian's", 0, 10000)
     ] = 0.0
     lda: Annotated[int, about("Dimensions after LDA and MLLT; 0 keeps derivatives", 0, 100)] = 0
-    splice: Annotated[int, about("Frames on each side that LDA sees", 1, 15)] = 6
+    splice: Annotated[
+        int, about("Frames on each side that LDA sees, up to 512 values in all", 0, 15)
+    ] = 6
     adapt: Annotated[bool, about("Speaker-adaptive training, and fMLLR when decoding")] = False
 
 

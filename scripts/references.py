@@ -58,7 +58,9 @@ def config_page() -> str:
 
 def signature(thing: Any) -> str:
     """Without annotations, which the source and editors show better."""
-    if python.isclass(thing) and (dataclasses.is_dataclass(thing) or issubclass(thing, tuple | Exception)):
+    if python.isclass(thing) and (
+        dataclasses.is_dataclass(thing) or issubclass(thing, tuple | Exception)
+    ):
         return ""
     own = python.signature(thing)
     bare = [p.replace(annotation=p.empty) for p in own.parameters.values() if p.name != "self"]
@@ -78,7 +80,9 @@ def api_page() -> str:
     text = "# API reference\n\n`scripts/references.py` makes this page from the docstrings. "
     text += "The [API guide](api.md) has examples.\n\n"
     things = {name: getattr(hmmdt, name) for name in hmmdt.__all__}
-    in_order = sorted(things, key=lambda n: (things[n].__module__, python.getsourcelines(things[n])[1]))
+    in_order = sorted(
+        things, key=lambda n: (things[n].__module__, python.getsourcelines(things[n])[1])
+    )
     for title, modules in SECTIONS.items():
         text += f"## {title}\n\n"
         for module in modules:
@@ -86,7 +90,11 @@ def api_page() -> str:
                 text += entry(name, things[name])
                 for member, value in vars(things[name]).items():
                     is_own = getattr(value, "__module__", "").startswith("hmmdt")
-                    if member[0] != "_" and name != "Model" and (is_own or isinstance(value, property)):
+                    if (
+                        member[0] != "_"
+                        and name != "Model"
+                        and (is_own or isinstance(value, property))
+                    ):
                         text += entry(f"{name}.{member}", value)
     return re.sub(r"\n+$", "\n", text)
 

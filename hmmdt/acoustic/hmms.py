@@ -42,7 +42,7 @@ class AcousticModel:
 
     @cached_property
     def is_non_word(self) -> Array:
-        """Whether each state belongs to silence, and not to speech."""
+        """Whether each state belongs to silence or the background, and not to speech."""
         mask = np.zeros(self.state_count, bool)
         mask[self.lexicon.states_used_by([NON_WORD])] = True
         return mask
@@ -56,6 +56,17 @@ class AcousticModel:
     def coarse(self) -> "AcousticModel":
         """The same HMMs with fewer, broader Gaussians, for a quick first search."""
         return self.with_mixtures(self.mixtures.coarse)
+
+    def contrast(self) -> float:
+        """How far a frame's own state outscores a state of another sound, on average, in nats.
+
+        It is the variance of the speech states' means over their own variance, summed over the
+        dimensions.
+        """
+        states, speech = self.mixtures.merged(), ~self.is_non_word
+        return float(
+            np.sum(states.means[speech].var(axis=0) / states.variances[speech].mean(axis=0))
+        )
 
     def with_mixtures(self, mixtures: Mixtures) -> "AcousticModel":
         """The same HMMs with other output densities."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from hmmdt.support.arrays import Array, bounds_of, ranges, row_numbers
 
-NON_WORD = -2  # in place of a word's number: silence, which no transcript mentions
+NON_WORD = -2  # in place of a word's number: silence or background, which no transcript mentions
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,3 +95,8 @@ class Lexicon:
         shortest = self.word_minima(self.state_counts).tolist()
         silence = self.state_counts[self.words == NON_WORD].astype(float).min(initial=np.inf)
         return np.array([sum(shortest[word] for word in words) or silence for words in strings])
+
+    def most_slots(self, words: Sequence[int]) -> int:
+        """An upper bound on the size of the graph of one string, with its pauses."""
+        slots = np.bincount(self.words - NON_WORD, self.state_counts + 1)
+        return int(slots[np.array(words, int) - NON_WORD].sum() + (len(words) + 1) * (slots[0] + 1))

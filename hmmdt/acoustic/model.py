@@ -7,12 +7,18 @@ from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.corpus.words import Units
 from hmmdt.features.cepstra import Cepstra
+from hmmdt.features.encoder import Encoder
+from hmmdt.features.external import External
 from hmmdt.features.projection import Projection
 from hmmdt.grammar import automata, ngram
 from hmmdt.grammar.automata import Grammar, String
 from hmmdt.support.arrays import Array
 
 FORMAT = 2
+EVIDENCE_SIZE = 8  # columns of `decoding.confidence.evidence`
+CEPSTRAL_CONTRAST = 5000.0  # nats a second; models of cepstra reach about this much at most
+
+AnyFrontEnd = Cepstra | Encoder | External
 
 
 @dataclass(frozen=True)
@@ -49,14 +55,11 @@ class Calibration:
         For whether what was said is in the vocabulary at all.
     reject_below
         On the logit of `known`.
-    usual_lead
-        How far speech scores above silence, in nats a frame; 0 if that was not measured.
     """
 
     correct: tuple[float, ...]
     known: tuple[float, ...]
     reject_below: float
-    usual_lead: float
 
 
 class Language(NamedTuple):
@@ -65,6 +68,12 @@ class Language(NamedTuple):
     grammar: Grammar
     penalty: float = 0.0  # for each word
     scale: float = 1.0  # of the grammar's log weights
+    is_free: bool = False  # whether it allows every string
+
+
+def measure_unit(hmms: AcousticModel, hop: float) -> float:
+    """`Model.unit`: 1 for cepstra, and more for features that set states further apart."""
+    return round(max(hmms.contrast() / hop / CEPSTRAL_CONTRAST, 1.0), 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +92,10 @@ class Model:
         Any string, at most one word, or at most one of `phrases`.
     units
         Whether each of `words` is a word or a character.
+    has_background
+        Whether the lexicon has a non-word for any sound, beside silence.
+    unit
+        In nats. Penalties, beams and margins are stated in it, so that they suit any front end.
     adaptation_target
         One Gaussian a state, which fMLLR fits each speaker to.
     word_pairs : (pairs, 3)
@@ -94,12 +107,14 @@ class Model:
     """
 
     words: tuple[str, ...]
-    front_end: Cepstra
+    front_end: AnyFrontEnd
     projection: Projection
     hmms: AcousticModel
     grammar: Literal["loop", "word", "phrases"]
     phrases: tuple[String, ...] = ()
     units: Units = "words"
+    has_background: bool = False
+    unit: float = 1.0
     adaptation_target: Mixtures | None = None
     word_pairs: Array | None = None
     tuning: Tuning = Tuning()
@@ -121,19 +136,22 @@ class Model:
     def language(self, grammar: Grammar | None = None) -> Language:
         """What to decode with: the model's own grammar or bigram, or another grammar."""
         if grammar is not None:
-            # With at most one word nothing can be inserted, so a penalty could only lose words.
-            return Language(grammar, 0 if grammar.allows_one_word_at_most else self.tuning.penalty)
+            return Language(grammar, self._penalty(grammar.allows_one_word_at_most))
         if self.tuning.bigram_scale and (bigram := self.bigram):
-            return Language(bigram, self.tuning.bigram_penalty, self.tuning.bigram_scale)
+            return Language(bigram, self.tuning.bigram_penalty, self.tuning.bigram_scale, True)
         return self.flat_language()
 
     def flat_language(self) -> Language:
         """The model's own grammar, with no bigram."""
         if self.grammar == "phrases":
-            return Language(automata.phrases([(), *self.phrases]))
+            return Language(automata.phrases([(), *self.phrases]), self._penalty(True))
         if self.grammar == "word":
-            return Language(automata.counted(len(self.words), 0, 1))
-        return Language(automata.loop(len(self.words)), self.tuning.penalty)
+            return Language(automata.counted(len(self.words), 0, 1), self._penalty(True))
+        return Language(automata.loop(len(self.words)), self.tuning.penalty, is_free=True)
+
+    def _penalty(self, is_closed_set: bool) -> float:
+        """In a closed set nothing can be inserted, so it only sets words against the background."""
+        return 0 if is_closed_set and not self.has_background else self.tuning.penalty
 
     def spell(self, string: String) -> tuple[str, ...]:
         """The words that these numbers stand for."""
@@ -154,6 +172,7 @@ class Model:
             "front_end": self.front_end.describe()
             | {"dimensions": self.projection.dims, "speaker_adaptation": adapts},
             "grammar": "bigram" if self.tuning.bigram_scale else self.grammar,
+            "background": self.has_background,
             "search": vars(self.tuning),
             "training": self.training,
         }

@@ -10,13 +10,16 @@ from numpy.typing import ArrayLike
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.lexicon import NON_WORD, Lexicon
 from hmmdt.acoustic.mixtures import Mixtures
-from hmmdt.acoustic.model import FORMAT, Model
+from hmmdt.acoustic.model import EVIDENCE_SIZE, FORMAT, Model
+from hmmdt.features import whisper
+from hmmdt.features.encoder import WINDOW_FRAMES, Encoder
+from hmmdt.kernels.lanes import LANES
 from hmmdt.support import archive, limits
 from hmmdt.support.arrays import Array
 from hmmdt.support.errors import InputError, refuse
 from hmmdt.support.files import Where
 
-EVIDENCE_SIZE = 5  # weights in each regression of a calibration
+HALF_EXPONENT = 0x7C00
 HUGE = 1e9  # no trained parameter comes near it
 
 
@@ -56,6 +59,20 @@ def _check_hmms(hmms: AcousticModel, words: int, dims: int) -> None:
         raise ValueError("its lexicon lacks a word")
 
 
+def _check_encoder(encoder: Encoder) -> None:
+    (bands, _), (kept, width) = encoder.mel_bank.shape, encoder.axes.shape
+    if not (bands and kept) or width % LANES or width % encoder.heads:
+        raise ValueError("its encoder's sizes do not fit together")
+    _require(encoder.mel_bank, "f4", (bands, whisper.FFT_SIZE // 2 + 1), 0, HUGE)
+    _require(encoder.axes, "f4", (kept, width), -1.001, 1.001)
+    for name, shape in whisper.weight_shapes(width, bands, encoder.blocks, WINDOW_FRAMES).items():
+        weights = encoder.weights[name]
+        if weights.dtype != np.float16 or weights.shape != shape:
+            raise ValueError("an array has the wrong type or shape")
+        # On the bits, since NumPy is slow in half precision: all ones is infinity or NaN.
+        _require_range((weights.view(np.uint16) & HALF_EXPONENT).max(), 0, HALF_EXPONENT - 1)
+
+
 def _check(model: Model) -> None:
     """The kernels trust every shape and index, so a file must earn that here."""
     words, width = len(model.words), model.front_end.width
@@ -64,6 +81,8 @@ def _check(model: Model) -> None:
         raise ValueError("its sizes do not fit together")
     _require(model.projection.matrix, "f4", (dims, inputs), -HUGE, HUGE)
     _require(model.projection.prior_mean, "f8", (width,), -HUGE, HUGE)
+    if isinstance(model.front_end, Encoder):
+        _check_encoder(model.front_end)
     _check_hmms(model.hmms, words, dims)
     _require_range([word for phrase in model.phrases for word in phrase], 0, words - 1)
     if target := model.adaptation_target:
@@ -76,12 +95,13 @@ def _check(model: Model) -> None:
     if model.seen is not None:
         _require(model.seen, "u8", (len(model.seen),), 0, np.inf)
     tuning = model.tuning
-    _require_range([tuning.penalty, tuning.bigram_penalty], -1e4, 1e4)
-    _require_range([tuning.beam, tuning.bigram_scale], 0, 1e4)
+    _require_range([tuning.penalty, tuning.bigram_penalty], -HUGE, HUGE)
+    _require_range([tuning.beam, tuning.bigram_scale], 0, HUGE)
+    _require_range(model.unit, 1, HUGE)
     if calibration := model.calibration:
         weights = np.array([calibration.correct, calibration.known])
         _require(weights, "f8", (2, EVIDENCE_SIZE), -HUGE, HUGE)
-        _require_range([calibration.reject_below, calibration.usual_lead], -HUGE, HUGE)
+        _require_range(calibration.reject_below, -HUGE, HUGE)
 
 
 def _from_format_1(plain: Any, arrays: dict[str, Array]) -> None:
@@ -100,6 +120,9 @@ def _from_format_1(plain: Any, arrays: dict[str, Array]) -> None:
     plain["front_end"] = {"kind": "cepstra", "sample_rate": features["rate"], **features}
     plain["projection"] = {"prior_mean": plain["view"]["prior"], "matrix": plain["view"]["matrix"]}
     plain["adaptation_target"] = plain["target"]
+    for name in ("correct", "known") if plain["calibration"] else ():
+        *weights, bias = plain["calibration"][name]  # of the first four kinds of evidence
+        plain["calibration"][name] = [*weights, 0, 0, 0, bias]
 
 
 def load_model(path: Where) -> Model:

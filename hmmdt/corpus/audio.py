@@ -11,12 +11,11 @@ import numpy as np
 
 from hmmdt.corpus.codecs import Block, damaged, decode_file, ffmpeg_blocks
 from hmmdt.corpus.records import Recording
-from hmmdt.corpus.samples import Sound, check_sample_rate, from_chunks
+from hmmdt.corpus.samples import Chunks, Sound, check_sample_rate
 from hmmdt.support.errors import InputError, refuse
 
 SEGMENT_OVERSHOOT = 0.5  # seconds past the end that a segment may claim, as in Kaldi
 PIPE_SECONDS = 0.05  # of raw audio read at a time
-TOO_LONG = "is too long"
 
 # How the files of WAV, AIFF, CAF, FLAC, Ogg, WebM, SPHERE, AU, tagged MP3 and MP4 begin.
 _HEADER = re.compile(
@@ -27,6 +26,8 @@ HEADER_BYTES = 12
 
 
 def _open(recording: Recording) -> BinaryIO:
+    if recording.holds_features:
+        raise refuse(recording.path, "holds features, where audio is expected", "Give the audio")
     if recording.shell:
         done = subprocess.run(recording.path, shell=True, capture_output=True)
         if done.returncode:
@@ -77,16 +78,23 @@ def read_blocks(recording: Recording, content: bytes | None = None) -> Iterator[
     return _within(recording, _blocks(recording, content))
 
 
-def joined(blocks: Iterable[Sound], longest: float, name: str) -> Sound:
-    """The blocks as one sound. It is refused as soon as it lasts over `longest` seconds."""
-    parts, seconds = [], 0.0
+def limited(blocks: Iterable[Sound], longest: float, name: str) -> Iterator[Sound]:
+    """The blocks, refused as soon as they last over `longest` seconds."""
+    seconds = 0.0
     for block in blocks:
-        parts.append(block.samples)
         seconds += block.seconds
         if seconds > longest:
-            remedy = f"Cut it into utterances of at most {longest} s, with a `segments` file"
-            raise refuse(name, TOO_LONG, remedy)
-    return Sound(parts[0] if len(parts) == 1 else np.concatenate(parts), block.sample_rate)
+            remedy = f"Cut it into utterances of at most {longest} s, as a `segments` file can"
+            raise refuse(name, "is too long", remedy)
+        yield block
+
+
+def joined(blocks: Iterable[Sound], longest: float, name: str) -> Sound:
+    """The `limited` blocks as one sound."""
+    first, *rest = limited(blocks, longest, name)
+    if not rest:
+        return first
+    return Sound(np.concatenate([block.samples for block in (first, *rest)]), first.sample_rate)
 
 
 def read(recording: Recording, longest: float = math.inf) -> Sound:
@@ -103,9 +111,9 @@ class SpanReader:
         self._held: list[Block] = []  # a later span may overlap these
         self._error: InputError | None = None
 
-    def read(self, span: Recording, longest: float) -> Sound:
-        """The next span, which may last `longest` seconds."""
-        return joined(_within(span, self._blocks_from(span.start)), longest, span.path)
+    def blocks(self, span: Recording) -> Iterator[Sound]:
+        """The next span, a block at a time."""
+        return _within(span, self._blocks_from(span.start))
 
     def _blocks_from(self, start: float) -> Iterator[Block]:
         yield from self._held.copy()
@@ -152,5 +160,5 @@ def read_pipe(pipe: Any, sample_rate: int | None) -> Iterator[Sound]:
         raise refuse("-", "is raw audio, which needs a sample rate", "Write: - --rate 16000")
     check_sample_rate(sample_rate)
     size = 2 * round(PIPE_SECONDS * sample_rate)
-    for samples in from_chunks(iter(lambda: whole.read(size), b"")):
+    for samples in map(Chunks().samples, iter(lambda: whole.read(size), b"")):
         yield Sound(samples, sample_rate)

@@ -145,13 +145,15 @@ def _speaker(file: _File) -> str | None:
 
 
 def read_folders(root: Path, transcribed: bool) -> Corpus:
-    """The audio under `root`. With `transcribed`, folders named like _noise_ are left out."""
+    """The audio under `root`. With `transcribed`, folders named like _noise_ are background."""
     files = _in_parts(_list_tree(root.absolute()))
+    corpus = Corpus()
     if transcribed:
+        left_out = [file for file in files if file.is_left_out]
+        corpus.background = [str(file.path) for file in left_out if file.part in ("", "train")]
         files = [file for file in files if not file.is_left_out]
     has_transcripts = any(file.transcript for file in files)
     words_of = _words_beside if has_transcripts else _words_of_folder
-    corpus = Corpus()
     for file in sorted(files, key=lambda file: file.id):
         try:
             words = words_of(file) if transcribed else None

@@ -1,4 +1,4 @@
-"""Kaldi data directories: wav.scp, text, utt2spk, segments and reco2file_and_channel."""
+"""Kaldi data directories: wav.scp or feats.scp, text, utt2spk, segments and its channels."""
 
 import io
 import math
@@ -14,10 +14,12 @@ from hmmdt.corpus.records import Corpus, Placement, Recording, Utterance
 from hmmdt.corpus.words import split_words
 from hmmdt.support.errors import InputError, Problem, refuse
 from hmmdt.support.files import read_text, write
+from hmmdt.support.progress import log
 
-PHRASES = "phrases"  # our own addition: with this file, the transcripts are a closed set
-# In the order of writing. Without wav.scp, a half-written folder is no DATA.
-FILES = ("segments", "reco2file_and_channel", "text", "utt2spk", PHRASES, "wav.scp")
+# Our own additions. With the first, the transcripts are a closed set. The second lists audio.
+PHRASES, BACKGROUND = "phrases", "background"
+# In the order of writing. Without its last, a half-written folder is no DATA.
+FILES = ("segments", "reco2file_and_channel", "text", "utt2spk", PHRASES, "feats.scp", "wav.scp")
 LATEST_TIME = 1e9  # seconds
 
 # Pipes that only decompress one file, which can be read without running anything.
@@ -51,7 +53,7 @@ Table = dict[str, Entry]
 
 def is_directory(folder: Path) -> bool:
     """Whether it is a Kaldi data directory."""
-    return (folder / "wav.scp").exists()
+    return (folder / "wav.scp").exists() or (folder / "feats.scp").exists()
 
 
 def read_table(path: Path, problems: list[Problem]) -> Table:
@@ -116,6 +118,21 @@ def _recording(entry: Entry, allow_pipes: bool) -> Recording:
     return Recording(locate(name, [entry.path.parent, Path()]), channel=channel)
 
 
+def _matrix(entry: Entry) -> Recording:
+    """From "file.ark:offset", the name of a file with one matrix, or that of a .npy file."""
+    if not entry.value or entry.value.endswith(("|", "]")):
+        remedy = "Write the features out with copy-feats, and list file.ark:offset"
+        raise refuse(
+            entry.where, "is empty, a command or a range, and not a matrix's place", remedy
+        )
+    place = re.fullmatch(r"(?P<name>.+?)(?::(?P<offset>[0-9]{1,18}))?", entry.value, re.DOTALL)
+    assert place is not None
+    recording = Recording(locate(place["name"], [entry.path.parent, Path()]))
+    if recording.holds_features:
+        return recording
+    return recording._replace(offset=int(place["offset"] or 0))
+
+
 def _segment(entry: Entry, sources: Table, allow_pipes: bool) -> tuple[str, Recording]:
     """The id of the recording that a line of `segments` names, and the span of it."""
     try:
@@ -152,7 +169,10 @@ def _unmatched(table: Table, other: Table, other_name: str) -> Iterator[Problem]
 
 
 def _utterance(key: str, tables: dict[str, Table], allow_pipes: bool) -> Utterance:
-    if "segments" in tables:
+    if "feats.scp" in tables:
+        entry = tables["feats.scp"][key]
+        source, recording = key, _matrix(entry)
+    elif "segments" in tables:
         entry = tables["segments"][key]
         source, recording = _segment(entry, tables["wav.scp"], allow_pipes)
     else:
@@ -169,10 +189,20 @@ def _utterance(key: str, tables: dict[str, Table], allow_pipes: bool) -> Utteran
     return Utterance(key, recording, words, known, entry.where, placement)
 
 
-def read_directory(folder: Path, allow_pipes: bool, transcribed: bool) -> Corpus:
-    """The utterances of a data directory. Without `transcribed`, `text` is not read."""
-    optional = ("segments", "utt2spk", "reco2file_and_channel")
-    names = ["wav.scp", *(name for name in optional if (folder / name).exists())]
+def _tables_to_read(folder: Path, features: bool) -> list[str]:
+    """The one that lists the utterances is first."""
+    has = {name for name in FILES if (folder / name).exists()}
+    if {"wav.scp", "feats.scp"} <= has:
+        used = "the features in feats.scp" if features else "the audio in wav.scp"
+        log.info(f"{folder} has audio and features: using {used}. In training, data.source chooses")
+    if "feats.scp" in has and (features or "wav.scp" not in has):
+        return [name for name in ("feats.scp", "utt2spk") if name in has]
+    return [n for n in ("segments", "wav.scp", "utt2spk", "reco2file_and_channel") if n in has]
+
+
+def read_directory(folder: Path, allow_pipes: bool, transcribed: bool, features: bool) -> Corpus:
+    """The utterances of a data directory, with the options of `reading.read_corpus`."""
+    names = _tables_to_read(folder, features)
     if transcribed:
         names.append("text")
     problems: list[Problem] = []
@@ -182,9 +212,9 @@ def read_directory(folder: Path, allow_pipes: bool, transcribed: bool) -> Corpus
             tables[name] = read_table(folder / name, problems)
         except InputError as error:
             problems += error.problems
-    listing = "segments" if "segments" in names else "wav.scp"
-    if "wav.scp" not in tables or listing not in tables:
-        return Corpus([], problems, folder)
+    listing = names[0]
+    if {listing, "wav.scp"} & set(names) - tables.keys():
+        return Corpus([], problems)
 
     for name in sorted(tables.keys() & {"text", "utt2spk"}):
         problems += _unmatched(tables[name], tables[listing], listing)
@@ -197,7 +227,11 @@ def read_directory(folder: Path, allow_pipes: bool, transcribed: bool) -> Corpus
             problems += error.problems
     if (folder / PHRASES).exists():
         utterances = [utterance._replace(is_phrase=True) for utterance in utterances]
-    return Corpus(utterances, list(dict.fromkeys(problems)), folder)
+    background = []
+    if transcribed and (folder / BACKGROUND).exists():
+        lines = read_text(folder / BACKGROUND).split("\n")
+        background = [locate(line.strip(), [folder]) for line in lines if line.strip()]
+    return Corpus(utterances, list(dict.fromkeys(problems)), background, folder)
 
 
 def _tables(utterances: Sequence[Utterance]) -> dict[str, dict[str, str]]:
@@ -207,6 +241,12 @@ def _tables(utterances: Sequence[Utterance]) -> dict[str, dict[str, str]]:
     tables = {"utt2spk": {u.id: u.speaker or u.id for u in utterances}}
     if any(u.words is not None for u in utterances):
         tables["text"] = {u.id: " ".join(u.words or ()) for u in utterances}
+    if all(u.recording.holds_features for u in utterances):
+        places = {u.id: (u.recording.path, u.recording.offset) for u in utterances}
+        lines = {
+            key: p if offset is None else f"{p}:{offset}" for key, (p, offset) in places.items()
+        }
+        return tables | {"feats.scp": lines}
     if all(u.recording == Recording(u.recording.path, shell=u.recording.shell) for u in utterances):
         return tables | {"wav.scp": {u.id: source(u.recording) for u in utterances}}
 

@@ -13,7 +13,9 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _FORMS = "Give a Kaldi data directory, a folder of word folders, or a CSV table"
 
 
-def read_corpus(data: Path, *, transcribed: bool = True, allow_pipes: bool = False) -> Corpus:
+def read_corpus(
+    data: Path, *, transcribed: bool = True, allow_pipes: bool = False, features: bool = False
+) -> Corpus:
     """Read a Kaldi data directory, a folder of audio or a table. Problems are collected.
 
     Parameters
@@ -22,14 +24,16 @@ def read_corpus(data: Path, *, transcribed: bool = True, allow_pipes: bool = Fal
         Whether every utterance needs its words. If not, none gets them.
     allow_pipes
         Whether the shell commands in a wav.scp may be run.
+    features
+        Where there are both audio and features from elsewhere, whether to take the features.
     """
     try:
         if kaldi.is_directory(data):
-            corpus = kaldi.read_directory(data, allow_pipes, transcribed)
+            corpus = kaldi.read_directory(data, allow_pipes, transcribed, features)
         elif data.is_dir():
             corpus = read_folders(data, transcribed)
         elif data.exists():
-            corpus = read_spreadsheet(data, transcribed)
+            corpus = read_spreadsheet(data, transcribed, features)
         else:
             corpus = Corpus(problems=[Problem(str(data), "does not exist", _FORMS)])
     except InputError as error:
@@ -39,10 +43,13 @@ def read_corpus(data: Path, *, transcribed: bool = True, allow_pipes: bool = Fal
     return corpus
 
 
-def read_inputs(paths: Sequence[Path], allow_pipes: bool) -> list[Corpus]:
+def read_inputs(paths: Sequence[Path], allow_pipes: bool, features: bool) -> list[Corpus]:
     """For decoding: each DATA, then all the loose audio files as one more."""
     data = [path for path in paths if path.is_dir() or path.suffix.lower() in TABLE_SUFFIXES]
-    corpora = [read_corpus(path, transcribed=False, allow_pipes=allow_pipes) for path in data]
+    corpora = [
+        read_corpus(path, transcribed=False, allow_pipes=allow_pipes, features=features)
+        for path in data
+    ]
     return [*corpora, Corpus(read_files([path for path in paths if path not in data]))]
 
 

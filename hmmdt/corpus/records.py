@@ -12,13 +12,19 @@ UNKNOWN = -1  # as the number of a speaker, or of a word
 
 
 class Recording(NamedTuple):
-    """Where an utterance's sound is: a file, or a span of one in seconds."""
+    """Where an utterance's sound or features are: a file, or a span of one in seconds."""
 
     path: str
     start: float = 0.0
     end: float | None = None
     shell: bool = False  # `path` is a command that prints the audio
     channel: int | None = None  # counted from 0; None mixes them all
+    offset: int | None = None  # of a matrix of features in a Kaldi archive, in bytes
+
+    @property
+    def holds_features(self) -> bool:
+        """Whether it is features that were made elsewhere, and not audio."""
+        return self.offset is not None or self.path.lower().endswith(".npy")
 
     @property
     def whole(self) -> "Recording":
@@ -58,6 +64,7 @@ class Corpus:
 
     utterances: list[Utterance] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    background: list[str] = field(default_factory=list)  # audio that holds none of the words
     folder: Path | None = None  # where `hmmdt features` may have left features
 
     def checked(self) -> list[Utterance]:

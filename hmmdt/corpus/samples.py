@@ -1,6 +1,5 @@
 """Sound in memory: one channel of float32 samples on no particular scale, and its sample rate."""
 
-from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,12 +93,16 @@ def from_array(array: Any) -> Array:
     return mono(array.T if channels_first else array)
 
 
-def from_chunks(chunks: Iterable[Any]) -> Iterator[Array]:
-    """One channel from each chunk: an array, or the bytes of 16-bit little-endian mono."""
-    unfinished = b""  # a chunk may end in the middle of a sample
-    for chunk in chunks:
+class Chunks:
+    """Reads a stream's chunks in turn: arrays, or the bytes of 16-bit little-endian mono."""
+
+    def __init__(self) -> None:
+        self._unfinished = b""  # a chunk may end in the middle of a sample
+
+    def samples(self, chunk: Any) -> Array:
+        """The next chunk as one channel."""
         if is_bytes(chunk):
-            data = unfinished + bytes(chunk)
+            data = self._unfinished + bytes(chunk)
             chunk = np.frombuffer(data, "<i2", len(data) // 2)
-            unfinished = data[2 * len(chunk) :]
-        yield from_array(chunk)
+            self._unfinished = data[2 * len(chunk) :]
+        return from_array(chunk)

@@ -11,7 +11,7 @@ from hmmdt.corpus import audio
 from hmmdt.corpus.codecs import BLOCK_SAMPLES
 from hmmdt.corpus.folders import read_files
 from hmmdt.corpus.records import Recording
-from hmmdt.corpus.samples import Bytes, Sound, check_sample_rate, from_chunks, is_bytes
+from hmmdt.corpus.samples import Bytes, Chunks, Sound, check_sample_rate, is_bytes
 from hmmdt.support.arrays import Array
 from hmmdt.support.errors import refuse
 from hmmdt.support.files import Where
@@ -46,6 +46,6 @@ def open_sound(sound: Any, sample_rate: int | None) -> Source:
         sound = sound.read()
     if is_bytes(sound) and (sample_rate is None or audio.has_header(bytes(sound))):
         return Source("", "The bytes", audio.read_blocks(Recording("The bytes"), bytes(sound)))
-    (samples,) = from_chunks([sound])
+    samples = Chunks().samples(sound)
     rate, starts = checked_rate(sample_rate), range(0, max(len(samples), 1), BLOCK_SAMPLES)
     return Source("", "samples", (Sound(samples[n : n + BLOCK_SAMPLES], rate) for n in starts))

@@ -13,11 +13,13 @@ from hmmdt.corpus.records import Corpus, Placement, Recording, Utterance, as_id,
 from hmmdt.corpus.words import split_words
 from hmmdt.support.errors import InputError, Problem, refuse
 from hmmdt.support.files import read_text
+from hmmdt.support.progress import log
 
 # Header names, without case, spaces or punctuation. Where a table has two, the earlier wins.
 COLUMNS = {
     "path": "path filepath audiopath audiofilepath wavpath wavfilename audiofile wavfile filename "
     "file audio wav recording",
+    "features": "features feats featurefile featurepath npy",
     "transcript": "transcript transcription sentence text words word phrase label",
     "speaker": "speaker speakerid speakername clientid spk spkid",
     "start": "start starttime startsec startseconds begin begintime",
@@ -63,7 +65,7 @@ def _find_header(path: Path, lines: list[str]) -> _Header:
         with suppress(csv.Error):
             for line, row in islice(_rows(lines, delimiter), TITLE_LINES):
                 candidates.append(_header(row, delimiter, line))
-    candidates = [header for header in candidates if "path" in header.columns]
+    candidates = [header for header in candidates if header.columns.keys() & {"path", "features"}]
     if not candidates:
         remedy = "Start it with a row such as: path,transcript,speaker"
         raise refuse(f"{path}:1", "has no header that names a column of audio paths", remedy)
@@ -124,10 +126,15 @@ def _with_ids(utterances: list[Utterance]) -> list[Utterance]:
     return [utterance._replace(id=key) for utterance, key in zip(named, ids, strict=True)]
 
 
-def read_spreadsheet(path: Path, transcribed: bool) -> Corpus:
-    """An utterance for each row. Without `transcribed`, no column of words is needed."""
+def read_spreadsheet(path: Path, transcribed: bool, features: bool) -> Corpus:
+    """An utterance for each row, with the options of `reading.read_corpus`."""
     lines = [line + "\n" for line in read_text(path).split("\n")]
     header = _find_header(path, lines)
+    if {"path", "features"} <= header.columns.keys():
+        used = "the features" if features else "the audio"
+        log.info(f"{path} has audio and features: using {used}. In training, data.source chooses")
+    if "features" in header.columns and (features or "path" not in header.columns):
+        header.columns["path"] = header.columns["features"]
     if transcribed and "transcript" not in header.columns:
         raise refuse(f"{path}:{header.line}", "has no column of words", "Name one 'transcript'")
     found: dict[Recording, Utterance] = {}

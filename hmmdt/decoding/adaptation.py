@@ -4,18 +4,26 @@ The target has one Gaussian a state, so a state alignment is all that the estima
 Gales (1998), "Maximum likelihood linear transformations for HMM-based speech recognition".
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
+from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.lexicon import NON_WORD
 from hmmdt.acoustic.mixtures import Mixtures
+from hmmdt.acoustic.model import Model
 from hmmdt.corpus.records import UNKNOWN
 from hmmdt.features.dataset import Batch, Dataset
+from hmmdt.features.front_end import Frames
+from hmmdt.features.projection import Projection
+from hmmdt.features.store import Store
+from hmmdt.grammar.automata import String
 from hmmdt.kernels.transform import improve_rows
-from hmmdt.search.viterbi import Paths
+from hmmdt.kernels.trellis import Graph
+from hmmdt.search.scoring import score_all
+from hmmdt.search.viterbi import Paths, best_paths
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Summable, Workers
 
@@ -122,3 +130,59 @@ def estimate_transforms(
             transforms[list(by_speaker)] = workers.sum(estimate, chunks, "Adapting")
         data = data.adapted(transforms)
     return transforms
+
+
+def _first_pass(hmms: AcousticModel, graph: Graph, _: Dataset, batch: Batch) -> Paths:
+    return best_paths(score_all(hmms, batch), graph)
+
+
+def adapted(
+    model: Model, data: Dataset, graph: Graph, workers: Workers
+) -> tuple[Dataset, Array | None]:
+    """The data as the model sees it, with no transcripts to go by; and each speaker's transform."""
+    data = data.projected(model.projection)
+    if model.adaptation_target is None or (data.speakers == UNKNOWN).all():
+        return data, None
+    # The coarse model's words are nearly as good a guide as the full model's.
+    guide = partial(_first_pass, model.hmms.coarse, graph)
+    transforms = estimate_transforms(model.adaptation_target, data, guide, workers)
+    return data.adapted(transforms), transforms
+
+
+@dataclass(frozen=True)
+class Speakers:
+    """What has been learnt of some speakers, for more of their frames.
+
+    Attributes
+    ----------
+    numbers : dict
+        The row of each speaker in the arrays.
+    means : (speakers, width)
+    transforms : (speakers, dimensions, dimensions + 1)
+    """
+
+    projection: Projection
+    numbers: dict[int, int] = field(default_factory=dict)
+    means: Array | None = None
+    transforms: Array | None = None
+
+    @staticmethod
+    def estimate(model: Model, graph: Graph, speech: Sequence[tuple[int, Frames]]) -> "Speakers":
+        """From pieces of speech, each with its speaker."""
+        if not speech:
+            return Speakers(model.projection)
+        speakers, firsts, rows = np.unique(
+            [s for s, _ in speech], return_index=True, return_inverse=True
+        )
+        store = Store.of([frames for _, frames in speech])
+        data, transforms = adapted(model, Dataset.of(store, None, rows.tolist()), graph, Workers())
+        numbers = {speaker: row for row, speaker in enumerate(speakers.tolist())}
+        return Speakers(model.projection, numbers, data.table["mean"][firsts], transforms)
+
+    def prepare(
+        self, utterances: Sequence[Frames], speakers: Sequence[int], transcripts: Sequence[String]
+    ) -> Dataset:
+        """These utterances as the model is to see them."""
+        rows = [self.numbers.get(speaker, UNKNOWN) for speaker in speakers]
+        data = Dataset.of(Store.of(utterances, digests=False), None, rows, transcripts)
+        return data.projected(self.projection, self.means).adapted(self.transforms)

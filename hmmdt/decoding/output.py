@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import quote
@@ -15,22 +15,17 @@ from hmmdt.support.files import write
 
 def as_text(result: Result) -> str:
     """One line or, as in Kaldi's N-best lists, one for each string with its rank in the id."""
+    if result.kind == "partial":
+        return f"{result.id} (partial) {result.text}\n"
     if not result.alternatives:
         return f"{result.id} {result.text}".rstrip() + "\n"
     ranked = enumerate(result.alternatives, 1)
     return "".join(f"{result.id}-{rank} {string.text}".rstrip() + "\n" for rank, string in ranked)
 
 
-def as_json(result: Result) -> str:
+def as_json(result: Result, live: bool = False) -> str:
     """One line, with each word's times and confidence."""
-    words = [
-        {"word": w.text, "start": w.start, "end": w.end, "confidence": w.confidence}
-        for w in result.words
-    ]
-    record: dict[str, object] = {"id": result.id, "text": result.text, "words": words}
-    if result.alternatives:
-        record["nbest"] = [string._asdict() for string in result.alternatives]
-    return json.dumps(record, ensure_ascii=False) + "\n"
+    return json.dumps(result.as_dict(live), ensure_ascii=False) + "\n"
 
 
 def as_ctm(result: Result) -> str:
@@ -59,14 +54,22 @@ def as_textgrid(result: Result) -> bytes:
         return Path(scratch, "grid").read_bytes()
 
 
-FORMATS: dict[str, Callable[[Result], str]] = {"text": as_text, "json": as_json, "ctm": as_ctm}
+def formatted(result: Result, form: str, live: bool = False) -> str:
+    """As "text", "json" or "ctm"."""
+    if form == "json":
+        return as_json(result, live)
+    return as_ctm(result) if form == "ctm" else as_text(result)
+
+
+def file_name(key: str) -> str:
+    """An id, with what a file's name cannot hold written as in a URL."""
+    return re.sub(r'[/\\%:*?"<>|\0]', lambda unsafe: quote(unsafe[0], ""), key)
 
 
 def saving_textgrids(results: Iterable[Result], folder: Path, overwrite: bool) -> Iterator[Result]:
     """Pass the results on, and write each to a file in `folder`."""
     for result in results:
-        name = re.sub(r'[/\\%:*?"<>|\0]', lambda unsafe: quote(unsafe[0], ""), result.id)
-        path = folder / f"{name}.TextGrid"
+        path = folder / f"{file_name(result.id)}.TextGrid"
         grid = as_textgrid(result)
         if not overwrite and path.exists() and path.read_bytes() != grid:  # perhaps edited in Praat
             raise refuse(path, "exists and differs", "Choose another folder, or pass --overwrite")

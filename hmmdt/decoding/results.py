@@ -1,7 +1,8 @@
 """What decoding returns."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 from hmmdt.corpus.records import Placement
 
@@ -22,21 +23,34 @@ class Alternative(NamedTuple):
     score: float
 
 
+class Span(NamedTuple):
+    """One utterance of a recording: its words, or None if they matched no string of the grammar."""
+
+    text: str | None
+    start: float
+    end: float
+
+
 @dataclass(frozen=True)
 class Result:
-    """What was recognised in one utterance.
+    """What was recognised in one recording, or in one utterance of a stream.
 
     Attributes
     ----------
     id : str
     words : tuple of Word
-        Their times count from the utterance's start.
+        Their times count from the start of the recording or the stream.
     alternatives : tuple of Alternative
         The N best strings, if they were asked for.
     seconds : float
         Where the sound ends.
     placement : Placement or None
         For a segment, where it lies in its recording.
+    utterances : tuple of Span
+        Each whole string of the grammar that the words make up, and each no-match.
+    kind : "final", "partial" or "no-match"
+        A partial result is a guess, which a later result with the same id replaces. A no-match
+        has no words: something was said that no string of the grammar fits.
     """
 
     id: str
@@ -44,19 +58,60 @@ class Result:
     alternatives: tuple[Alternative, ...] = ()
     seconds: float = 0.0
     placement: Placement | None = None
+    utterances: tuple[Span, ...] = ()
+    kind: Literal["final", "partial", "no-match"] = "final"
 
     @property
     def text(self) -> str:
         """The words, with spaces between them."""
         return " ".join(word.text for word in self.words)
 
+    def as_dict(self, live: bool = False) -> dict[str, Any]:
+        """What `decode --json` prints. In a `live` stream, only a final result has "words"."""
+        if self.kind == "partial":
+            return {"id": self.id, "partial": self.text}
+        if live and self.kind == "no-match":
+            (span,) = self.utterances
+            return {"id": self.id, "no_match": True, "start": span.start, "end": span.end}
+        words = [
+            {"word": w.text, "start": w.start, "end": w.end, "confidence": w.confidence}
+            for w in self.words
+        ]
+        record: dict[str, Any] = {"id": self.id, "text": self.text, "words": words}
+        if self.kind == "no-match":
+            record["no_match"] = True
+        if self.utterances:
+            record["utterances"] = [span._asdict() for span in self.utterances]
+        if self.alternatives:
+            record["nbest"] = [string._asdict() for string in self.alternatives]
+        return record
+
     def __str__(self) -> str:
         return self.text
 
-    def delayed(self, seconds: float) -> "Result":
-        """With every time this much later."""
-        words = tuple(
-            word._replace(start=round(word.start + seconds, 3), end=round(word.end + seconds, 3))
-            for word in self.words
-        )
-        return replace(self, words=words, seconds=round(self.seconds + seconds, 3))
+
+def _joined_alternatives(results: Sequence[Result], count: int) -> tuple[Alternative, ...]:
+    """The best combinations of one alternative from each."""
+    best = [Alternative("", 0.0)]
+    for result in results:
+        scores: dict[str, float] = {}
+        for before in best:
+            for own in result.alternatives or [Alternative(result.text, 0.0)]:
+                text, score = (
+                    f"{before.text} {own.text}".strip(),
+                    round(before.score + own.score, 3),
+                )
+                scores[text] = max(score, scores.get(text, score))
+        best = sorted(map(Alternative._make, scores.items()), key=lambda each: -each.score)[:count]
+    return tuple(best)
+
+
+def whole_recording(
+    key: str, results: Sequence[Result], seconds: float, alternatives: int
+) -> Result:
+    """The results of a recording's utterances as one."""
+    words = tuple(word for result in results for word in result.words)
+    spans = tuple(span for result in results for span in result.utterances)
+    listed = _joined_alternatives(results, alternatives) if alternatives and words else ()
+    kind: Literal["final", "no-match"] = "no-match" if spans and not words else "final"
+    return Result(key, words, listed, round(seconds, 6), utterances=spans, kind=kind)

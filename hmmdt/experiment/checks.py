@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from hmmdt.corpus.words import canonical, is_unspaced
-from hmmdt.experiment.corpora import WIDEBAND, Corpora
-from hmmdt.features.cepstra import Cepstra
+from hmmdt.experiment.corpora import Corpora
+from hmmdt.experiment.front_ends import WIDEBAND
+from hmmdt.features.front_end import FrontEnd
 from hmmdt.settings import Data
 from hmmdt.support import limits
 from hmmdt.support.errors import InputError, Problem, listing
@@ -20,7 +21,7 @@ _BY_CHARACTERS = (
 )
 
 
-def _audio_problems(corpora: Corpora, front_end: Cepstra) -> Iterator[Problem]:
+def _audio_problems(corpora: Corpora, front_end: FrontEnd) -> Iterator[Problem]:
     for part, corpus in corpora.parts.items():
         yield from corpus.problems
         if corpus.utterances:
@@ -28,14 +29,17 @@ def _audio_problems(corpora: Corpora, front_end: Cepstra) -> Iterator[Problem]:
                 yield corpus.utterances[number].blame(problem)
 
 
-def _leaks(corpora: Corpora, front_end: Cepstra) -> Iterator[Problem]:
+def _leaks(corpora: Corpora, front_end: FrontEnd) -> Iterator[Problem]:
     """Test recordings that training or tuning would also hear."""
     if "test" not in corpora.parts:
         return
-    others = [u for part, own in corpora.parts.items() if part != "test" for u in own.utterances]
-    used = {corpora.fingerprint(front_end, u): u for u in others}
+    others = [
+        u for part, own in corpora.parts.items() if part in ("train", "dev") for u in own.utterances
+    ]
+    fingerprint = corpora.fingerprints(front_end)
+    used = {fingerprint(u): u for u in others}
     for utterance in corpora.parts["test"].utterances:
-        if twin := used.get(corpora.fingerprint(front_end, utterance)):
+        if twin := used.get(fingerprint(utterance)):
             cause = f"is the same recording as '{twin.id}', which is used in training"
             remedy = "Remove it from one of the sets"
             yield utterance.blame(Problem(utterance.recording.path, cause, remedy))
@@ -65,14 +69,14 @@ def _vocabulary_problems(corpora: Corpora, data: Data) -> Iterator[Problem]:
         yield Problem("The training data", f"has {len(counts):,} different words", remedy)
 
 
-def _note_sample_rates(corpora: Corpora, front_end: Cepstra) -> None:
+def _note_sample_rates(corpora: Corpora, front_end: FrontEnd) -> None:
     rates = corpora.store("train", front_end).contents.entries["sample_rate"]
     if rates.min() < min(rates.max(), WIDEBAND):
         found = zip(*np.unique(rates.astype(int), return_counts=True), strict=True)
         log.warning(
             "The training audio has several sample rates: "
             + ", ".join(f"{count:,} at {rate} Hz" for rate, count in found)
-            + f". The model works at {front_end.sample_rate} Hz; features.rate chooses another"
+            + f". The model works at {front_end.sample_rate} Hz"
         )
 
 
@@ -91,7 +95,7 @@ def _note_overlaps(corpora: Corpora) -> None:
             log.info(f"Speakers in both train and {part}: {listing(both)}")
 
 
-def check(corpora: Corpora, front_end: Cepstra, data: Data) -> None:
+def check(corpora: Corpora, front_end: FrontEnd, data: Data) -> None:
     """Raise with all that is wrong with the lists and the audio, or else log what is notable."""
     problems = [*_audio_problems(corpora, front_end), *_vocabulary_problems(corpora, data)]
     if not data.folds:  # which pools the sets, and keeps copies together itself

@@ -20,7 +20,7 @@ from hmmdt.experiment.config_file import (
     system_part,
 )
 from hmmdt.experiment.schema import Source, Whole, assignments, checked
-from hmmdt.settings import Data, Report, Settings
+from hmmdt.settings import Data, Features, Report, Settings
 from hmmdt.support import limits
 from hmmdt.support.errors import InputError, Problem, refuse, suggest
 from hmmdt.support.source import VERSION
@@ -97,6 +97,9 @@ def _unread(settings: Settings) -> dict[str, str]:
     """The keys that would change nothing in this system, each with the reason."""
     unused = catalogue.unused_settings(settings.discriminative)
     unread = {f"discriminative.{name}": reason for name, reason in unused.items()}
+    if settings.features.encoder:
+        others = [name for name in Features.__struct_fields__ if name != "encoder"]
+        unread |= {f"features.{name}": "the encoder has its own" for name in others}
     if not settings.ml.lda:
         unread["ml.splice"] = "ml.lda is 0"
     if isinstance(settings.ml.states, int):
@@ -136,6 +139,12 @@ def load_config(path: Path | None, overrides: Mapping[str, Any] | None = None) -
     systems = _resolve([from_file, given])
     if whole.data.folds == 1:
         raise refuse("data.folds", "is 1", "Use 2 or more, or 0 for no cross-validation")
+    if whole.data.background and not any(s.ml.background_mixtures for s in systems.values()):
+        raise refuse(
+            "data.background",
+            "is given, but no system has a background model",
+            "Set ml.background_mixtures",
+        )
     tabled = [name for names in whole.report.tables.values() for name in names]
     for name in (*whole.report.published, *tabled):
         if name not in systems:

@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from hmmdt.experiment.schema import Source, Table, Whole, assignments, checked
+from hmmdt.features import pretrained
 from hmmdt.settings import Settings
 from hmmdt.support import limits
 from hmmdt.support.errors import refuse
@@ -25,7 +26,7 @@ BUNDLED = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / 
 RESERVED = ("features", "stages", "figures", "config.toml", "model.npz", "results.json",
             "details.json", "report.html")  # fmt: skip
 DEEPEST_BASE = 10
-PATH_KEYS = ("data.train", "data.dev", "data.test")
+PATH_KEYS = ("data.train", "data.dev", "data.test", "data.background")
 
 
 @dataclass
@@ -82,7 +83,8 @@ def _anchored(table: Table, folder: Path) -> Table:
 
     for key, value in assignments(table).items():
         names_code = key == "discriminative.criterion" and catalogue.names_a_file(value)
-        if value and (key in PATH_KEYS or names_code):
+        names_folder = key == "features.encoder" and value not in pretrained.NAMES
+        if value and (key in PATH_KEYS or names_code or names_folder):
             table = merged(table, nested(key, absolute(value)))
     return table
 

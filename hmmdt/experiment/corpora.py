@@ -1,30 +1,26 @@
 """An experiment's recordings: analysed once, and served as the datasets that each system needs."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from hmmdt.corpus import audio
+from hmmdt.acoustic.model import AnyFrontEnd
 from hmmdt.corpus.records import UNKNOWN, Corpus, Utterance, speaker_numbers
+from hmmdt.corpus.split import Fingerprint
 from hmmdt.corpus.words import canonical, numbering
+from hmmdt.experiment.front_ends import choose_front_end
 from hmmdt.features import extraction
 from hmmdt.features.augmentation import UNALTERED, Augmentation
-from hmmdt.features.cepstra import Cepstra
 from hmmdt.features.dataset import Dataset
 from hmmdt.features.front_end import FrontEnd
 from hmmdt.features.store import MappedFrames, Store
 from hmmdt.settings import Features
 from hmmdt.support import archive
 from hmmdt.support.arrays import bounds_of
-from hmmdt.support.errors import InputError
 from hmmdt.support.workers import Workers
-
-RATE_SAMPLE = 31  # recordings, whose median rate stands for all
-WIDEBAND, HIGHEST_OWN_RATE = 16000, 20000  # Hz; speech needs no more, so studio rates get the first
 
 
 class _Place(NamedTuple):
@@ -53,35 +49,28 @@ class Corpora:
         self._save_in = out / extraction.FOLDER if out else None
         folders = [] if redo else [out, *(corpus.folder for corpus in parts.values())]
         self._look_in = [folder / extraction.FOLDER for folder in folders if folder]
-        self._stores: dict[tuple[str, FrontEnd, Augmentation], Store] = {}
+        self._stores: dict[tuple[str, str, Augmentation], Store] = {}
+        self._front_ends: dict[Features, AnyFrontEnd] = {}
         self._places = {
             utterance: _Place(part, number)
             for part, corpus in reversed(list(parts.items()))
             for number, utterance in enumerate(corpus.utterances)
         }
 
-    @cached_property
-    def _own_rate(self) -> int:
-        utterances = next(iter(self.parts.values())).utterances
-        rates = []
-        for utterance in utterances[:: len(utterances) // RATE_SAMPLE + 1]:
-            try:
-                rates.append(next(audio.read_blocks(utterance.recording.whole)).sample_rate)
-            except InputError:
-                continue  # reported when the features are made
-        median = sorted(rates)[(len(rates) - 1) // 2] if rates else WIDEBAND
-        return int(median) if median <= HIGHEST_OWN_RATE else WIDEBAND
-
-    def front_end(self, settings: Features) -> Cepstra:
+    def front_end(self, settings: Features) -> AnyFrontEnd:
         """The one that these settings describe, for these recordings."""
-        rate = settings.rate or self._own_rate
-        return Cepstra(rate, settings.bands, settings.power, settings.floor_db, settings.energy)
+        if settings not in self._front_ends:
+            first = next(iter(self.parts.values()))
+            self._front_ends[settings] = choose_front_end(
+                settings, [u.recording for u in first.utterances]
+            )
+        return self._front_ends[settings]
 
     def store(
         self, part: str, front_end: FrontEnd, augmentation: Augmentation = UNALTERED
     ) -> Store:
         """The frames of one part."""
-        key = part, front_end, augmentation
+        key = part, front_end.digest, augmentation
         if key not in self._stores:
             recordings = [utterance.recording for utterance in self.parts[part].utterances]
             job = extraction.Extraction(front_end, augmentation)
@@ -93,10 +82,19 @@ class Corpora:
         frames = [store.frames for store in self._stores.values()]
         return [Path(own.stem).name for own in frames if isinstance(own, MappedFrames)]
 
-    def fingerprint(self, front_end: FrontEnd, utterance: Utterance) -> Hashable:
+    def fingerprints(self, front_end: FrontEnd) -> Fingerprint:
         """Equal for copies of one recording. One with no sound is a copy of nothing."""
-        part, number = self._places[utterance]
-        return int(self.store(part, front_end).contents.entries["fingerprint"][number]) or utterance
+        numbers = {
+            utterance: number
+            for part, corpus in self.parts.items()
+            if corpus.utterances
+            for utterance, number in zip(
+                corpus.utterances,
+                self.store(part, front_end).contents.entries["fingerprint"].tolist(),
+                strict=True,
+            )
+        }
+        return lambda utterance: numbers[utterance] or utterance
 
     def digest(self, front_end: FrontEnd) -> str:
         """Of all the lists and the audio."""

@@ -25,6 +25,9 @@ from hmmdt.training.discriminative.criteria import NO_RIVAL
 from hmmdt.training.discriminative.descent import Descent
 from hmmdt.training.discriminative.loop import DiscriminativeTraining, Progress
 
+# Against a background. With more, a false word's best path is so short that its d looks safe, and
+# nothing holds the words back from taking the background's sounds.
+LARGEST_PENALTY = 0.0
 HISTOGRAM_EDGES = np.arange(-50, 20.5, 0.5)  # of d
 HISTOGRAM_UTTERANCES = 1000  # enough for its shape
 
@@ -106,9 +109,14 @@ class DiscriminativeStage:
         return data.adapted(transforms)
 
     def _descent(self, model: Model, shifts: Shifts | None = None) -> Descent:
+        language = model.flat_language()
+        if model.has_background:
+            language = language._replace(
+                penalty=min(language.penalty, LARGEST_PENALTY * model.unit)
+            )
         return Descent.set_up(
             self._examples,
-            model.flat_language(),
+            language,
             self.settings.discriminative,
             self.settings.seed,
             self.data.corpora.workers,

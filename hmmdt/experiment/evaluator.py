@@ -5,7 +5,11 @@ from dataclasses import dataclass, replace
 
 from hmmdt.acoustic.model import Model
 from hmmdt.corpus.records import Utterance, references_of
-from hmmdt.decoding.batch import Request, decode, prepare
+from hmmdt.decoding.adaptation import adapted
+from hmmdt.decoding.corpora import decode_utterances
+from hmmdt.decoding.decoder import Decoder
+from hmmdt.decoding.endpointing import Waits
+from hmmdt.decoding.pipeline import Pipeline
 from hmmdt.decoding.results import Result
 from hmmdt.evaluation.error_rates import Score, score
 from hmmdt.experiment.records import Hypotheses
@@ -13,8 +17,11 @@ from hmmdt.experiment.split_data import SplitData
 from hmmdt.features.dataset import Dataset
 from hmmdt.search.graph import compile_graph
 from hmmdt.search.viterbi import can_align
+from hmmdt.support.errors import InputError, Problem
 from hmmdt.training.calibration import UNCALIBRATED, calibrate
-from hmmdt.training.tuning import UNTUNED, tune
+from hmmdt.training.tuning import tune, untuned
+
+SPEECH_PER_BACKGROUND = 10  # utterances in dev; with more background, words would be lost to it
 
 
 @dataclass(frozen=True)
@@ -26,9 +33,16 @@ class Evaluator:
 
     def decode(self, model: Model, utterances: Sequence[Utterance]) -> list[Result]:
         """As `hmmdt decode` would."""
-        workers, graph = self.data.corpora.workers, compile_graph(model.language(), model.hmms)
-        prepared = prepare(model, self.data.dataset(utterances), graph, workers)
-        return decode(Request(model, graph, exact=self.exact), prepared, workers)
+        waits = Waits.of(None, model.has_background)
+        decoder = Decoder(model, model.language(), waits.closed, self.exact, confidence=False)
+        if not self.data.examples.speakers:
+            utterances = [utterance._replace(speaker=None) for utterance in utterances]
+        outcomes = list(
+            decode_utterances(Pipeline(decoder, waits), utterances, self.data.corpora.workers)
+        )
+        if problems := [outcome for outcome in outcomes if isinstance(outcome, Problem)]:
+            raise InputError(*problems)
+        return [outcome for outcome in outcomes if isinstance(outcome, Result)]
 
     def hypotheses(self, model: Model, utterances: Sequence[Utterance]) -> Hypotheses:
         """Just the words."""
@@ -39,23 +53,36 @@ class Evaluator:
         """Their errors."""
         return score(references_of(self.data.split.dev), hypotheses)
 
+    def background(self) -> list[Dataset]:
+        """Held-out examples of it: the user's own first, if there are any, and then made ones."""
+        recorded = self.data.recorded_background(held_out=True)
+        made = self.data.made_background(self.data.split.dev)
+        return [self.data.dataset(recorded), *made] if recorded else made
+
     def prepared_dev(self, model: Model) -> Dataset | None:
-        """Dev as the model sees it, if there is enough of it to choose anything by."""
+        """Dev and its background as the model sees them, if there is enough to choose by."""
         if not self.data.split.can_tune:
             return None
-        graph = compile_graph(model.language(), model.hmms)
-        dev = prepare(
-            model, self.data.dataset(self.data.split.dev), graph, self.data.corpora.workers
+        speech = self.data.dataset(self.data.split.dev)
+        if not can_align(model.hmms, speech).any():
+            return None
+        background = [
+            own.sample(len(speech) // SPEECH_PER_BACKGROUND + 1) for own in self.background()
+        ]
+        dev, graph = (
+            Dataset.join([speech, *background]),
+            compile_graph(model.language(), model.hmms),
         )
-        return dev[dev.frame_counts > 0] if can_align(model.hmms, dev).any() else None
+        prepared, _ = adapted(model, dev[dev.frame_counts > 0], graph, self.data.corpora.workers)
+        return prepared
 
     def tuned(self, model: Model, dev: Dataset | None) -> Model:
         """With its search tuned and its confidences calibrated on `prepared_dev`, or by default."""
         if dev is None:
-            return replace(model, tuning=UNTUNED, calibration=UNCALIBRATED)
+            return replace(model, tuning=untuned(model), calibration=UNCALIBRATED)
         workers = self.data.corpora.workers
-        model = replace(model, tuning=tune(model.hmms, dev, model.bigram, workers))
+        model = replace(model, tuning=tune(model, dev, workers))
         # As lone files, which fit least well: with speaker ids, fewer right words are doubted.
-        lone = dev.without_speakers().projected(model.projection)
-        graph = compile_graph(model.language(), model.hmms)
-        return replace(model, calibration=calibrate(model.hmms, graph, lone, workers))
+        lone = Dataset.join([self.data.dataset(self.data.split.dev), *self.background()])
+        lone = lone[lone.frame_counts > 0].without_speakers().projected(model.projection)
+        return replace(model, calibration=calibrate(model, lone, workers))

@@ -48,7 +48,7 @@ class Folder:
         self._aside = path / OWN / "new"
         self._origins = _read_origins(self._state_file)  # the identity of what made each output
         self._identity = self._origins.get("results.json", "")
-        self._written: list[str] = []
+        self._written: set[str] = set()
         self._stages_used: set[str] = set()
 
     def begin(self, identity: str) -> None:
@@ -69,18 +69,17 @@ class Folder:
 
     def output(self, name: str) -> Path:
         """Where to write an output until it is published."""
-        if name not in self._written:
-            self._written.append(name)
+        self._written.add(name)
         return self._aside / name
 
     def publish(self, complete: bool = False) -> None:
         """Put the new outputs in place. Once the work is `complete`, other work is deleted."""
-        self._origins |= dict.fromkeys(self._written, self._identity)
+        self._origins |= dict.fromkeys(sorted(self._written), self._identity)
         self._save_state()
-        for name in self._written:
+        for name in sorted(self._written):
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             (self._aside / name).replace(self.path / name)
-        self._written = []
+        self._written = set()
         if complete:
             for name in self.other_work:
                 self._remove(self.path / name)

@@ -7,11 +7,11 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from hmmdt.acoustic.model import Model
+from hmmdt.acoustic.model import Model, measure_unit
 from hmmdt.corpus.words import Units, canonical
 from hmmdt.experiment.records import MlRecord, System
 from hmmdt.experiment.split_data import SplitData
-from hmmdt.features.projection import Projection, derivatives
+from hmmdt.features.projection import first_projection
 from hmmdt.grammar.automata import String
 from hmmdt.grammar.ngram import count_pairs
 from hmmdt.settings import Ml, Settings
@@ -22,6 +22,8 @@ from hmmdt.support.source import VERSION
 from hmmdt.training.checkpoint import Checkpoint
 from hmmdt.training.ml.loop import MlTraining
 from hmmdt.training.ml.topology import MEASURED
+
+SAMPLE_UTTERANCES = 200  # that show in which directions wide frames vary
 
 
 def _word_states(settings: Ml, vocabulary: Sequence[str]) -> Array:
@@ -47,13 +49,14 @@ def _grammar(
 def train_ml(data: SplitData, settings: Settings, units: Units, checkpoint: Checkpoint) -> System:
     """Not yet tuned."""
     examples, words = data.training_set(), data.words
-    if not len(examples):
+    speech = examples[examples.has_words]
+    if not len(speech):
         raise refuse("The training data", "is all silent or too short", "Check the recordings")
     unusable = partial(data.unusable, data=examples)
     word_states, workers = _word_states(settings.ml, words), data.corpora.workers
     training = MlTraining(examples, word_states, settings.ml, settings.seed, workers, unusable)
-    first_projection = Projection(examples.overall_mean, derivatives(data.front_end.width))
-    progress = training.run(first_projection, checkpoint)
+    sample = speech.sample(SAMPLE_UTTERANCES).stored("values")
+    progress = training.run(first_projection(speech.overall_mean, sample), checkpoint)
     if dropped := tuple(unusable(progress.hmms)):
         log.warning(
             f"Left out {len(dropped)} as silent or too short for their words: {' '.join(dropped)}"
@@ -70,6 +73,8 @@ def train_ml(data: SplitData, settings: Settings, units: Units, checkpoint: Chec
         grammar=grammar,
         phrases=tuple(sorted(set(filter(None, transcripts)))) if grammar == "phrases" else (),
         units=units,
+        has_background=training.has_background,
+        unit=measure_unit(progress.hmms, data.front_end.hop),
         adaptation_target=progress.adaptation_target,
         word_pairs=count_pairs(transcripts, len(words)) if has_bigram else None,
         seen=data.fingerprints(),

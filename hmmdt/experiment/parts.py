@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from hmmdt.corpus.background import read_background
 from hmmdt.corpus.reading import read_corpus
 from hmmdt.corpus.records import Corpus, Utterance
 from hmmdt.corpus.words import Units, in_units
@@ -13,10 +14,13 @@ from hmmdt.support.errors import refuse
 from hmmdt.support.progress import log
 
 
+def _listed(paths: str | tuple[str, ...]) -> list[str]:
+    return [path for path in dict.fromkeys([paths] if isinstance(paths, str) else paths) if path]
+
+
 def training_paths(data: Data) -> list[str]:
     """Each training DATA, once."""
-    paths = [data.train] if isinstance(data.train, str) else data.train
-    return [path for path in dict.fromkeys(paths) if path]
+    return _listed(data.train)
 
 
 def _with_distinct_ids(corpora: Mapping[str, Corpus]) -> dict[str, Corpus]:
@@ -40,7 +44,8 @@ def _pooled(corpora: list[Corpus]) -> Corpus:
     numbered = _with_distinct_ids({str(number): own for number, own in enumerate(corpora, 1)})
     utterances = [utterance for corpus in numbered.values() for utterance in corpus.utterances]
     problems = [problem for corpus in corpora for problem in corpus.problems]
-    return Corpus(sorted(utterances, key=lambda u: u.id), problems)
+    background = [path for corpus in corpora for path in corpus.background]
+    return Corpus(sorted(utterances, key=lambda u: u.id), problems, background)
 
 
 def _only(corpus: Corpus, part: str, unmarked: bool) -> Corpus:
@@ -56,11 +61,18 @@ def _in_units(corpus: Corpus, units: Units) -> Corpus:
     return replace(corpus, utterances=utterances)
 
 
-def read_parts(data: Data, allow_pipes: bool, transcribed: bool = True) -> dict[str, Corpus]:
+def read_parts(
+    data: Data, allow_pipes: bool, transcribed: bool = True, with_background: bool = False
+) -> dict[str, Corpus]:
     """By name. Where the training DATA has dev/ or test/ folders, they serve if none is given."""
 
     def read(path: str) -> Corpus:
-        corpus = read_corpus(Path(path), transcribed=transcribed, allow_pipes=allow_pipes)
+        corpus = read_corpus(
+            Path(path),
+            transcribed=transcribed,
+            allow_pipes=allow_pipes,
+            features=data.source == "features",
+        )
         return _in_units(corpus, data.model_units)
 
     if not training_paths(data):
@@ -76,4 +88,6 @@ def read_parts(data: Data, allow_pipes: bool, transcribed: bool = True) -> dict[
     for part, corpus in parts.items():
         if not corpus.utterances and not corpus.problems:
             raise refuse(f"data.{part}", f"has no {part} folder", "Give the folder to use itself")
+    if with_background and (paths := [*_listed(data.background), *pooled.background]):
+        parts["background"] = read_background(paths, allow_pipes)
     return _with_distinct_ids(parts) if data.folds else parts

@@ -2,7 +2,6 @@
 
 import json
 import time
-from functools import partial
 
 from hmmdt.acoustic.model_file import save_model
 from hmmdt.experiment.checks import check
@@ -34,7 +33,8 @@ class Experiment:
         self.config = config
         self.folder = folder
         self.plan = plan
-        parts = read_parts(config.data, allow_pipes)
+        with_background = any(own.ml.background_mixtures for own in config.systems.values())
+        parts = read_parts(config.data, allow_pipes, with_background=with_background)
         self.corpora = Corpora(parts, folder.path, workers, plan.redoes(Stage.FEATURES))
         self.front_end = self.corpora.front_end(next(iter(config.systems.values())).features)
         check(self.corpora, self.front_end, config.data)
@@ -74,16 +74,18 @@ class Experiment:
         return archive.digest(code, systems, data.folds, self.corpora.digest(self.front_end))
 
     def _splits(self) -> list[Split]:
-        fingerprint = partial(self.corpora.fingerprint, self.front_end)
+        fingerprint = self.corpora.fingerprints(self.front_end)
         if self.config.data.folds:
             return cross_validation(self.corpora.parts, self.config.data.folds, fingerprint)
         return [single_split(self.corpora.parts, fingerprint)]
 
     def _trainer(self, name: str, split: Split) -> Trainer:
         own = self.config.systems[name]
-        data = SplitData(
-            self.corpora, split, own.examples, own.seed, self.corpora.front_end(own.features)
+        front_end, has_background = (
+            self.corpora.front_end(own.features),
+            own.ml.background_mixtures > 0,
         )
+        data = SplitData(self.corpora, split, own.examples, own.seed, front_end, has_background)
         return Trainer(data, own, self.config.data.model_units, self.folder, self.plan)
 
     def _train_and_test(self, name: str, split: Split, id_prefix: str) -> None:

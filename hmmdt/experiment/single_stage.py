@@ -1,7 +1,6 @@
 """The commands that run one stage for one system: features, train-ml and train-mce."""
 
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +54,8 @@ def features_stage(
     utterances = corpora.parts["train"].utterances
     folder.begin(archive.digest("features", [utterance.id for utterance in utterances]))
     files = kaldi.directory_files(utterances)
+    if background := corpora.parts["train"].background:
+        files[kaldi.BACKGROUND] = "".join(f"{path}\n" for path in background)
     for name, text in files.items():
         write(folder.output(name), text)
     folder.publish(complete=True)
@@ -90,12 +91,22 @@ def ml_stage(config: Config, folder: Folder, workers: Workers, allow_pipes: bool
     if config.unused:
         log.warning(f"Not used until train-mce: {', '.join(config.unused)}")
     settings = ml_system(config)
-    corpora = Corpora(read_parts(config.data, allow_pipes), folder.path, workers)
+    parts = read_parts(
+        config.data, allow_pipes, with_background=settings.ml.background_mixtures > 0
+    )
+    corpora = Corpora(parts, folder.path, workers)
     front_end = corpora.front_end(settings.features)
     check(corpora, front_end, config.data)
     folder.begin(archive.digest(Stage.TRAIN_ML.code, settings, corpora.digest(front_end)))
-    split = single_split(corpora.parts, partial(corpora.fingerprint, front_end))
-    data = SplitData(corpora, split, settings.examples, settings.seed, front_end)
+    split = single_split(corpora.parts, corpora.fingerprints(front_end))
+    data = SplitData(
+        corpora,
+        split,
+        settings.examples,
+        settings.seed,
+        front_end,
+        settings.ml.background_mixtures > 0,
+    )
     trainer = Trainer(data, settings, config.data.model_units, folder, Plan())
     system = trainer.ml()
     if not settings.discriminative.is_on:
@@ -128,13 +139,27 @@ def discriminative_stage(
     """Like `ml_stage`, on from a model."""
     _refuse_folds(config)
     config.refuse_unused()
-    listed = msgspec.structs.replace(config.data, units=start.units)
-    corpora = Corpora(read_parts(listed, allow_pipes), folder.path, workers)
+    listed = msgspec.structs.replace(
+        config.data,
+        units=start.units,
+        source="audio" if start.front_end.sample_rate else "features",
+    )
+    corpora = Corpora(
+        read_parts(listed, allow_pipes, with_background=start.has_background), folder.path, workers
+    )
     check(corpora, start.front_end, listed)
-    split = split_after(start, corpora.parts, partial(corpora.fingerprint, start.front_end))
+    split = split_after(start, corpora.parts, corpora.fingerprints(start.front_end))
     code = Stage.TRAIN_MCE.code, code_digest(settings.discriminative)
     first = System(start, archive.digest(start))
     folder.begin(archive.digest(code, settings, first.key, corpora.digest(start.front_end)))
-    data = SplitData(corpora, split, settings.examples, settings.seed, start.front_end, start.words)
+    data = SplitData(
+        corpora,
+        split,
+        settings.examples,
+        settings.seed,
+        start.front_end,
+        start.has_background,
+        start.words,
+    )
     trainer = Trainer(data, settings, start.units, folder, Plan())
     return _finish(trainer, trainer.final(trainer.discriminative(first), first))

@@ -7,18 +7,20 @@ from functools import cached_property
 import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.acoustic.model import AnyFrontEnd
 from hmmdt.corpus.records import UNKNOWN, Utterance
+from hmmdt.corpus.split import dev_share
 from hmmdt.corpus.words import canonical, vocabulary_of
 from hmmdt.experiment.corpora import Corpora
 from hmmdt.experiment.splits import Split
-from hmmdt.features.augmentation import TELEPHONE_RATE, UNALTERED, Augmentation
-from hmmdt.features.cepstra import Cepstra
+from hmmdt.features.augmentation import BACKGROUND, TELEPHONE_RATE, UNALTERED, Augmentation
 from hmmdt.features.dataset import Dataset
 from hmmdt.search.viterbi import can_align
 from hmmdt.settings import Examples
 from hmmdt.support.arrays import Array
 from hmmdt.support.errors import InputError, Problem, listing
 
+BACKGROUND_RUN = 10  # pieces
 DRAWS = 20  # of other transcripts, in search of one that differs
 
 
@@ -37,6 +39,8 @@ class SplitData:
 
     Attributes
     ----------
+    has_background
+        Whether the model has one, and so needs examples of it.
     given_words
         The vocabulary, where a model has fixed it. Otherwise it is the training data's.
     """
@@ -45,7 +49,8 @@ class SplitData:
     split: Split
     examples: Examples
     seed: int
-    front_end: Cepstra
+    front_end: AnyFrontEnd
+    has_background: bool = False
     given_words: tuple[str, ...] | None = None
 
     @cached_property
@@ -71,14 +76,35 @@ class SplitData:
         )
 
     def _augmentations(self) -> list[Augmentation]:
+        if not self.front_end.sample_rate:  # there is no sound to alter
+            return [UNALTERED]
         noise = self.examples.noise
         altered = [Augmentation(speed, noise=noise) for speed in self.examples.speeds]
         if self.examples.telephone and self.front_end.sample_rate > TELEPHONE_RATE:
             altered.append(Augmentation(telephone=True, noise=noise))
+        if self.examples.harsh:
+            altered.append(Augmentation(harsh=True))
         return [UNALTERED, *altered]
 
+    def recorded_background(self, held_out: bool) -> list[Utterance]:
+        """The user's own. Where there is a dev set to go with it, some is held out."""
+        corpus = self.corpora.parts.get("background")
+        pieces = corpus.utterances if corpus and self.has_background else []
+        # In runs, as pieces that follow each other share a voice or a noise.
+        runs = dev_share(range(len(pieces) // BACKGROUND_RUN), 0) if self.split.can_tune else ()
+        return [u for n, u in enumerate(pieces) if (n // BACKGROUND_RUN in runs) == held_out]
+
+    def made_background(self, utterances: Sequence[Utterance]) -> list[Dataset]:
+        """Examples of the background that are made from these utterances, if any can be."""
+        if not (self.has_background and self.front_end.sample_rate):
+            return []
+        made = self.dataset(utterances, BACKGROUND).without_speakers()
+        made.table["words"].fill(())
+        made.table["id"] += " as background"
+        return [made]
+
     def training_set(self) -> Dataset:
-        """With its altered copies, each of which counts as new speakers."""
+        """With its altered copies, each of which counts as new speakers, and its background."""
         copies = [self.dataset(self.utterances, each) for each in self._augmentations()]
         rng = np.random.default_rng(self.seed)
         turns = rng.permutation(len(self.utterances))
@@ -88,14 +114,16 @@ class SplitData:
             copy.table["words"] = transcripts
             # Half of the utterances go without their speaker, as a lone file will when decoded.
             copy.table["speaker"][(turns + number) % 2 == 1] = UNKNOWN
-        data = Dataset.join(copies)
+        if recorded := self.recorded_background(held_out=False):
+            copies += [self.dataset(recorded, each) for each in self._augmentations()]
+        data = Dataset.join([*copies, *self.made_background(self.utterances)])
         return data[data.in_vocabulary & (data.frame_counts > 0)]
 
     def identity(self) -> object:
         """All of the data that training depends on, for `archive.digest`."""
         dev = self.dataset(self.split.dev).identity() if self.split.dev else None
         are_phrases = all(u.is_phrase for u in self.utterances)
-        return self.front_end, self.words, self.training_set().identity(), dev, are_phrases
+        return self.front_end.digest, self.words, self.training_set().identity(), dev, are_phrases
 
     def fingerprints(self) -> Array:
         """Of the recordings to train on, sorted."""

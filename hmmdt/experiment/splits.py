@@ -101,7 +101,10 @@ def cross_validation(
     parts: Mapping[str, Corpus], folds: int, fingerprint: Fingerprint
 ) -> list[Split]:
     """All parts pooled, with each speaker tested in one fold."""
-    pool = sorted((u for corpus in parts.values() for u in corpus.utterances), key=lambda u: u.id)
+    pool = sorted(
+        (u for part, own in parts.items() if part != "background" for u in own.utterances),
+        key=lambda u: u.id,
+    )
     return [
         _holding_out(without_copies_of(test, pool, fingerprint), test, fingerprint)
         for test in speaker_folds(pool, folds)

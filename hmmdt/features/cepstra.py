@@ -13,7 +13,7 @@ from hmmdt.corpus.samples import Sound
 from hmmdt.features.front_end import Frames, trimmed
 from hmmdt.kernels.lanes import LANES
 from hmmdt.kernels.signal import cut_frames, mel_cepstra
-from hmmdt.support import limits
+from hmmdt.support import archive, limits
 from hmmdt.support.arrays import Array, bounds_of, ranges, row_numbers
 
 CEPSTRA = 13
@@ -77,6 +77,11 @@ class Cepstra(Struct, frozen=True, tag="cepstra", tag_field="kind"):
     def hop(self) -> float:
         """The seconds from one frame to the next."""
         return HOP
+
+    @property
+    def digest(self) -> str:
+        """Changes whenever its frames would."""
+        return archive.digest(self)
 
     def describe(self) -> dict[str, Any]:
         """What `hmmdt info` prints."""

@@ -182,6 +182,11 @@ class Dataset:
         return np.array([UNKNOWN not in words for words in self.transcripts], bool)
 
     @property
+    def has_words(self) -> Array:
+        """Whether each utterance has any. One with none is an example of silence or background."""
+        return self.table["words"].astype(bool)
+
+    @property
     def overall_mean(self) -> Array:
         """Of all the loud frames, of shape (width,)."""
         total = self.table["loud_sum"].sum(axis=0, dtype=np.float64)
@@ -201,10 +206,13 @@ class Dataset:
         table["speaker"] = UNKNOWN
         return Dataset(self.stores, table)
 
-    def projected(self, projection: Projection) -> "Dataset":
-        """Fixes each speaker's mean from the utterances that are now in the set."""
+    def projected(self, projection: Projection, speaker_means: Array | None = None) -> "Dataset":
+        """Fixes each speaker's mean: as given, or from the utterances that are now in the set."""
         table = self.table.copy()
         table["mean"] = projection.means(table["loud_sum"], table["loud_count"], self.speakers)
+        if speaker_means is not None:
+            known = self.speakers != UNKNOWN
+            table["mean"][known] = speaker_means[self.speakers[known]]
         with_offset = np.pad(projection.matrix, [(0, 0), (0, 1)])
         return Dataset(self.stores, table, _for_kernel(with_offset), projection.dims)
 

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from hmmdt.corpus.audio import SpanReader
+from hmmdt.corpus.audio import SpanReader, joined
 from hmmdt.corpus.records import Recording
 from hmmdt.corpus.samples import Sound
 from hmmdt.features.augmentation import UNALTERED, Augmentation
+from hmmdt.features.external import External
 from hmmdt.features.front_end import Frames, FrontEnd, without_padding
 from hmmdt.features.store import Store, find_on_disk, join_in_memory, join_on_disk, short_hash
 from hmmdt.support import archive, limits
@@ -67,19 +68,28 @@ def _chunks(recordings: Sequence[Recording]) -> list[list[int]]:
     return chunks
 
 
+def _read_features(front_end: External, recordings: Sequence[Recording]) -> Store:
+    frames, problems = [], {}
+    for number, recording in enumerate(recordings):
+        try:
+            frames.append(front_end.read(recording))
+        except InputError as error:
+            problems[number] = error.problems[0]
+            frames.append(Frames.none(front_end.width))
+    store = Store.of(frames)
+    entries = store.contents.entries
+    entries["fingerprint"] = np.where(entries["frame_count"] > 0, entries["digest"], 0)
+    entries["seconds"] = entries["frame_count"] * front_end.hop
+    store.contents.problems.update(problems)
+    return store
+
+
 @dataclass(frozen=True)
 class Extraction:
-    """How to turn recordings into frames.
-
-    Attributes
-    ----------
-    longest
-        In seconds. A recording that lasts longer gets a problem, and no frames.
-    """
+    """How to turn recordings into frames, each as a whole. One over the limit gets a problem."""
 
     front_end: FrontEnd
     augmentation: Augmentation = UNALTERED
-    longest: float = limits.UTTERANCE_SECONDS
 
     def run(
         self,
@@ -104,7 +114,7 @@ class Extraction:
     def _key(self, recordings: Sequence[Recording]) -> str:
         code = source_digest("corpus", "features", "kernels")
         files = [*map(_file_identity, dict.fromkeys(recording.path for recording in recordings))]
-        return archive.digest(code, self.front_end, self.augmentation, recordings, files)
+        return archive.digest(code, self.front_end.digest, self.augmentation, recordings, files)
 
     def _read(self, recordings: Sequence[Recording]) -> Iterator[Sound | Problem]:
         spans_of: dict[Recording, list[Recording]] = defaultdict(list)
@@ -114,11 +124,13 @@ class Extraction:
             reader = SpanReader(spans)
             for span in spans:
                 try:
-                    yield reader.read(span, self.longest)
+                    yield joined(reader.blocks(span), limits.UTTERANCE_SECONDS, span.path)
                 except InputError as error:
                     yield error.problems[0]
 
     def _analyse(self, recordings: Sequence[Recording]) -> Store:
+        if isinstance(self.front_end, External):
+            return _read_features(self.front_end, recordings)
         frames: list[Frames] = []
         problems, facts, waiting, waiting_samples = {}, [], [], 0
         for number, sound in enumerate(self._read(recordings)):

@@ -28,6 +28,11 @@ class Frames(NamedTuple):
     levels: Array
 
     @staticmethod
+    def none(width: int) -> "Frames":
+        """Of an utterance that has none."""
+        return Frames(np.empty((0, width), np.float32), *np.empty((2, 0), np.float32))
+
+    @staticmethod
     def join(parts: Sequence["Frames"]) -> "Frames":
         """The parts end to end."""
         return Frames(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
@@ -47,6 +52,14 @@ class FrontEnd(Protocol):
     @property
     def hop(self) -> float:
         """The seconds from one frame to the next."""
+
+    @property
+    def sample_rate(self) -> int:
+        """That it works at, in Hz; 0 if it takes no sound."""
+
+    @property
+    def digest(self) -> str:
+        """Changes whenever its frames would."""
 
     def analyse(self, sounds: Sequence[Sound]) -> list[Frames]:
         """The frames of each sound. They do not depend on the other sounds."""

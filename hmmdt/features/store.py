@@ -82,7 +82,7 @@ class Store(NamedTuple):
     contents: Index
 
     @staticmethod
-    def of(utterances: Sequence[Frames]) -> "Store":
+    def of(utterances: Sequence[Frames], digests: bool = True) -> "Store":
         """In memory. The entries say nothing yet of the sounds."""
         frames = Frames.join(utterances)
         counts = np.array([len(own.values) for own in utterances], np.int64)
@@ -93,7 +93,10 @@ class Store(NamedTuple):
         loud = frames.levels > LOUD_DB
         entries["loud_sum"][counts > 0] = row_sums(frames.values * loud[:, None], np.unique(bounds))
         entries["loud_count"][counts > 0] = row_sums(loud, np.unique(bounds))
-        entries["digest"] = [short_hash(np.ascontiguousarray(u.values).data) for u in utterances]
+        if digests:
+            entries["digest"] = [
+                short_hash(np.ascontiguousarray(u.values).data) for u in utterances
+            ]
         return Store(frames, Index(entries, {}))
 
 

@@ -160,11 +160,11 @@ def _trace_back(
     here, beyond = graph.offsets[g], graph.offsets[g + 1]
     b = len(nodes) - 1
     while b > 0:
-        best, came_by, is_epsilon = IMPOSSIBLE, graph.arcs[here.arc], False
+        best, came_by, number, is_epsilon = IMPOSSIBLE, graph.arcs[here.arc], 0, False
         for a in range(here.arc, beyond.arc):
             arc = graph.arcs[a]
             if arc.target == node and slots[b, arc.after - 1] > best:
-                best, came_by = slots[b, arc.after - 1], arc
+                best, came_by, number = slots[b, arc.after - 1], arc, a
         for e in range(here.epsilon, beyond.epsilon):
             arc = graph.epsilons[e]
             if arc.target == node and nodes[b, arc.source] + arc.weight > best:
@@ -177,7 +177,7 @@ def _trace_back(
                 states[b] = graph.states[here.slot + slot]
                 if slots[b, slot - 1] >= slots[b, slot]:
                     slot -= 1
-            entered[b] = came_by.word
+            entered[b] = number
 
 
 @kernel
@@ -193,7 +193,7 @@ def viterbi(
     """The best path of utterances[n] through graphs[n], for each n.
 
     `totals` gets each path's score, less its frames' peaks. The paths go end to end in `states`,
-    and `entered` gets the word of each arc at the frame where it begins.
+    and `entered` gets the number of each arc at the frame where it begins.
     """
     start = 0
     for n in range(len(utterances)):

@@ -58,4 +58,5 @@ def search(hmms: AcousticModel, batch: Batch, graph: Graph, beam: float) -> Path
         paths.log_scores[doubtful] = exact.log_scores
         paths.states[times] = exact.states
         paths.entered[times] = exact.entered
+        paths.arcs[times] = exact.arcs
     return paths

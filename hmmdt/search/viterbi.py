@@ -37,12 +37,15 @@ class Paths(NamedTuple):
     states : (frames,)
     entered : (frames,)
         The word or NON_WORD that begins at each frame, or CONTINUES.
+    arcs : (frames,)
+        The number of its arc in the graph, or CONTINUES.
     """
 
     log_scores: Array
     bounds: Array
     states: Array
     entered: Array
+    arcs: Array
 
     @property
     def found(self) -> Array:
@@ -87,9 +90,11 @@ def best_paths(scores: Scores, graph: Graph, utterances: Array | None = None) ->
     bounds = bounds_of(frame_counts)
     totals = np.empty(len(graphs), np.float32)
     states = np.zeros(bounds[-1], np.uint16)
-    entered = np.full(bounds[-1], CONTINUES, np.int32)
-    trellis.viterbi(scores, graph, utterances, graphs, totals, states, entered)
-    return Paths(totals + peak_sums(scores)[utterances], bounds, states, entered)
+    arcs = np.full(bounds[-1], CONTINUES, np.int32)
+    trellis.viterbi(scores, graph, utterances, graphs, totals, states, arcs)
+    entered, begins = arcs.copy(), np.flatnonzero(arcs != CONTINUES)
+    entered[begins] = graph.arcs["word"][arcs[begins]]
+    return Paths(totals + peak_sums(scores)[utterances], bounds, states, entered, arcs)
 
 
 def align(hmms: AcousticModel, part: Dataset, batch: Batch) -> Paths:

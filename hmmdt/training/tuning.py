@@ -7,10 +7,10 @@ from itertools import product
 import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
-from hmmdt.acoustic.model import Language, Tuning
+from hmmdt.acoustic.model import Language, Model, Tuning
 from hmmdt.evaluation.error_rates import count_errors
 from hmmdt.features.dataset import Dataset
-from hmmdt.grammar.automata import Grammar, loop
+from hmmdt.grammar.automata import loop
 from hmmdt.kernels.trellis import Graph
 from hmmdt.search import pruning
 from hmmdt.search.graph import compile_graph
@@ -19,12 +19,10 @@ from hmmdt.search.viterbi import best_paths
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Summable, Workers
 
-# In nats. Each grid spans the best values of all the recipes.
+# In the model's units (see `Model.unit`). Each grid spans the best values of all the recipes.
 PENALTIES = (0, 15, 30, 45, 60, 80, 110, 150)
 BIGRAM_SCALES, BIGRAM_PENALTIES = (7, 13, 20), (5, 30, 55)
 USUAL_PENALTY = 60  # errors change little around it, so it serves where there is no dev
-
-UNTUNED = Tuning(penalty=USUAL_PENALTY)
 
 
 @dataclass
@@ -58,12 +56,22 @@ def _valley(errors: Array) -> tuple[int, ...]:
     return tuple(lowest[len(lowest) // 2])
 
 
-def tune(hmms: AcousticModel, dev: Dataset, bigram: Grammar | None, workers: Workers) -> Tuning:
+def untuned(model: Model) -> Tuning:
+    """The settings where there is no dev set."""
+    return Tuning(USUAL_PENALTY * model.unit)
+
+
+def tune(model: Model, dev: Dataset, workers: Workers) -> Tuning:
     """The settings with the fewest word errors. A bigram must win by more than chance."""
+    hmms, bigram = model.hmms, model.bigram
+    penalties, scales, bigram_penalties = (
+        [model.unit * value for value in grid]
+        for grid in (PENALTIES, BIGRAM_SCALES, BIGRAM_PENALTIES)
+    )
     flat = loop(hmms.lexicon.vocabulary_size)
-    languages = [Language(flat, penalty) for penalty in PENALTIES]
+    languages = [Language(flat, penalty) for penalty in penalties]
     if bigram is not None:
-        grid = product(BIGRAM_SCALES, BIGRAM_PENALTIES)
+        grid = product(scales, bigram_penalties)
         languages += [Language(bigram, penalty, scale) for scale, penalty in grid]
     graphs = [compile_graph(language, hmms) for language in languages]
     trials = workers.sum(partial(_try_graphs, hmms, graphs), dev.chunks(), "Tuning")
@@ -75,5 +83,5 @@ def tune(hmms: AcousticModel, dev: Dataset, bigram: Grammar | None, workers: Wor
         row, column = _valley(bigram_errors)
         chance = np.sqrt(flat_errors[best]) / 2
         if bigram_errors[row, column] < flat_errors[best] - chance:
-            return Tuning(PENALTIES[best], BIGRAM_SCALES[row], BIGRAM_PENALTIES[column], beam)
-    return Tuning(PENALTIES[best], beam=beam)
+            return Tuning(penalties[best], scales[row], bigram_penalties[column], beam)
+    return Tuning(penalties[best], beam=beam)

@@ -14,7 +14,6 @@ from scipy.signal import lfilter
 
 import hmmdt
 from hmmdt import InputError
-from hmmdt import recognizer as recognizer_module
 from hmmdt.corpus.kaldi import write_directory
 from hmmdt.support import limits
 
@@ -125,7 +124,7 @@ def test_alignment_as_a_textgrid(experiment, recognizer, sets, clip, tmp_path):
         recognizer.align(samples_of(clip)[:2000], "one two three four", RATE)
 
 
-def test_a_long_file_is_cut_at_its_pauses(recognizer, monologue, tmp_path):
+def test_a_long_file_gives_all_its_words(recognizer, monologue, tmp_path):
     samples, words = monologue
     soundfile.write(tmp_path / "long.flac", samples, RATE)
     (result,) = recognizer.decode(tmp_path / "long.flac")
@@ -202,12 +201,6 @@ def test_reject_drops_reversed_speech_from_the_words_and_the_list(experiment, ut
     assert [
         words for key, *words in map(str.split, listed) if not key.endswith(("-2", "-3"))
     ] == best
-
-
-def test_a_corpus_too_large_to_hold_is_decoded_in_portions(recognizer, sets, monkeypatch):
-    whole = list(recognizer.decode(sets["train"]))
-    monkeypatch.setattr(recognizer_module, "HELD_UTTERANCES", 50)
-    assert list(recognizer.decode(sets["train"])) == whole
 
 
 def test_over_ten_thousand_utterances(recognizer, clip, tmp_path):

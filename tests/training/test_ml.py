@@ -5,12 +5,17 @@ from functools import partial
 import naive
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from hmmdt.decoding.adaptation import estimate_transforms
 from hmmdt.search.viterbi import align
 from hmmdt.settings import Ml
 from hmmdt.support.workers import Workers
+from hmmdt.training.calibration import regress
 from hmmdt.training.ml.baum_welch import expect, maximise
 from hmmdt.training.ml.lda import decorrelation, discriminants
 from hmmdt.training.ml.loop import MlTraining
@@ -100,3 +105,12 @@ def test_fmllr_undoes_a_speakers_distortion():
     data = naive.dataset(distorted, transcripts, [0] * 200)
     (found,) = estimate_transforms(hmms.mixtures, data, partial(align, hmms), Workers())
     assert found == pytest.approx(np.column_stack([matrix, offset]), abs=0.07)
+
+
+def test_the_calibrations_regression_is_scikit_learns():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4000, 3)) * [1, 5, 0.2] + [0, -40, 0]
+    y = rng.random(4000) < expit(x @ [1, 0.2, -3] + 9)
+    rows = np.column_stack([x, np.ones(4000)])
+    theirs = make_pipeline(StandardScaler(), LogisticRegression()).fit(x, y).decision_function(x)
+    assert rows @ regress(rows[y], rows[~y], np.ones(sum(~y))) == pytest.approx(theirs, abs=0.02)

@@ -58,6 +58,11 @@ def find_suspects(data: SplitData, model: Model) -> list[dict[str, Any]]:
     # Silence also fits a right word that is faint or drowned, so it proves no transcript wrong.
     suspects = [doubt for doubt in doubts if doubt.string and doubt.d > SUSPECT_D]
     return [
-        {"id": key, "said": " ".join(references[key]), "heard": " ".join(model.spell(string)), "d": d}
+        {
+            "id": key,
+            "said": " ".join(references[key]),
+            "heard": " ".join(model.spell(string)),
+            "d": d,
+        }
         for key, string, d in sorted(suspects, key=lambda doubt: -doubt.d)[:MOST_LISTED]
     ]

@@ -18,6 +18,7 @@ from hmmdt.training.ml.splitting import grow_silence
 EARLY_VARIANCE_PRIOR = 30  # frames; keeps a word with one example from locking on to its first fit
 SPEECH_RANGE_DB = 35.0  # under the loudest frame; weak consonants lie within it
 SPEECH_SHARE = 0.65  # of the range in dB from the loudest frame down to the background
+PAUSE_SHARE = 0.1  # of an utterance at each end, if nothing shows where its speech is
 LONGEST_GAP = 20  # frames of quiet that may still be inside a word
 SILENCE_RUN = 4  # frames in a row for each silence state in turn
 SILENCE_PASSES = 3  # for silence's new Gaussians to find their own backgrounds
@@ -25,6 +26,9 @@ SILENCE_PASSES = 3  # for silence's new Gaussians to find their own backgrounds
 
 def _speech_frames(levels: Array) -> Array:
     """A rough guess: frames well above the background, and the short gaps between them."""
+    if not levels.any():  # they are unknown
+        pause = int(PAUSE_SHARE * len(levels))
+        return np.arange(pause, len(levels) - pause)
     background = np.partition(levels, len(levels) // 10)[len(levels) // 10]
     loud = np.flatnonzero(levels >= max(SPEECH_SHARE * background, -SPEECH_RANGE_DB))
     gaps = np.diff(loud, append=loud[-1] + 1)

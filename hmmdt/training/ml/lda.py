@@ -18,11 +18,13 @@ from hmmdt.search.viterbi import align
 from hmmdt.settings import Ml
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Summable, Workers
+from hmmdt.training.ml.background import Clusters
 
 MLLT_ROUNDS = 20  # by then the likelihood has stopped rising
 MLLT_ROW_PASSES = 2  # in each round
 PRIOR_FRAMES = 50  # of the pooled covariance in each state's, which few frames leave singular
 FRAMES_PER_INPUT = 4  # with just so many, a covariance is as much noise as signal
+MOST_INPUTS = 512  # wide frames are spliced less, as the cost grows with its square
 RIDGE = 1e-4  # of the mean eigenvalue
 
 
@@ -55,9 +57,24 @@ class Moments(Summable):
         return self.sums / np.maximum(self.counts, 1)[:, None]
 
 
-def _alignment(hmms: AcousticModel, chunk: Dataset) -> Array:
-    paths = [align(hmms, part, batch) for part, batch in chunk.batches(hmms.state_count)]
-    return np.concatenate([own.states for own in paths])
+class Classes(NamedTuple):
+    """A projection, and in it a Gaussian and a count of frames for each state and each cluster."""
+
+    projection: Projection
+    gaussians: Mixtures
+    counts: Array
+
+
+def _classify(hmms: AcousticModel, clusters: Clusters | None, chunk: Dataset) -> Array:
+    """Each frame's state or, in an example of the background, its cluster, numbered after them."""
+    classes = []
+    for part, batch in chunk.batches(hmms.state_count):
+        own = align(hmms, part, batch).states.astype(np.int32)
+        if clusters is not None:
+            times = batch.times_of(~part.has_words)
+            own[times] = hmms.state_count + clusters.nearest(batch.vectors[times])
+        classes.append(own)
+    return np.concatenate(classes)
 
 
 def _moments(state_count: int, pooled: Array | None, chunk: Aligned) -> Moments:
@@ -85,7 +102,9 @@ def _with_ridge(covariance: Array) -> Array:
     return covariance + ridge * np.eye(len(covariance))
 
 
-def discriminants(counts: Array, means: Array, products: Array, dims: int, shrinkage: float = 0) -> Array:
+def discriminants(
+    counts: Array, means: Array, products: Array, dims: int, shrinkage: float = 0
+) -> Array:
     """LDA: the `dims` rows v with the largest v B v' / v W v', scaled so that v W v' = 1.
 
     B and W are the covariances between and within the classes.
@@ -135,43 +154,52 @@ def decorrelation(counts: Array, covariances: Array) -> Array:
     return transform
 
 
-def learn_projection(
+def fit_classes(
     hmms: AcousticModel,
+    clusters: Clusters | None,
     old: Projection,
     data: Dataset,
     chosen: Array,
     settings: Ml,
     workers: Workers,
-) -> tuple[AcousticModel, Projection]:
-    """LDA and MLLT from the `chosen` utterances, and single Gaussians in the new space."""
+) -> Classes:
+    """From the `chosen` utterances: by LDA and MLLT, if the settings ask for them."""
 
     def chunks(matrix: Array) -> list[Dataset]:
         return data.projected(replace(old, matrix=matrix))[chosen].chunks()
 
-    alignments = list(workers.map(partial(_alignment, hmms), chunks(old.matrix)))
+    alignments = list(workers.map(partial(_classify, hmms, clusters), chunks(old.matrix)))
+    # Silence has most of the frames, and would take up directions that words need.
+    matters = np.append(~hmms.is_non_word, np.ones(len(clusters or ()), bool))
 
     def moments(matrix: Array, pooled: Array | None) -> Moments:
         aligned = list(map(Aligned, chunks(matrix), alignments))
-        return workers.sum(partial(_moments, hmms.state_count, pooled), aligned)
+        return workers.sum(partial(_moments, len(matters), pooled), aligned)
 
-    # Silence has most of the frames, and would take up directions that words need.
-    speech = ~hmms.is_non_word
-    spliced = moments(np.eye(len(old.prior_mean) * (2 * settings.splice + 1)), speech)
-    real_share = len(set(data[chosen].ids)) / chosen.sum()  # altered copies add no evidence
-    real_frames = max(spliced.counts[speech].sum() * real_share, 1)
-    shrinkage = (FRAMES_PER_INPUT * len(spliced.products) / real_frames) ** 2
-    lda = discriminants(spliced.counts[speech], spliced.means[speech], spliced.products, settings.lda, shrinkage)
+    matrix = old.matrix
+    if settings.lda:
+        width = len(old.prior_mean)
+        splice = min(settings.splice, max(MOST_INPUTS // width - 1, 0) // 2)
+        spliced = moments(np.eye(width * (2 * splice + 1)), matters)
+        speech = data[chosen & data.has_words]
+        real_share = len(set(speech.ids)) / max(len(speech), 1)  # altered copies add no evidence
+        real_frames = spliced.counts[: hmms.state_count][~hmms.is_non_word].sum() * real_share
+        shrinkage = (FRAMES_PER_INPUT * len(spliced.products) / max(real_frames, 1)) ** 2
+        counts, means = spliced.counts[matters], spliced.means[matters]
+        matrix = discriminants(counts, means, spliced.products, settings.lda, shrinkage)
 
-    projected = moments(lda, None)
+    projected = moments(matrix, None)
     counts, means = projected.counts, projected.means
     scatter = projected.products - projected.sums[:, :, None] * means[:, None, :]
     pooled = _with_ridge(scatter.sum(axis=0) / counts.sum())
     covariances = (scatter + PRIOR_FRAMES * pooled) / (counts + PRIOR_FRAMES)[:, None, None]
-    mllt = decorrelation(counts[speech] + 1e-3, covariances[speech])
+    mllt = np.eye(len(matrix))
+    if settings.lda:
+        mllt = decorrelation(counts[matters] + 1e-3, covariances[matters])
 
     means, variances = means @ mllt.T, _transformed_variances(mllt, covariances)
     centre = np.average(means, axis=0, weights=counts)
     overall = np.average(variances + (means - centre) ** 2, axis=0, weights=counts)
     floor = settings.variance_floor * overall
-    mixtures = Mixtures.single_gaussians(hmms.state_count, means, variances, floor)
-    return hmms.with_mixtures(mixtures), replace(old, matrix=(mllt @ lda).astype(np.float32))
+    gaussians = Mixtures.single_gaussians(len(counts), means, variances, floor)
+    return Classes(replace(old, matrix=(mllt @ matrix).astype(np.float32)), gaussians, counts)

@@ -19,9 +19,10 @@ from hmmdt.support.progress import log, track
 from hmmdt.support.workers import Workers
 from hmmdt.training.checkpoint import UNSAVED, Checkpoint
 from hmmdt.training.ml import topology
+from hmmdt.training.ml.background import MOST_CLUSTERS, Clusters, with_background
 from hmmdt.training.ml.baum_welch import expect, maximise
 from hmmdt.training.ml.flat_start import EARLY_VARIANCE_PRIOR, flat_start
-from hmmdt.training.ml.lda import learn_projection
+from hmmdt.training.ml.lda import fit_classes
 from hmmdt.training.ml.sampling import Sampler, transcript_visits
 from hmmdt.training.ml.splitting import grow, grow_silence
 
@@ -49,6 +50,7 @@ class MlProgress:
     adaptation_target: Mixtures | None = None
     transforms: Array | None = None
     likelihoods: tuple[float, ...] = ()
+    background_state: int | None = None
     steps_done: int = 0
 
 
@@ -97,14 +99,23 @@ class MlTraining:
         full_pass = partial(sample_pass, on_all=True)
 
         plan: list[Step] = [early_pass] * 4 + [self._settle_topology] + [early_pass] * 3
-        if settings.lda:
-            plan += [self._learn_projection, early_pass, early_pass]
+        if settings.lda or self.has_background:
+            plan += [self._classify_afresh, early_pass, early_pass]
         if settings.adapt:
             plan += [self._adapt, early_pass, self._adapt, early_pass]
         doublings = max(math.ceil(math.log2(settings.mixtures)), 1)  # silence may grow alone
         for left in reversed(range(doublings)):
             plan += [partial(self._grow, doublings_left=left), sample_pass, sample_pass]
         return plan + [full_pass] * settings.iterations
+
+    @cached_property
+    def has_background(self) -> bool:
+        """Whether one is wanted, and there are examples to learn it from."""
+        return self.settings.background_mixtures > 0 and not self.data.has_words.all()
+
+    def _usable(self, has_joined: bool) -> Array:
+        """The background's examples wait for it. Otherwise silence would learn them."""
+        return self.data.has_words | (has_joined or not self.has_background)
 
     @cached_property
     def _sampler(self) -> Sampler:
@@ -116,16 +127,17 @@ class MlTraining:
     def _start(self, projection: Projection) -> MlProgress:
         word_states = topology.provisional_states(self.word_states, self.data)
         lexicon = topology.whole_word_lexicon(word_states, self.settings.silence_states)
-        sample = self.data.projected(projection)[self._sampler.enough_for(1)]
+        sample = self.data.projected(projection)[self._sampler.enough_for(1) & self._usable(False)]
         hmms = flat_start(sample, lexicon, self.settings, self.workers)
         return MlProgress(hmms, projection, np.zeros(hmms.state_count))
 
     def _baum_welch(
         self, progress: MlProgress, variance_prior: float, on_all: bool = False
     ) -> MlProgress:
-        hmms, data = progress.hmms, self._vectors(progress)
+        hmms, chosen = progress.hmms, self._usable(progress.background_state is not None)
         if not on_all:
-            data = data[self._sampler.enough_for(hmms.mixtures.sizes[~hmms.is_non_word].max())]
+            chosen &= self._sampler.enough_for(hmms.mixtures.sizes[~hmms.is_non_word].max())
+        data = self._vectors(progress)[chosen]
         expectation = self.workers.sum(partial(expect, hmms), data.chunks())
         frames = hmms.mixtures.state_sums(expectation.statistics.occupancy)
         in_sample, in_all = (transcript_visits(hmms.lexicon, own) for own in (data, self.data))
@@ -150,13 +162,29 @@ class MlTraining:
         self.check_topology(hmms)
         return replace(progress, hmms=hmms)
 
-    def _learn_projection(self, progress: MlProgress) -> MlProgress:
-        chosen = self._sampler.enough_for(LDA_SAMPLE) & can_align(progress.hmms, self.data)
-        hmms, projection = learn_projection(
-            progress.hmms, progress.projection, self.data, chosen, self.settings, self.workers
+    def _classify_afresh(self, progress: MlProgress) -> MlProgress:
+        """Single Gaussians again: in the space that LDA finds, and with the background's."""
+        hmms, settings, clusters = progress.hmms, self.settings, None
+        chosen = self._sampler.enough_for(LDA_SAMPLE) & can_align(hmms, self.data)
+        if self.has_background:
+            examples = self._vectors(progress)[~self.data.has_words]
+            supported = int(examples.frame_counts.sum() // settings.frames_per_gaussian)
+            count = min(max(supported, 1), settings.background_mixtures, MOST_CLUSTERS)
+            clusters = Clusters(examples, count, self.seed)
+        classes = fit_classes(
+            hmms, clusters, progress.projection, self.data, chosen, settings, self.workers
         )
-        hmms = grow_silence(hmms, progress.state_frames, self.settings.silence_mixtures)
-        return replace(progress, hmms=hmms, projection=projection)
+        hmms = grow_silence(
+            hmms.with_mixtures(classes.gaussians.of_states(np.arange(hmms.state_count))),
+            progress.state_frames,
+            settings.silence_mixtures,
+        )
+        progress = replace(progress, hmms=hmms, projection=classes.projection)
+        if clusters is None:
+            return progress
+        own = np.arange(hmms.state_count, len(classes.counts))
+        joined = with_background(hmms, classes.gaussians.of_states(own), classes.counts[own])
+        return replace(progress, hmms=joined, background_state=hmms.state_count)
 
     def _adapt(self, progress: MlProgress) -> MlProgress:
         target, guide = progress.hmms.mixtures.merged(), partial(align, progress.hmms)
@@ -171,6 +199,8 @@ class MlTraining:
             mixtures = replace(mixtures, families=np.arange(hmms.gaussian_count))
         for_silence = max(settings.silence_mixtures, settings.mixtures)
         final_sizes = np.where(hmms.is_non_word, for_silence, settings.mixtures)
+        if progress.background_state is not None:
+            final_sizes[progress.background_state] = settings.background_mixtures
         supported = progress.state_frames // settings.frames_per_gaussian
         sizes = np.minimum(np.ceil(final_sizes / 2**doublings_left), supported)
         rng = np.random.default_rng([self.seed, progress.steps_done])

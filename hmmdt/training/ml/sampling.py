@@ -9,6 +9,7 @@ from hmmdt.features.dataset import Dataset
 from hmmdt.support.arrays import Array, ranges, row_numbers
 
 EXAMPLES_PER_GAUSSIAN = 40  # of each word: all that an early pass needs
+BACKGROUND_WORDS = 10  # the background has as many Gaussians as so many words
 FEWEST_EXAMPLES = 2000  # of all words together; a smaller sample would save no time
 
 
@@ -26,6 +27,7 @@ class Sampler:
         # For each utterance, how many examples of its least served word come before it.
         self._turns = np.full(len(order), len(words))
         np.minimum.at(self._turns, utterances, earlier_examples)
+        self._turns[~data.has_words] //= BACKGROUND_WORDS
 
     def enough_for(self, gaussians: float) -> Array:
         """Whether each utterance is in a sample that suits this many Gaussians a state."""

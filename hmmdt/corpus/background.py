@@ -1,0 +1,40 @@
+"""Untranscribed audio that holds none of the words, as utterances with empty transcripts."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from hmmdt.corpus import audio
+from hmmdt.corpus.reading import read_inputs
+from hmmdt.corpus.records import Corpus, Recording, Utterance
+from hmmdt.support.errors import InputError
+
+PIECE_SECONDS = 2.0  # about what the decoder hears at a time
+
+
+def _pieces(recording: Recording) -> list[Recording]:
+    seconds = sum(block.seconds for block in audio.read_blocks(recording))
+    count = round(seconds / PIECE_SECONDS)
+    if count <= 1:
+        return [recording]
+    edges = (recording.start + np.linspace(0, seconds, count + 1)).round(3).tolist()
+    return [recording._replace(start=start, end=end) for start, end in pairwise(edges)]
+
+
+def read_background(paths: Sequence[str], allow_pipes: bool) -> Corpus:
+    """From audio files, or any DATA. Long recordings are cut into pieces."""
+    background = Corpus()
+    for corpus in read_inputs([Path(path) for path in paths], allow_pipes, features=False):
+        background.problems += corpus.problems
+        for utterance in corpus.utterances:
+            try:
+                pieces = _pieces(utterance.recording)
+            except InputError as error:
+                background.problems += map(utterance.blame, error.problems)
+                continue
+            for piece in pieces:
+                key = f"background-{len(background.utterances):07d}"
+                background.utterances.append(Utterance(key, piece, (), origin=utterance.origin))
+    return background

@@ -1,0 +1,215 @@
+"""One search of some frames, with words, times and, on request, confidences and alternatives."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from hmmdt.acoustic.model import Language, Model
+from hmmdt.decoding import confidence
+from hmmdt.decoding.adaptation import Speakers
+from hmmdt.decoding.results import Alternative, Word
+from hmmdt.features.dataset import Batch, Dataset
+from hmmdt.features.front_end import Frames
+from hmmdt.grammar.automata import String, chains
+from hmmdt.grammar.listening import Listening
+from hmmdt.kernels.trellis import Graph, Scores
+from hmmdt.search import pruning
+from hmmdt.search.graph import compile_graph
+from hmmdt.search.nbest import best_strings
+from hmmdt.search.scoring import score_all, score_own_states
+from hmmdt.search.viterbi import Paths, best_paths
+
+BEAM_MARGIN = 1.2  # new speakers can need a wider beam than any in dev did
+# In the model's units (see `Model.unit`):
+UNFINISHED_COST = 150.0  # at an utterance's end, a whole string wins unless it fits this much worse
+RESTART_COST = 200.0  # for each second of the pause that should have come between two strings
+CROWDED_CONFIDENCE = 0.25  # that a word needs within unbroken sound, even if nothing is rejected
+SENSITIVITY_SCALE = 2.0  # logits of the evidence for each logit of the sensitivity
+
+
+class Query(NamedTuple):
+    """Frames to search.
+
+    Attributes
+    ----------
+    is_over
+        Whether no more frames will follow these.
+    is_crowded
+        Whether they lie within unbroken sound, where a word is far less likely than on its own.
+    transcript
+        If given, the search is held to it or, unless it `is_over`, to some first words of it.
+    """
+
+    frames: Frames
+    is_over: bool
+    is_crowded: bool = False
+    transcript: String | None = None
+
+
+class Token(NamedTuple):
+    """A word on the best path, and the grammar's nodes at each end of its arc.
+
+    Attributes
+    ----------
+    surplus
+        How far its evidence is above the threshold for rejection; 0 if nothing is rejected.
+    """
+
+    word: Word
+    source: int
+    target: int
+    surplus: float
+
+
+class Answer(NamedTuple):
+    """What a search found."""
+
+    tokens: list[Token]
+    alternatives: tuple[Alternative, ...] = ()
+
+
+class _Kind(NamedTuple):
+    """Queries of one kind can share a batch."""
+
+    is_over: bool
+    is_crowded: bool
+    is_aligning: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Decoder:
+    """A model and a language, ready to answer queries.
+
+    Attributes
+    ----------
+    pause_between
+        The seconds that are expected between two strings of the grammar.
+    sensitivity
+        From 0 to 1, if doubtful words are to be rejected.
+    alternatives
+        How many of the best strings to list.
+    """
+
+    model: Model
+    language: Language
+    pause_between: float
+    exact: bool = False
+    confidence: bool = True
+    sensitivity: float | None = None
+    alternatives: int = 0
+
+    @cached_property
+    def listening(self) -> Listening | None:
+        """None if any string is allowed."""
+        return None if self.language.is_free else Listening(self.language.grammar)
+
+    @cached_property
+    def graph(self) -> Graph:
+        """For frames that may stop in the middle of a string."""
+        return self._repeated(unfinished_cost=0)
+
+    @cached_property
+    def _last_graph(self) -> Graph:
+        return self._repeated(UNFINISHED_COST * self.model.unit)
+
+    @cached_property
+    def _one_string_graph(self) -> Graph:
+        return compile_graph(self.language, self.model.hmms)
+
+    def asking(self, confidence: bool, alternatives: int) -> "Decoder":
+        """The same decoder, with its graphs, but with other things to return."""
+        graphs = {
+            name: getattr(self, name)
+            for name in ("listening", "graph", "_last_graph", "_one_string_graph")
+        }
+        other = replace(self, confidence=confidence, alternatives=alternatives)
+        vars(other).update(graphs)
+        return other
+
+    def _repeated(self, unfinished_cost: float) -> Graph:
+        if self.listening is None:
+            return self._one_string_graph
+        restart_cost = RESTART_COST * self.model.unit * self.pause_between
+        grammar = self.listening.repeated(restart_cost, unfinished_cost)
+        return compile_graph(self.language._replace(grammar=grammar), self.model.hmms)
+
+    def answer(
+        self, queries: Sequence[Query], speakers: Sequence[int], known: Speakers
+    ) -> list[Answer]:
+        """Search them all, in batches. Each has some frames, and the number of its speaker."""
+        answers: dict[int, Answer] = {}
+        kinds = [
+            _Kind(q.is_over, q.is_crowded and self.model.has_background, q.transcript is not None)
+            for q in queries
+        ]
+        for kind in set(kinds):
+            numbers = [n for n, own in enumerate(kinds) if own == kind]
+            frames = [queries[n].frames for n in numbers]
+            transcripts = [queries[n].transcript or () for n in numbers]
+            data = known.prepare(frames, [speakers[n] for n in numbers], transcripts)
+            batches = data.batches(self.model.hmms.state_count)
+            found = (a for part, batch in batches for a in self._answer_batch(part, batch, kind))
+            answers.update(zip(numbers, found, strict=True))
+        return [answers[n] for n in range(len(queries))]
+
+    def _graph_for(self, part: Dataset, kind: _Kind) -> Graph:
+        if not kind.is_aligning:
+            return self._last_graph if kind.is_over else self.graph
+        grammar = chains(part.transcripts)
+        if not kind.is_over:
+            grammar.finals[:] = 0
+        return compile_graph(Language(grammar), self.model.hmms)
+
+    def _answer_batch(self, part: Dataset, batch: Batch, kind: _Kind) -> Iterator[Answer]:
+        hmms, graph = self.model.hmms, self._graph_for(part, kind)
+        scores = None
+        if self.confidence or self.sensitivity is not None or self.alternatives or kind.is_crowded:
+            scores = score_all(hmms, batch)
+            paths = best_paths(scores, graph)
+        elif kind.is_aligning:
+            paths = best_paths(score_own_states(hmms, batch, graph), graph)
+        else:
+            beam = pruning.EXACT if self.exact else BEAM_MARGIN * self.model.beam
+            paths = pruning.search(hmms, batch, graph, beam)
+        tokens = self._tokens(part, graph, paths, scores, kind)
+        edges = np.searchsorted(paths.segments().starts, batch.bounds).tolist()
+        lists = self._alternatives(scores) if scores and self.alternatives else [()] * len(part)
+        for u in range(len(part)):
+            yield Answer(tokens[edges[u] : edges[u + 1]], lists[u])
+
+    def _tokens(
+        self, part: Dataset, graph: Graph, paths: Paths, scores: Scores | None, kind: _Kind
+    ) -> list[Token]:
+        model, segments = self.model, paths.segments()
+        beliefs, surpluses = np.full(len(segments.words), None), np.zeros(len(segments.words))
+        if scores and (calibration := model.calibration):
+            evidence = confidence.evidence(model, scores, self.graph, paths)
+            beliefs = expit(evidence @ calibration.correct).round(4)
+            if self.sensitivity is not None:
+                threshold = calibration.reject_below - SENSITIVITY_SCALE * logit(self.sensitivity)
+                surpluses = evidence @ calibration.known - threshold
+            elif kind.is_crowded:
+                surpluses = evidence @ calibration.correct - logit(CROWDED_CONFIDENCE)
+        times = part.stored("times").astype(float).round(4)  # or ties would round either way
+        starts = times[segments.starts].round(3).tolist()
+        ends = (times[segments.ends - 1] + model.front_end.hop).round(4).round(3).tolist()
+        words = map(Word, model.spell(segments.words.tolist()), starts, ends, beliefs.tolist())
+        arcs = graph.arcs[paths.arcs[segments.starts]]
+        return list(
+            map(Token, words, arcs["source"].tolist(), arcs["target"].tolist(), surpluses.tolist())
+        )
+
+    def _alternatives(self, scores: Scores) -> list[tuple[Alternative, ...]]:
+        return [
+            tuple(
+                Alternative(
+                    " ".join(self.model.spell(words)), round(score - ranked[0].log_score, 3)
+                )
+                for words, score in ranked
+            )
+            for ranked in best_strings(scores, self._one_string_graph, self.alternatives)
+        ]

@@ -1,0 +1,239 @@
+"""A model's view of a corpus, for training a network: features, state alignments and posteriors."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.acoustic.model import Model
+from hmmdt.acoustic.model_file import load_model
+from hmmdt.corpus import kaldi
+from hmmdt.corpus.reading import read_corpus
+from hmmdt.corpus.records import Corpus, Utterance
+from hmmdt.corpus.words import numberer
+from hmmdt.decoding.adaptation import estimate_transforms
+from hmmdt.decoding.output import file_name
+from hmmdt.experiment.corpora import Corpora
+from hmmdt.experiment.folder import Folder, claim
+from hmmdt.features.dataset import Dataset
+from hmmdt.search.forward_backward import as_matrix, posteriors
+from hmmdt.search.graph import transcript_graphs
+from hmmdt.search.scoring import score_own_states
+from hmmdt.search.viterbi import align, best_paths, can_align
+from hmmdt.support import archive
+from hmmdt.support.arrays import Array
+from hmmdt.support.errors import InputError, Problem, refuse, suggest
+from hmmdt.support.files import Where, replacing, write
+from hmmdt.support.pools import start_workers
+from hmmdt.support.workers import Workers
+from hmmdt.training.ml.baum_welch import SMALLEST_POSTERIOR
+
+KINDS = ("feats", "ali", "post")
+
+
+class Exported(NamedTuple):
+    """One utterance.
+
+    Attributes
+    ----------
+    feats : (frames, dimensions)
+    ali : (frames,)
+        The state of each frame, on the transcript's best path.
+    post : list
+        For each frame, the (state, posterior) pairs that are not negligible.
+    """
+
+    id: str
+    feats: Array
+    ali: Array
+    post: list[list[tuple[int, float]]]
+
+
+def _export_chunk(hmms: AcousticModel, with_posteriors: bool, chunk: Dataset) -> list[Exported]:
+    exported = []
+    for part, batch in chunk.batches(hmms.state_count):
+        graphs = transcript_graphs(part.transcripts, hmms)
+        scores = score_own_states(hmms, batch, graphs)
+        states = best_paths(scores, graphs).states.astype(np.int32)
+        pairs: list[list[tuple[int, float]]] = [[] for _ in states]
+        if with_posteriors:
+            matrix = as_matrix(posteriors(scores, graphs, SMALLEST_POSTERIOR), scores)
+            times, own = np.nonzero(matrix)
+            for t, state, posterior in zip(
+                times.tolist(), own.tolist(), matrix[times, own].tolist(), strict=True
+            ):
+                pairs[t].append((state, posterior))
+        for key, start, end in zip(part.ids, batch.bounds, batch.bounds[1:], strict=False):
+            exported.append(
+                Exported(key, batch.vectors[start:end].copy(), states[start:end], pairs[start:end])
+            )
+    return exported
+
+
+def _write_archives(folder: Folder, utterances: Iterator[Exported], kinds: Sequence[str]) -> None:
+    import kaldi_native_io as kaldi_io
+
+    writer_of = {
+        "feats": kaldi_io.FloatMatrixWriter,
+        "ali": kaldi_io.Int32VectorWriter,
+        "post": kaldi_io.PosteriorWriter,
+    }
+    # Kaldi reads commas and pipes in a name as instructions, so it is given none of the user's.
+    with TemporaryDirectory() as scratch:
+        with ExitStack() as stack:
+            writers = {
+                kind: stack.enter_context(
+                    writer_of[kind](f"ark,scp:{scratch}/{kind}.ark,{scratch}/{kind}.scp")
+                )
+                for kind in kinds
+            }
+            for utterance in utterances:
+                for kind, writer in writers.items():
+                    value = getattr(utterance, kind)
+                    writer.write(utterance.id, value.tolist() if kind == "ali" else value)
+        for kind in kinds:
+            with (
+                open(f"{scratch}/{kind}.ark", "rb") as made,
+                replacing(folder.output(f"{kind}.ark")) as file,
+            ):
+                shutil.copyfileobj(made, file)
+            lines = (
+                Path(scratch, f"{kind}.scp")
+                .read_text("utf-8")
+                .replace(scratch, str(folder.path.absolute()))
+            )
+            write(folder.output(f"{kind}.scp"), "".join(sorted(lines.splitlines(keepends=True))))
+
+
+def _write_arrays(
+    folder: Folder, utterances: Iterator[Exported], kinds: Sequence[str], state_count: int
+) -> None:
+    for utterance in utterances:
+        arrays = utterance._asdict()
+        if "post" in kinds:
+            arrays["post"] = np.zeros((len(utterance.ali), state_count), np.float16)
+            for row, pairs in zip(arrays["post"], utterance.post, strict=True):
+                for state, posterior in pairs:
+                    row[state] = posterior
+        for kind in kinds:
+            path = folder.output(f"{kind}/{file_name(utterance.id)}.npy")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            np.save(path, arrays[kind])
+
+
+def _states_table(model: Model) -> str:
+    """Lines of a state, a word that has it, and its place in that word."""
+    lexicon, lines = model.hmms.lexicon, []
+    for entry, word in enumerate(lexicon.words.tolist()):
+        name = model.words[word] if word >= 0 else "<sil>"
+        row = lexicon.states_of(np.array([entry])).tolist()
+        lines += [(state, name, place) for place, state in enumerate(row)]
+    return "".join(f"{state} {name} {place}\n" for state, name, place in sorted(lines))
+
+
+def _prepared(
+    model: Model, corpus: Corpus, scratch: Path, workers: Workers
+) -> tuple[Dataset, list[Utterance], list[Problem]]:
+    """The utterances that can be aligned, as the model sees them; and why the others cannot."""
+    corpora, number = (
+        Corpora({"data": corpus}, scratch, workers),
+        numberer(model.words, model.units),
+    )
+    utterances, problems = corpus.utterances, list(corpus.problems)
+    if not utterances:
+        raise InputError(*problems)
+    data = corpora.dataset(utterances, model.front_end, model.words)
+    faults = {
+        n: utterances[n].blame(p)
+        for n, p in corpora.store("data", model.front_end).contents.problems.items()
+    }
+    for n, utterance in enumerate(utterances):
+        try:
+            data.table["words"][n] = number(utterance.words or (), utterance.origin or utterance.id)
+        except InputError as error:
+            faults[n] = error.problems[0]
+    for n in np.flatnonzero(~can_align(model.hmms, data)).tolist():
+        cause, remedy = "is too short for its transcript", "Check that the two belong together"
+        faults.setdefault(
+            n, utterances[n].blame(Problem(utterances[n].recording.path, cause, remedy))
+        )
+    problems += [faults[n] for n in sorted(faults)]
+    usable = [n for n in range(len(utterances)) if n not in faults]
+    if not usable:
+        raise InputError(*problems)
+    data = data[np.array(usable)].projected(model.projection)
+    if model.adaptation_target:
+        guide = partial(align, model.hmms)
+        data = data.adapted(estimate_transforms(model.adaptation_target, data, guide, workers))
+    return data, [utterances[n] for n in usable], problems
+
+
+def export(
+    model: Where,
+    data: Where,
+    out: Where,
+    *,
+    form: Literal["ark", "npy"] = "ark",
+    only: Sequence[str] = KINDS,
+    jobs: int | None = None,
+    overwrite: bool = False,
+    allow_pipes: bool = False,
+) -> dict[str, float]:
+    """Write each utterance's feature vectors, state alignment and state posteriors.
+
+    Utterances that cannot be aligned raise one InputError, after all the rest are written.
+
+    Parameters
+    ----------
+    form
+        Kaldi's feats, ali and post .ark and .scp; or folders of .npy files with those names.
+    only
+        Which of "feats", "ali" and "post" to write.
+
+    Returns
+    -------
+    The numbers of utterances, dimensions and states, and the hop in seconds.
+    """
+    for choice, choices in ((form, ("ark", "npy")), *((kind, KINDS) for kind in only)):
+        if choice not in choices:
+            raise refuse("export", f"has no '{choice}'", suggest(choice, choices))
+    if Path(out).resolve() == Path(data).resolve():
+        raise refuse(out, "is also an input", "Choose another folder for the output")
+    loaded, kinds = load_model(model), [kind for kind in KINDS if kind in only]
+    corpus = read_corpus(
+        Path(data), allow_pipes=allow_pipes, features=not loaded.front_end.sample_rate
+    )
+    with (
+        claim(Path(out), overwrite) as folder,
+        start_workers(jobs) as workers,
+        TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+    ):
+        dataset, written, problems = _prepared(loaded, corpus, Path(scratch), workers)
+        folder.begin(archive.digest(loaded, dataset.identity(), form, kinds))
+        work = partial(_export_chunk, loaded.hmms, "post" in kinds)
+        utterances = chain.from_iterable(workers.map(work, dataset.chunks(), "Exporting"))
+        if form == "ark":
+            _write_archives(folder, utterances, kinds)
+        else:
+            _write_arrays(folder, utterances, kinds, loaded.hmms.state_count)
+        lists = kaldi.directory_files(written)
+        if form == "npy" and "feats" in kinds:
+            write(
+                folder.output("feats.scp"),
+                "".join(f"{u.id} feats/{file_name(u.id)}.npy\n" for u in written),
+            )
+        for name in ("text", "utt2spk"):
+            write(folder.output(name), lists[name])
+        write(folder.output("states.txt"), _states_table(loaded))
+        folder.publish(complete=True)
+    if problems:
+        raise InputError(*problems)
+    sizes = {"dimensions": loaded.projection.dims, "states": loaded.hmms.state_count}
+    return {"utterances": len(written), **sizes, "hop": loaded.front_end.hop}

@@ -1,0 +1,115 @@
+"""Features made elsewhere: matrices in Kaldi archives or .npy files, with a row for each frame."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from hmmdt.corpus.records import Recording
+from hmmdt.corpus.samples import Sound
+from hmmdt.features.front_end import Frames
+from hmmdt.support import archive, limits
+from hmmdt.support.arrays import Array
+from hmmdt.support.errors import InputError, refuse
+
+LARGEST_VALUE = 1e9  # its square must fit a float32 many times over
+# How a binary matrix starts: its kind, and its rows and columns. A compressed one's range is first.
+_KALDI_MATRIX = re.compile(
+    rb"\0B(?:([FD]M) \x04(.{4})\x04(.{4})|(CM[23]?) .{8}(.{4})(.{4}))", re.DOTALL
+)
+_VALUE_BYTES = {b"FM": 4, b"DM": 8, b"CM": 1, b"CM2": 2, b"CM3": 1}
+
+
+def _read_kaldi(path: str, offset: int) -> Array:
+    import kaldi_native_io
+
+    with open(path, "rb") as file:
+        file.seek(offset)
+        header = _KALDI_MATRIX.match(file.read(32))
+        available = file.seek(0, os.SEEK_END) - offset
+    if not header:
+        raise ValueError("the archive is cut off, or has no binary matrix there")
+    kind, *shape = filter(None, header.groups())
+    rows, columns = (int.from_bytes(field, "little") for field in shape)
+    column_headers = 8 * columns if kind == b"CM" else 0
+    if header.end() + column_headers + _VALUE_BYTES[kind] * rows * columns > available:
+        raise ValueError("the archive is cut off")
+    # Kaldi would run a name that ends in | as a command. One that ends in an offset is a file.
+    matrix = kaldi_native_io.FloatMatrix.read(f"{os.path.abspath(path)}:{offset}")
+    return matrix.numpy().copy()
+
+
+def read_matrix(recording: Recording) -> Array:
+    """Of shape (frames, width), and finite."""
+    try:
+        if recording.offset is None:
+            matrix = np.load(recording.path, mmap_mode="r", allow_pickle=False)
+        else:
+            matrix = _read_kaldi(recording.path, recording.offset)
+    except (OSError, ValueError, EOFError, RuntimeError) as error:
+        cause = f"cannot be read as features ({getattr(error, 'strerror', None) or error})"
+        raise refuse(recording.path, cause, "Check the path, or write them again") from None
+    return _checked(matrix, recording.path)
+
+
+def _checked(matrix: Any, name: str) -> Array:
+    is_matrix = isinstance(matrix, np.ndarray) and matrix.ndim == 2 and matrix.dtype.kind in "fiu"
+    if not (is_matrix and 0 < matrix.shape[1] <= limits.FRAME_WIDTH):
+        remedy = (
+            f"Give a row of at most {limits.FRAME_WIDTH:,} numbers for each frame, and not audio"
+        )
+        raise refuse(name, "is not a matrix of features", remedy)
+    if len(matrix) > limits.EXTERNAL_FRAMES:
+        raise refuse(name, "is too long", f"Keep to {limits.EXTERNAL_FRAMES:,} frames")
+    if not (np.abs(matrix) < np.float32(LARGEST_VALUE)).all():
+        raise refuse(name, "holds values that are NaN, infinite or huge", "Make them again")
+    return np.array(matrix, np.float32, order="C")
+
+
+def refuse_audio(name: str) -> InputError:
+    """The error for audio that is given to a model of features."""
+    remedy = "Give a feats.scp, or a table of .npy files, with the same kind of features"
+    return refuse(name, "is audio, but this model was trained on features from elsewhere", remedy)
+
+
+class External(Struct, frozen=True, tag="external", tag_field="kind"):
+    """The front end that someone else ran: all that is known of it is its width and its hop."""
+
+    width: Annotated[int, Meta(ge=1, le=limits.FRAME_WIDTH)]
+    hop: Annotated[float, Meta(ge=0.001, le=1)]
+
+    @property
+    def sample_rate(self) -> int:
+        """It has none."""
+        return 0
+
+    @property
+    def digest(self) -> str:
+        """Changes whenever its frames would."""
+        return archive.digest(self)
+
+    def describe(self) -> dict[str, Any]:
+        """What `hmmdt info` prints."""
+        return {"kind": "external", "width": self.width, "hop": self.hop}
+
+    def analyse(self, sounds: Sequence[Sound]) -> list[Frames]:
+        """It cannot."""
+        raise refuse_audio("The sound")
+
+    def read(self, recording: Recording) -> Frames:
+        """One utterance, from its file."""
+        if not recording.holds_features:
+            raise refuse_audio(recording.path)
+        return self.frames(read_matrix(recording), recording.path)
+
+    def frames(self, matrix: Any, name: str) -> Frames:
+        """One utterance. Its levels are unknown, so every frame counts as loud."""
+        values = _checked(matrix, name)
+        if values.shape[1] != self.width:
+            cause = f"has frames of {values.shape[1]} values, where {self.width} are expected"
+            raise refuse(name, cause, "Give a row for each frame, all of one width")
+        times = self.hop * np.arange(len(values), dtype=np.float32)
+        return Frames(values, times, np.zeros(len(values), np.float32))

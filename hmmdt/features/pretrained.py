@@ -1,0 +1,100 @@
+"""An encoder's weights, from the Hugging Face hub or a folder. Only safetensors are read."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from hmmdt.corpus.samples import Sound
+from hmmdt.features import whisper
+from hmmdt.features.encoder import WINDOW_FRAMES, Encoder
+from hmmdt.features.projection import principal_axes
+from hmmdt.kernels.lanes import LANES
+from hmmdt.support.errors import refuse, suggest
+from hmmdt.support.files import read_text
+from hmmdt.support.progress import log
+
+NAMES = ("whisper-tiny", "whisper-base", "whisper-small")
+PUBLISHER = "openai"
+FILES = ("config.json", "README.md", "model.safetensors")
+DEPTH = 0.7  # the share of the blocks to run; later ones know more of words than of sounds
+STORED_WIDTH = 128  # principal axes; whole frames gave no fewer errors
+
+
+def _download(name: str) -> Path:
+    """The folder of its files in the hub's cache. They are fetched only if they are not there."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    repository = f"{PUBLISHER}/{name}"
+    paths = [try_to_load_from_cache(repository, file) for file in FILES]
+    if not all(isinstance(path, str) for path in paths):
+        log.info(f"Downloading {repository} from the Hugging Face hub (first use only)")
+        try:
+            paths = [hf_hub_download(repository, file) for file in FILES]
+        except Exception as error:  # the hub's client and its HTTP library each have their own
+            cause = f"could not be downloaded ({str(error).partition(chr(10))[0] or repr(error)})"
+            remedy = "Check the network, or give a folder with config.json and model.safetensors"
+            raise refuse(repository, cause, remedy) from None
+    return Path(str(paths[-1])).parent
+
+
+def _licence(folder: Path) -> str:
+    card = folder / "README.md"
+    stated = re.search(r"(?m)^license: *(\S+)", read_text(card)) if card.exists() else None
+    return stated[1] if stated else "not stated"
+
+
+def _read(folder: Path, source: str, revision: str) -> Encoder:
+    from librosa.filters import mel
+    from safetensors import safe_open
+
+    config = json.loads(read_text(folder / "config.json"))
+    width, bands, heads = (
+        config[key] for key in ("d_model", "num_mel_bins", "encoder_attention_heads")
+    )
+    if width % LANES or width % heads:
+        raise ValueError(f"its width is no multiple of {LANES} and of its heads")
+    blocks = max(round(DEPTH * config["encoder_layers"]), 1)
+    weights = {}
+    with safe_open(folder / "model.safetensors", "numpy") as file:
+        keys = {key.partition("encoder.")[2]: key for key in file.keys()}  # noqa: SIM118
+        for name, shape in whisper.weight_shapes(width, bands, blocks, WINDOW_FRAMES).items():
+            weights[name] = file.get_tensor(keys[name])[: shape[0]].astype(np.float16)
+            if weights[name].shape != shape or not np.isfinite(weights[name]).all():
+                raise ValueError(f"{name} has the wrong shape, or is not finite")
+    bank = mel(sr=whisper.SAMPLE_RATE, n_fft=whisper.FFT_SIZE, n_mels=bands)
+    return Encoder(
+        source, revision, _licence(folder), blocks, heads, weights, bank, np.eye(width, dtype="f4")
+    )
+
+
+def load_encoder(name: str) -> Encoder:
+    """By one of NAMES, or from a folder. It gives whole frames, until `narrowed`."""
+    if name in NAMES:
+        folder = _download(name)
+        source, revision = f"{PUBLISHER}/{name}", folder.name
+    elif Path(name).is_dir():
+        folder = Path(name)
+        source, revision = folder.name, "local"
+    else:
+        raise refuse(
+            name, "is neither an encoder's name nor a folder", suggest(Path(name).name, NAMES)
+        )
+    if not (folder / "model.safetensors").is_file():
+        raise refuse(
+            folder, "has no model.safetensors", "Save the model in that format, which runs no code"
+        )
+    try:
+        return _read(folder, source, revision)
+    except Exception as error:  # JSON and safetensors readers each fail in their own many ways
+        cause = f"holds no Whisper encoder, or a damaged one ({type(error).__name__}: {error})"
+        raise refuse(folder, cause, "Fetch its config.json and model.safetensors again") from None
+
+
+def narrowed(encoder: Encoder, sounds: Sequence[Sound]) -> Encoder:
+    """With its frames stored along the axes in which these sounds vary most."""
+    vectors = np.concatenate([encoder.axes[:0], *(own.values for own in encoder.analyse(sounds))])
+    return replace(encoder, axes=principal_axes(vectors, STORED_WIDTH))

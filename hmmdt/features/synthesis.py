@@ -1,0 +1,107 @@
+"""Sounds that are not words, made from nothing: noises, tones, knocks, and the echo of a room."""
+
+import numpy as np
+import scipy.fft
+
+from hmmdt.support.arrays import Array
+
+Generator = np.random.Generator
+
+
+def _unit_power(samples: Array) -> Array:
+    return (samples / max(samples.std(), 1e-9)).astype(np.float32)
+
+
+def _log_uniform(rng: Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def coloured_noise(count: int, sample_rate: float, rng: Generator) -> Array:
+    """Steady noise whose spectrum has a random slope, from white to brown, and random bumps."""
+    size = scipy.fft.next_fast_len(count + 1, real=True)
+    octaves = np.log2(scipy.fft.rfftfreq(size, 1 / sample_rate).clip(50) / 50)
+    bumps = rng.normal(0, rng.uniform(0, 8), 12)
+    decibels = rng.uniform(-6, 1) * octaves + np.interp(octaves, np.linspace(0, 8, 12), bumps)
+    spectrum = scipy.fft.rfft(rng.standard_normal(size, np.float32))
+    return _unit_power(
+        scipy.fft.irfft(spectrum * (10 ** (decibels / 20)).astype("f4"), size)[:count]
+    )
+
+
+def _envelope(count: int, rng: Generator) -> Array:
+    """A sharp attack and a decay, or a level stretch with short ramps."""
+    times = np.linspace(0, 1, count, dtype=np.float32)
+    ramps = np.minimum(np.minimum(times, 1 - times) / _log_uniform(rng, 0.003, 0.3), 1)
+    return ramps * np.exp(-times * rng.choice([0, rng.uniform(2, 8)]))
+
+
+def tone(count: int, sample_rate: float, rng: Generator) -> Array:
+    """A beep, or a note with its harmonics."""
+    pitch = _log_uniform(rng, 80, min(3500, sample_rate / 2.2))
+    phases = (2 * np.pi * pitch / sample_rate * np.arange(count)).astype(np.float32)
+    harmonics = np.arange(1, min(rng.choice([1, 1, 3, 6, 10]), int(sample_rate / 2 / pitch)) + 1)
+    waves = sum(rng.uniform(0.3, 1) / k * np.sin(k * phases) for k in harmonics.tolist())
+    return _unit_power(waves * _envelope(count, rng))
+
+
+def knock(count: int, sample_rate: float, rng: Generator) -> Array:
+    """A burst of noise: a click if it is short, and a bump or a cough if it is long."""
+    return _unit_power(coloured_noise(count, sample_rate, rng) * _envelope(count, rng))
+
+
+def event(sample_rate: float, rng: Generator) -> Array:
+    """One tone or knock, of a random length."""
+    if rng.random() < 0.35:
+        return tone(int(rng.uniform(0.05, 0.5) * sample_rate), sample_rate, rng)
+    return knock(max(int(_log_uniform(rng, 0.002, 0.5) * sample_rate), 8), sample_rate, rng)
+
+
+def _tune(count: int, sample_rate: float, rng: Generator) -> Array:
+    samples = np.zeros(count, np.float32)
+    for _ in range(rng.integers(1, 4)):  # voices
+        start = 0
+        while start < count:
+            note = tone(int(rng.uniform(0.12, 0.6) * sample_rate), sample_rate, rng)[
+                : count - start
+            ]
+            samples[start : start + len(note)] += note
+            start += len(note)
+    return samples
+
+
+def _clatter(count: int, sample_rate: float, rng: Generator) -> Array:
+    samples = np.zeros(count, np.float32)
+    for _ in range(1 + rng.poisson(2 * count / sample_rate)):
+        start = rng.integers(count)
+        own = event(sample_rate, rng)[: count - start]
+        samples[start : start + len(own)] += own * np.float32(_log_uniform(rng, 0.1, 1))
+    return samples
+
+
+def _gusts(count: int, sample_rate: float, rng: Generator) -> Array:
+    knots = int(count / sample_rate * rng.uniform(2, 12)) + 2
+    decibels = np.interp(
+        np.linspace(0, knots - 1, count), np.arange(knots), rng.normal(0, 6, knots)
+    )
+    return coloured_noise(count, sample_rate, rng) * (10 ** (decibels / 20)).astype(np.float32)
+
+
+def ambience(count: int, sample_rate: float, rng: Generator) -> Array:
+    """What a room may hold: steady noise, and over it perhaps gusts, clatter or a tune."""
+    floor = coloured_noise(count, sample_rate, rng)
+    kind = (None, _gusts, _clatter, _clatter, _tune)[rng.integers(5)]
+    if kind is None:
+        return floor
+    above = _unit_power(kind(count, sample_rate, rng))
+    return _unit_power(above + floor * np.float32(10 ** (-rng.uniform(5, 50) / 20)))
+
+
+def reverberated(samples: Array, sample_rate: float, rng: Generator) -> Array:
+    """In a room whose echo takes 0.2 to 1 s to fall by 60 dB. The length stays."""
+    count = int(rng.uniform(0.2, 1.0) * sample_rate)
+    response = rng.standard_normal(count, np.float32) * np.logspace(0, -3, count, dtype=np.float32)
+    response *= _log_uniform(rng, 0.4, 6) / np.linalg.norm(response)
+    response[0] = 1  # the direct sound
+    size = scipy.fft.next_fast_len(len(samples) + count, real=True)
+    spectrum = scipy.fft.rfft(samples - samples.mean(), size) * scipy.fft.rfft(response, size)
+    return scipy.fft.irfft(spectrum, size)[: len(samples)]

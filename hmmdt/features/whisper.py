@@ -1,0 +1,162 @@
+"""The first blocks of Whisper's encoder, in NumPy and Numba, on the real length of the audio.
+
+See Radford et al. (2022), "Robust speech recognition via large-scale weak supervision". Weights
+have the names that `transformers` gives them, without "model.encoder.".
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import scipy.fft
+from numpy.lib.stride_tricks import sliding_window_view
+
+from hmmdt.kernels.lanes import LANES
+from hmmdt.kernels.network import biased_gelu, layer_norm, softmax_rows
+from hmmdt.support.arrays import Array, bounds_of
+
+SAMPLE_RATE, FFT_SIZE, MEL_HOP = 16000, 400, 160  # Hz, and samples
+STRIDE = 2  # mel frames to an output frame
+MEL_RANGE = 8.0  # powers of ten under the loudest band
+EXPANSION = 4  # of the width, inside a feed-forward layer
+
+
+def weight_shapes(
+    width: int, bands: int, blocks: int, positions: int
+) -> dict[str, tuple[int, ...]]:
+    """Every weight that so many blocks need."""
+    shapes: dict[str, tuple[int, ...]] = {
+        "conv1.weight": (width, bands, 3),
+        "conv2.weight": (width, width, 3),
+        "embed_positions.weight": (positions, width),
+    }
+    for block in range(blocks):
+        own: dict[str, tuple[int, ...]] = {
+            f"self_attn.{n}_proj": (width, width) for n in ("q", "k", "v", "out")
+        }
+        own |= {"self_attn_layer_norm": (width,), "final_layer_norm": (width,)}
+        own |= {"fc1": (EXPANSION * width, width), "fc2": (width, EXPANSION * width)}
+        shapes |= {f"layers.{block}.{name}.weight": shape for name, shape in own.items()}
+    unbiased = ("k_proj.weight", "embed_positions.weight")
+    biased = {name: shape for name, shape in shapes.items() if not name.endswith(unbiased)}
+    return shapes | {name.replace(".weight", ".bias"): shape[:1] for name, shape in biased.items()}
+
+
+def power_spectra(samples: Array) -> Array:
+    """Of shape (len(samples) // MEL_HOP, FFT bins). Frame t is centred on sample t * MEL_HOP."""
+    padded = np.pad(samples, FFT_SIZE // 2, "reflect")
+    pieces = sliding_window_view(padded, FFT_SIZE)[::MEL_HOP][:-1]
+    spectra = scipy.fft.rfft(pieces * np.hanning(FFT_SIZE + 1)[:-1].astype(np.float32))
+    return spectra.real**2 + spectra.imag**2
+
+
+def log_mel(power: Array, bank: Array) -> Array:
+    """Whisper's input, of shape (frames, bands), from `power_spectra`."""
+    logs = np.log10(np.maximum(power @ bank.T, 1e-10))
+    return (np.maximum(logs, logs.max() - MEL_RANGE) + 4) / 4
+
+
+class _Linear(NamedTuple):
+    weight: Array  # (outputs, inputs)
+    bias: Array  # (1, outputs)
+
+    def __call__(self, x: Array) -> Array:
+        y = x @ self.weight.T
+        y += self.bias
+        return y
+
+    def with_gelu(self, x: Array) -> Array:
+        y = x @ self.weight.T
+        biased_gelu(y, self.bias)
+        return y
+
+
+class _Block(NamedTuple):
+    """A layer norm's gain and bias are folded into the layer that follows it."""
+
+    queries_keys_values: _Linear
+    attention_out: _Linear
+    expand: _Linear
+    contract: _Linear
+
+
+def _normalised(x: Array) -> Array:
+    out = np.empty_like(x)
+    layer_norm(x, out)
+    return out
+
+
+def _windows_of_three(x: Array, stride: int) -> Array:
+    """A convolution's inputs: (frames / stride, 3 * channels), with zeros past the ends."""
+    padded = np.zeros((len(x) + 2, x.shape[1]), np.float32)
+    padded[1:-1] = x
+    return sliding_window_view(padded.ravel(), 3 * x.shape[1])[:: stride * x.shape[1]]
+
+
+class Network:
+    """Two convolutions and some transformer blocks, with float32 weights."""
+
+    def __init__(self, weights: Mapping[str, Array], blocks: int, heads: int) -> None:
+        self._weights = weights
+        self._heads = heads
+        self._positions = weights["embed_positions.weight"]
+        self._width = self._positions.shape[1]
+        self._convolutions = [self._convolution(name) for name in ("conv1", "conv2")]
+        self._blocks = [self._block(f"layers.{n}") for n in range(blocks)]
+
+    def __call__(self, mels: Sequence[Array]) -> list[Array]:
+        """For each log-mel input, the last block's output with each frame normalised.
+
+        The inputs share each matrix product, but attend only to themselves.
+        """
+        x, counts = np.concatenate(mels), np.array([len(mel) for mel in mels])
+        for layer, stride in zip(self._convolutions, (1, STRIDE), strict=True):
+            own = np.split(x, counts.cumsum()[:-1])
+            x = layer.with_gelu(np.concatenate([_windows_of_three(each, stride) for each in own]))
+            counts = -(-counts // stride)
+        spans = [slice(*ends) for ends in pairwise(bounds_of(counts))]
+        for span in spans:
+            x[span] += self._positions[: span.stop - span.start]
+        for block in self._blocks:
+            projected = block.queries_keys_values(_normalised(x))
+            x += block.attention_out(np.concatenate([self._attend(projected[s]) for s in spans]))
+            x += block.contract(block.expand.with_gelu(_normalised(x)))
+        x = _normalised(x)
+        return [x[span] for span in spans]
+
+    def _attend(self, projected: Array) -> Array:
+        """softmax(q k') v for each head, from rows of [q, k, v]."""
+        frames = len(projected)
+        queries, keys, values = projected.reshape(frames, 3, self._heads, -1).transpose(1, 2, 0, 3)
+        padded = np.empty((self._heads, frames, frames + -frames % LANES), np.float32)
+        shares = np.matmul(queries, keys.transpose(0, 2, 1), out=padded[:, :, :frames])
+        softmax_rows(padded.reshape(self._heads * frames, -1), frames)
+        return (shares @ values).transpose(1, 0, 2).reshape(frames, self._width)
+
+    def _linear(self, name: str, after_norm: str = "") -> _Linear:
+        weight = self._weights[f"{name}.weight"].astype(np.float32)
+        bias = self._weights.get(f"{name}.bias", np.zeros(len(weight))).astype(np.float32)
+        if after_norm:
+            bias += weight @ self._weights[f"{after_norm}.bias"].astype(np.float32)
+            weight *= self._weights[f"{after_norm}.weight"].astype(np.float32)
+        return _Linear(weight, bias[None])
+
+    def _convolution(self, name: str) -> _Linear:
+        weight, bias = self._linear(name)
+        return _Linear(weight.transpose(0, 2, 1).reshape(len(weight), -1), bias)
+
+    def _block(self, name: str) -> _Block:
+        norm = f"{name}.self_attn_layer_norm"
+        q, k, v = (self._linear(f"{name}.self_attn.{part}_proj", norm) for part in "qkv")
+        scale = np.float32((self._width / self._heads) ** -0.5)
+        stacked = _Linear(
+            np.vstack([scale * q.weight, k.weight, v.weight]),
+            np.hstack([scale * q.bias, k.bias, v.bias]),
+        )
+        return _Block(
+            queries_keys_values=stacked,
+            attention_out=self._linear(f"{name}.self_attn.out_proj"),
+            expand=self._linear(f"{name}.fc1", f"{name}.final_layer_norm"),
+            contract=self._linear(f"{name}.fc2"),
+        )

@@ -1,0 +1,101 @@
+"""How loud a stream is from step to step, and where it can be cut."""
+
+import math
+
+import numpy as np
+
+from hmmdt.kernels.jit import helper, kernel
+from hmmdt.support.arrays import Array
+
+BANDS = 2
+SMALLEST_RISE = 6.0  # dB; steady noise flickers by less
+DIGITAL_SILENCE = 90.0  # dB under the peak; it says nothing of the noise around a sound
+PAUSE_RANGE = 30.0  # dB under the peak; whatever the noise, less is a pause
+
+# What `scan` has come to.
+STEADY, SOUNDING, PAUSED, TOO_LONG = range(4)
+
+
+@kernel
+def step_levels(samples: Array, size: int, box: int, levels: Array) -> None:
+    """Fill levels[n] with the dB of step n's `size` samples, in two bands.
+
+    The first is that of vowels: the differences between sums of `box` samples in a row. The
+    second is that of fricatives: the differences between samples. Neither hears an offset.
+    """
+    for n in range(len(levels)):
+        step = samples[n * size : (n + 1) * size]
+        high = np.float32(0)
+        for i in range(size - 1):
+            high += (step[i + 1] - step[i]) * (step[i + 1] - step[i])
+        low = previous = np.float32(0)
+        for b in range(size // box):
+            total = np.float32(0)
+            for i in range(np.uint64(b * box), np.uint64((b + 1) * box)):
+                total += step[i]
+            if b:
+                low += (total - previous) * (total - previous)
+            previous = total
+        levels[n, 0] = 10 * math.log10(low + 1e-30)
+        levels[n, 1] = 10 * math.log10(high + 1e-30)
+
+
+@helper
+def _has_risen(levels: Array, falls_count: bool) -> bool:
+    """Whether a sound began in some band. At a stream's start, it may have begun already."""
+    for band in range(BANDS):
+        lowest = highest = levels[0, band]
+        for level in levels[:, band]:
+            if level > lowest + SMALLEST_RISE or (falls_count and level < highest - SMALLEST_RISE):
+                return True
+            lowest, highest = min(lowest, level), max(highest, level)
+    return False
+
+
+@helper
+def _ends_in_pause(levels: Array, pause: int) -> bool:
+    """Whether, in every band, the last steps lie in the lowest third of the range."""
+    for band in range(BANDS):
+        own = levels[:, band]
+        peak = floor = own.max()
+        for level in own:
+            if level > peak - DIGITAL_SILENCE:
+                floor = min(floor, level)
+        quiet = max(floor + SMALLEST_RISE / 2, floor + (peak - floor) / 3, peak - PAUSE_RANGE)
+        if own[-pause:].max() >= quiet:
+            return False
+    return True
+
+
+@kernel
+def scan(
+    levels: Array, first: int, done: int, onset: int, pause: int, longest: int
+) -> tuple[int, int, int, int]:
+    """Go on through the steps until a piece ends. Each choice looks at earlier steps only.
+
+    Parameters
+    ----------
+    levels : (steps, BANDS)
+    first
+        Where the piece starts. While all is steady, it follows `pause` steps behind.
+    done
+        How many steps have been looked at.
+    onset
+        The step in which the piece's sound began; -1 if none has, and -2 if nothing came before.
+
+    Returns
+    -------
+    What it has come to, and the new `first`, `done` and `onset`.
+    """
+    while done < len(levels):
+        done += 1
+        if onset < 0:
+            if _has_risen(levels[first:done], onset == -2):
+                onset = done - 1
+            elif done - first > pause:
+                first, onset = first + 1, -1
+        elif done - onset > pause and _ends_in_pause(levels[first:done], pause):
+            return PAUSED, first, done, onset
+        elif done - first >= longest:
+            return TOO_LONG, first, done, onset
+    return SOUNDING if onset >= 0 else STEADY, first, done, onset

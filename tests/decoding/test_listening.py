@@ -1,0 +1,193 @@
+"""One pipeline: the same words by every route, through pauses, clicks and other sounds."""
+
+import json
+
+import numpy as np
+import pytest
+import soundfile
+from conftest import RATE, SMALL, cli, samples_of
+
+import hmmdt
+from hmmdt.decoding import endpointing, pipeline
+from hmmdt.decoding.cutter import Cutter
+
+
+def hiss(seconds, level=0.004, seed=0):
+    return np.random.default_rng(seed).normal(0, level, round(seconds * RATE)).astype("f4")
+
+
+@pytest.fixture(scope="module")
+def digits(recognizer, utterances):
+    """Lone digits that the model knows, as (word, samples), cut close."""
+    found = []
+    for u in (u for u in utterances if len(u.words) == 1):
+        result = recognizer.recognize(x := samples_of(u), RATE)
+        if result.text == u.words[0]:
+            word = result.words[0]
+            cut = x[max(int((word.start - 0.05) * RATE), 0) : int((word.end + 0.05) * RATE)]
+            found.append((word.text, cut / np.abs(cut).max() / 2))
+    return found
+
+
+def spoken(digits, gaps):
+    """The digits, each with its gap after it: samples, words, and when each word ends."""
+    parts, ends = [np.zeros(RATE // 2, "f4")], []
+    for (_, samples), gap in zip(digits, gaps, strict=False):
+        parts.append(samples)
+        ends.append(sum(map(len, parts)) / RATE)
+        parts.append(np.zeros(round(gap * RATE), "f4"))
+    whole = np.concatenate(parts)
+    return whole + hiss(len(whole) / RATE), [word for word, _ in digits[: len(gaps)]], ends
+
+
+def live(recognizer, samples, size=400, **options):
+    """(seconds fed, result) for each result."""
+    listener, results = recognizer.listen(RATE, **options), []
+    for start in range(0, len(samples), size):
+        results += [
+            ((start + size) / RATE, r) for r in listener.feed(samples[start : start + size])
+        ]
+    return results + [(np.inf, result) for result in listener.flush()]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"grammar": "4"}, {"reject": True}, {"pause": 1.5}], ids=str
+)
+def test_every_route_and_chunk_size_gives_the_same_words(
+    options, experiment, digits, tmp_path, monkeypatch
+):
+    gaps = np.random.default_rng(0).choice([0, 0.1, 0.4, 0.7, 2, 3.5], 32)
+    samples, words, _ = spoken(digits, gaps)
+    recognizer = hmmdt.load(experiment, **options)
+    whole = recognizer.recognize(samples, RATE)
+    assert len(whole.words) > 0.25 * len(words)
+    soundfile.write(tmp_path / "a.wav", samples, RATE, "FLOAT")
+    monkeypatch.setattr(pipeline, "HELD_FRAMES", 100)
+    (decoded,) = recognizer.decode(tmp_path / "a.wav")
+    assert [word[:3] for word in decoded.words] == [word[:3] for word in whole.words]
+    for size in (37, 4001, len(samples)):
+        results = [result for _, result in live(recognizer, samples, size)]
+        assert [w[:3] for r in results for w in r.words] == [word[:3] for word in whole.words]
+        assert tuple(span for r in results for span in r.utterances) == whole.utterances
+
+
+def test_pins_span_gaps_and_end_promptly(experiment, digits):
+    samples, words, ends = spoken(digits, [0.6, 0.2, 1.5, 0.6, 0.6, 0.6, 0.4, 2])
+    (first_time, first), (second_time, second) = live(hmmdt.load(experiment, grammar="4"), samples)
+    assert [first.text.split(), second.text.split()] == [words[:4], words[4:]]
+    assert first_time - ends[3] < 0.5 > second_time - ends[7]
+
+
+def test_half_a_pin_is_a_visible_no_match_and_pause_sets_the_wait(experiment, digits, tmp_path):
+    samples, words, _ = spoken(digits, [0.5, 4, 0.5, 4])
+    results = [r for _, r in live(hmmdt.load(experiment, grammar="4"), samples)]
+    assert [(r.kind, r.words) for r in results] == [("no-match", ())] * 2
+    assert (
+        hmmdt.load(experiment, grammar="4", pause=5).recognize(samples, RATE).text.split() == words
+    )
+
+    raw = (samples * 32000).astype("<i2").tobytes()
+    printed = cli(
+        "decode", experiment, "-", "--rate", RATE, "--grammar", 4, "--json", "--partial", input=raw
+    )
+    lines = list(map(json.loads, printed.stdout.splitlines()))
+    assert [line for line in lines if "words" in line] == []
+    assert sum("no_match" in line for line in lines) == 2
+    assert " ".join(words[:2]) in [line.get("partial") for line in lines]
+
+
+def test_a_long_pause_makes_a_file_one_string(experiment, digits):
+    samples, words, _ = spoken(digits, [1, 1, 1])
+    assert hmmdt.load(experiment, grammar="word").recognize(samples, RATE).text.split() == words
+    assert (
+        len(hmmdt.load(experiment, grammar="word", pause=1000).recognize(samples, RATE).words) == 1
+    )
+
+
+def test_a_string_that_could_go_on_waits(experiment, digits):
+    samples, words, _ = spoken(digits, [0.3, 1, 1])
+    assert hmmdt.load(experiment, grammar="2-3").recognize(samples, RATE).text.split() == words
+
+
+@pytest.mark.parametrize("gap", [0.15, 1.0])
+@pytest.mark.parametrize("kind", ["click", "beep"])
+def test_a_loud_sound_beside_a_word_changes_nothing(kind, gap, recognizer, digits):
+    sound = hiss(0.01, 1) if kind == "click" else np.sin(np.arange(2000) * 0.7).astype("f4") * 1.4
+    wrong = 0
+    for n, (word, samples) in enumerate(digits):
+        parts = [10 * samples.std() * sound, np.zeros(int(gap * RATE), "f4"), samples][
+            :: 1 - 2 * (n % 2)
+        ]
+        whole = np.pad(np.concatenate(parts), RATE // 2)
+        wrong += recognizer.recognize(whole + hiss(len(whole) / RATE), RATE).text != word
+    assert wrong <= 0.15 * len(digits)
+
+
+def test_a_muted_microphone_with_stray_samples_gives_no_words(recognizer):
+    samples = np.zeros(20 * RATE, "i2")
+    samples[np.random.default_rng(0).integers(len(samples), size=30)] = 1
+    assert recognizer.recognize(samples, RATE).words == ()
+
+
+def test_sensitivity_trades_misses_for_false_alarms(experiment, utterances):
+    sound = np.concatenate(
+        [samples_of(u)[:: 1 - 2 * (n % 2)] for n, u in enumerate(utterances[:20])]
+    )
+    counts = [
+        len(hmmdt.load(experiment, sensitivity=s).recognize(sound, RATE).words)
+        for s in (0.01, 0.5, 0.99)
+    ]
+    assert counts[0] < counts[1] < counts[2]
+
+
+def test_the_cutters_pieces_cover_every_sound_and_it_holds_little():
+    swell = hiss(60, 0.1) * (1.1 + np.sin(np.arange(60 * RATE) * 20 / RATE)).astype("f4")
+    cutter, reached = Cutter(RATE, 0.3, 1.5), 0.0
+    for chunk in np.split(np.concatenate([swell, hiss(60)]), 240):
+        for piece in cutter.feed(chunk):
+            assert piece.keep_from <= reached
+            assert piece.sound.seconds <= 1.5
+            reached = piece.end
+    assert 60 < reached < 61.5
+    assert cutter.unfinished() is None
+
+
+def test_a_long_recording_is_aligned_a_part_at_a_time(recognizer, utterances, monkeypatch):
+    own = utterances[:120]
+    clips = [samples_of(u) for u in own]
+    text = " ".join(word for u in own for word in u.words)
+    starts = np.cumsum([0, *map(len, clips)]) / RATE
+    expected = [
+        start + word.start
+        for start, u, x in zip(starts, own, clips, strict=False)
+        for word in recognizer.align(x, " ".join(u.words), RATE).words
+    ]
+    assert starts[-1] > 3 * endpointing.ALIGNED_AT_ONCE
+    found = [word.start for word in recognizer.align(np.concatenate(clips), text, RATE).words]
+    assert np.mean(np.abs(np.subtract(found, expected)) < 0.1) > 0.95
+
+
+def test_a_wake_word_learns_from_the_users_background(utterances, tmp_path):
+    wake = [u for u in utterances if u.words == ("seven",)] or [
+        u for u in utterances if len(u.words) == 1
+    ][:1]
+    others = [samples_of(u) for u in utterances if wake[0].words[0] not in u.words]
+    rng, files = np.random.default_rng(0), {}
+    for n in range(12):
+        x = samples_of(wake[n % len(wake)])
+        (tmp_path / "data/wake").mkdir(parents=True, exist_ok=True)
+        soundfile.write(tmp_path / f"data/wake/{n}.wav", x + rng.normal(0, 0.003, len(x)), RATE)
+    (tmp_path / "data/_unknown_").mkdir()
+    soundfile.write(tmp_path / "data/_unknown_/talk.wav", np.concatenate(others[0:90:3]), RATE)
+    soundfile.write(tmp_path / "more.wav", np.concatenate(others[1:90:3]), RATE)
+    model = hmmdt.train(
+        tmp_path / "data", tmp_path / "out", background=tmp_path / "more.wav", settings=SMALL
+    )
+    without = hmmdt.train(
+        tmp_path / "data", tmp_path / "bare", settings=SMALL | {"ml.background_mixtures": 0}
+    )
+    false_alarms = [
+        sum(bool(r.recognize(x, RATE).words) for x in others[2:90:3]) for r in (model, without)
+    ]
+    assert false_alarms[0] <= 1 < false_alarms[1]
+    assert model.recognize(wake[0].recording.path).text == "wake"
