@@ -4,7 +4,8 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 
-def mmi(d: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def mmi(advantage: np.ndarray, acoustic_scale: float = 0.1) -> tuple[np.ndarray, np.ndarray]:
     """Maximum mutual information: minus the log posterior of the transcript among its rivals."""
-    scores = np.column_stack([np.zeros(len(d)), d])  # the transcript's own d is 0
-    return logsumexp(scores, axis=1), softmax(scores, axis=1)[:, 1:]
+    transcript = np.zeros(len(advantage))  # it has no advantage over itself
+    scores = acoustic_scale * np.column_stack([transcript, advantage])
+    return logsumexp(scores, axis=1), acoustic_scale * softmax(scores, axis=1)[:, 1:]

@@ -13,6 +13,7 @@ from .decoding.live import Listener as Listener
 from .decoding.results import Result as Result
 from .decoding.results import Word as Word
 from .estimator import HMMClassifier as HMMClassifier
+from .evaluation.comparison import compare as compare
 from .evaluation.error_rates import Score as Score
 from .evaluation.error_rates import score as score
 from .experiment.prepare import prepare as prepare

@@ -39,6 +39,7 @@ from hmmdt.support.pools import start_workers
 from hmmdt.support.source import DEMO
 from hmmdt.support.workers import Workers
 from hmmdt.training.discriminative import catalogue
+from hmmdt.training.discriminative.interface import Criterion
 
 Overrides = Mapping[str, Any] | None
 Data = Where | Sequence[Where]  # one DATA, or several to pool
@@ -109,6 +110,7 @@ def run_training(
     out: Where,
     *,
     encoder: Where | None = None,
+    lexicon: Where | None = None,
     background: Data | None = None,
     config: Where | None = None,
     settings: Overrides = None,
@@ -118,6 +120,8 @@ def run_training(
     overrides = dict(settings or {})
     if encoder:
         overrides["features.encoder"] = str(encoder)
+    if lexicon:
+        overrides["ml.lexicon"] = str(lexicon)
     if background:
         overrides["data.background"] = _paths(background)
     bundled = "encoder.toml" if overrides.get("features.encoder") else "best.toml"
@@ -131,6 +135,7 @@ def train(
     dev: Where | None = None,
     test: Where | None = None,
     encoder: Where | None = None,
+    lexicon: Where | None = None,
     background: Data | None = None,
     config: Where | None = None,
     settings: Overrides = None,
@@ -147,14 +152,16 @@ def train(
         One DATA, or a list of them to pool.
     encoder
         "whisper-tiny", "whisper-base", "whisper-small" or a folder, in place of cepstra.
+    lexicon
+        A file of pronunciations. The model then has phones, and can say words that nobody recorded.
     background
         Files or folders of audio that holds none of the words.
     """
     if _config(config, settings).data.folds:
         raise refuse("data.folds", "cross-validates, which keeps no model", "Use hmmdt.run instead")
     run_training(
-        data, out, dev=dev, test=test, encoder=encoder, background=background, config=config,
-        settings=settings, jobs=jobs, scheduler=scheduler, overwrite=overwrite,
+        data, out, dev=dev, test=test, encoder=encoder, lexicon=lexicon, background=background,
+        config=config, settings=settings, jobs=jobs, scheduler=scheduler, overwrite=overwrite,
         allow_pipes=allow_pipes,
     )  # fmt: skip
     return load(out)
@@ -260,7 +267,7 @@ def train_mce(
     out: Where,
     *,
     dev: Where | None = None,
-    criterion: str | None = None,
+    criterion: str | Criterion | None = None,
     config: Where | None = None,
     settings: Overrides = None,
     jobs: int | None = None,
@@ -270,19 +277,19 @@ def train_mce(
 ) -> dict[str, Any]:
     """Like `train_ml`, but on from a model, by a discriminative criterion: lm-mce by default.
 
+    `criterion` is a name, or a function as docs/method.md describes.
     Without `dev`, it holds out recordings of `data` that the model was not trained on.
     """
     overrides, start = dict(settings or {}), load_model(model)
     single_stage.refuse_changes_to(start, overrides)
     key = "discriminative.criterion"
-    overrides[key] = (
-        criterion or overrides.get(key) or _default_criterion(_config(config, settings))
-    )
+    function, name = (criterion, catalogue.FUNCTION) if callable(criterion) else (None, criterion)
+    overrides[key] = name or overrides.get(key) or _default_criterion(_config(config, settings))
     loaded = _config(config, overrides, train=data, dev=dev)
     system = loaded.systems.get(overrides[key]) or list(loaded.systems.values())[-1]
     with _working_in(out, loaded, overwrite, jobs, scheduler) as (folder, workers):
         return single_stage.discriminative_stage(
-            loaded, system, start, folder, workers, allow_pipes
+            loaded, system, start, folder, workers, allow_pipes, function
         )
 
 

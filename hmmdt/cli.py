@@ -25,6 +25,7 @@ allow_pipes = click.option("--allow-pipes", is_flag=True, help="Run the commands
 overwrite = click.option("--overwrite", is_flag=True, help="Replace other work in the folder.")
 config = click.option("--config", type=PATH, help="A TOML file of settings.")
 dev = click.option("--dev", type=PATH, help="Dev DATA [default: split off the training data].")
+lexicon = click.option("--lexicon", type=PATH, help="More pronunciations, for a model of phones.")
 test = click.option("--test", type=PATH, help="Test DATA.")
 
 
@@ -118,6 +119,7 @@ def demo(as_json: bool, **options: Any) -> None:
     metavar="NAME",
     help="whisper-tiny, whisper-base, whisper-small or a folder, in place of cepstra.",
 )
+@click.option("--lexicon", type=PATH, help="Pronunciations, to model phones and not whole words.")
 @click.option(
     "--background",
     type=PATH,
@@ -155,7 +157,7 @@ def run(conf: Path, as_json: bool, **options: Any) -> None:
 def prepare(as_json: bool, **options: Any) -> None:
     """List a corpus in OUT/train, OUT/dev and OUT/test.
 
-    LAYOUT is tidigits, sphinx, fsdd, folders or table.
+    LAYOUT is tidigits, sphinx, fsdd, speechocean, folders or table.
     """
     _show(hmmdt.prepare(**options), as_json)
 
@@ -198,7 +200,10 @@ def train_ml(as_json: bool, **options: Any) -> None:
 @several_data
 @paths("out")
 @dev
-@click.option("--criterion", help="mce, lm-mce (the default), parzen, hinge or file.py:function.")
+@click.option(
+    "--criterion",
+    help="mce, lm-mce (the default), parzen, hinge, mmi, bmmi, mwe, sme or file.py:function.",
+)
 @config
 @training_options
 def train_mce(as_json: bool, **options: Any) -> None:
@@ -209,7 +214,8 @@ def train_mce(as_json: bool, **options: Any) -> None:
 @cli.command()
 @paths("model")
 @click.argument("inputs", metavar="INPUT...", type=PATH, nargs=-1, required=True)
-@click.option("--grammar", help="loop, word, a count (4, 2-7), or a file of phrases or JSGF.")
+@click.option("--grammar", help="loop, word, a count (4, 2-7), or a file: phrases, JSGF or ARPA.")
+@lexicon
 @click.option("--reject", is_flag=True, help="Spot the words in any audio, and drop doubtful ones.")
 @click.option(
     "--sensitivity",
@@ -241,7 +247,8 @@ def decode(
         raise refuse("--json", "conflicts with --format ctm", "Give one of them")
     form = "json" if as_json else form
     choices = {
-        key: options.pop(key) for key in ("grammar", "reject", "exact", "sensitivity", "pause")
+        key: options.pop(key)
+        for key in ("grammar", "lexicon", "reject", "exact", "sensitivity", "pause")
     }
     recognizer = hmmdt.load(model, **choices)
     if Path("-") not in inputs:
@@ -262,20 +269,31 @@ def decode(
 @click.option(
     "--textgrid", type=PATH, metavar="FOLDER", help="Also write a Praat file for each id."
 )
+@click.option("--tier", type=click.Choice(["words", "phones"]), default="words", help="For CTM.")
+@lexicon
 @overwrite
 @jobs
 @allow_pipes
 @as_json
 def align(
-    model: Path, textgrid: Path | None, overwrite: bool, as_json: bool, **options: Any
+    model: Path,
+    textgrid: Path | None,
+    tier: str,
+    lexicon: Path | None,
+    overwrite: bool,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Print when each word of the transcripts is said, as CTM."""
     from hmmdt.decoding.output import saving_textgrids
 
-    results = hmmdt.load(model).align_data(confidence=as_json, **options)
+    recognizer = hmmdt.load(model)
+    if tier == "phones" and not recognizer.model.phones:
+        raise refuse("--tier phones", "needs a model of phones", "Train with --lexicon")
+    results = recognizer.align_data(confidence=as_json, lexicon=lexicon, **options)
     if textgrid:
         results = saving_textgrids(results, textgrid, overwrite)
-    _write(results, "json" if as_json else "ctm")
+    _write(results, "json" if as_json else "phones" if tier == "phones" else "ctm")
 
 
 @cli.command()
@@ -299,17 +317,24 @@ def export(as_json: bool, **options: Any) -> None:
 
 @cli.command()
 @paths("ref", "hyp")
+@click.argument("hyp2", type=PATH, required=False)
 @click.option("--characters", is_flag=True, help="Compare characters, and ignore spaces.")
 @as_json
-def score(ref: Path, hyp: Path, characters: bool, as_json: bool) -> None:
-    """Count errors. REF is a file of "id words" lines, or DATA."""
-    from hmmdt.corpus.reading import read_references, read_transcripts
+def score(ref: Path, hyp: Path, hyp2: Path | None, characters: bool, as_json: bool) -> None:
+    """Count errors, and with HYP2 test the difference. REF is "id words" lines, or DATA."""
+    from hmmdt.corpus.reading import read_references, read_speakers, read_transcripts
 
-    references, hypotheses = read_references(ref), read_transcripts(hyp)
-    if extra := sorted(hypotheses.keys() - references.keys()):
+    references, systems = read_references(ref), [read_transcripts(p) for p in (hyp, hyp2) if p]
+    if extra := sorted(set().union(*systems) - references.keys()):
         log.warning(f"Not scored: {len(extra)} ids that REF lacks, such as {extra[0]}")
-    result = hmmdt.score(references, hypotheses, characters=characters)
-    print(json.dumps(result.as_dict()) if as_json else result)
+    first, *second = (hmmdt.score(references, own, characters=characters) for own in systems)
+    if not second:
+        print(json.dumps(first.as_dict()) if as_json else first)
+        return
+    p = hmmdt.compare(references, *systems, speakers=read_speakers(ref), characters=characters)
+    record = {"hyp": first.as_dict(), "hyp2": second[0].as_dict(), "p": p}
+    text = f"{hyp}\n{first}\n\n{hyp2}\n{second[0]}\n\nPaired test of word errors: p = {p:.3f}"
+    print(json.dumps(record) if as_json else text)
 
 
 @cli.command()

@@ -29,6 +29,7 @@ from hmmdt.support.pools import start_workers
 from hmmdt.support.workers import Workers
 from hmmdt.training.discriminative import catalogue
 from hmmdt.training.discriminative.descent import Descent
+from hmmdt.training.discriminative.interface import Criterion
 from hmmdt.training.discriminative.loop import DiscriminativeTraining
 from hmmdt.training.ml.loop import MlTraining
 from hmmdt.training.ml.topology import MEASURED
@@ -77,7 +78,8 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     states, mixtures, criterion, shifts, gamma, rivals, epochs, variance_floor, variance_prior
-        The settings of the same names in docs/config.md.
+        The settings of the same names in docs/config.md. `criterion` may also be a function, as
+        docs/method.md describes.
     random_state
         Seeds every shuffle.
     n_jobs
@@ -101,7 +103,7 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
         self,
         states: int | str = "auto",
         mixtures: int = 8,
-        criterion: str = "lm-mce",
+        criterion: str | Criterion = "lm-mce",
         shifts: tuple[int, int] | None = None,
         gamma: float = 1.3,
         rivals: int = 0,
@@ -145,9 +147,16 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
 
         def descent(examples: Dataset, workers: Workers) -> Descent:
             language = Language(counted(len(self.classes_), 1, 1))
-            size, beam = len(examples), pruning.EXACT
+            function = self.criterion if callable(self.criterion) else None
             return Descent.set_up(
-                examples, language, discriminative, seed, workers, utterances=size, beam=beam
+                examples,
+                language,
+                discriminative,
+                seed,
+                workers,
+                utterances=len(examples),
+                beam=pruning.EXACT,
+                function=function,
             )
 
         with start_workers(self._jobs) as workers:
@@ -189,9 +198,12 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
         return 0 if self.random_state is None else int(generator.randint(2**31))
 
     def _settings(self) -> tuple[Ml, Discriminative]:
-        if self.criterion not in catalogue.NAMES and not catalogue.names_a_file(self.criterion):
-            raise ValueError(f"criterion must be one of {catalogue.NAMES}, or file.py:function")
-        given = self.get_params() | {"silence_states": 0}
+        name = catalogue.FUNCTION if callable(self.criterion) else self.criterion
+        if not (
+            callable(self.criterion) or name in catalogue.NAMES or catalogue.names_a_file(name)
+        ):
+            raise ValueError(f"criterion must be one of {catalogue.NAMES}, or a function")
+        given = self.get_params() | {"silence_states": 0, "criterion": name}
         if self.shifts is None:
             given["shifts"] = "default"
 

@@ -7,22 +7,25 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from hmmdt.acoustic import vocabulary
 from hmmdt.acoustic.model import Model
 from hmmdt.acoustic.model_file import load_model
 from hmmdt.corpus import audio
+from hmmdt.corpus.pronunciations import read_lexicon
 from hmmdt.corpus.reading import read_corpus, read_inputs
 from hmmdt.corpus.records import Corpus, Recording
 from hmmdt.corpus.sources import SoundLike, checked_rate, open_sound
-from hmmdt.corpus.words import numberer, split_words
+from hmmdt.corpus.words import in_units, numberer, split_words
 from hmmdt.decoding.corpora import decode_utterances
 from hmmdt.decoding.decoder import Decoder
 from hmmdt.decoding.endpointing import Waits
+from hmmdt.decoding.languages import language_for
 from hmmdt.decoding.live import Listener
 from hmmdt.decoding.pipeline import Pipeline, Stream
 from hmmdt.decoding.results import Result
 from hmmdt.features.external import External
 from hmmdt.grammar.automata import String
-from hmmdt.grammar.user import GrammarSpec, read_grammar
+from hmmdt.grammar.user import GrammarSpec
 from hmmdt.support import limits
 from hmmdt.support.errors import InputError, Problem, refuse
 from hmmdt.support.files import Where
@@ -45,6 +48,7 @@ class Recognizer:
         exact: bool = False,
         sensitivity: float | None = None,
         pause: float | None = None,
+        lexicon: Where | None = None,
     ) -> None:
         if sensitivity is not None and not 0 < sensitivity < 1:
             raise refuse("sensitivity", f"is {sensitivity}", "Give a number between 0 and 1")
@@ -52,12 +56,10 @@ class Recognizer:
             raise refuse("pause", f"is {pause}", "Give a number of seconds above 0")
         if reject and sensitivity is None:
             sensitivity = USUAL_SENSITIVITY
+        model, language = language_for(model, grammar, lexicon)
         self.model = model
-        given = None if grammar is None else read_grammar(grammar, model.words, model.units)
         waits = Waits.of(pause and min(pause, limits.PAUSE_SECONDS), model.has_background)
-        decoder = Decoder(
-            model, model.language(given), waits.closed, exact, sensitivity=sensitivity
-        )
+        decoder = Decoder(model, language, waits.closed, exact, sensitivity=sensitivity)
         self._pipeline = Pipeline(decoder, waits)
 
     def recognize(
@@ -119,9 +121,11 @@ class Recognizer:
         yield from listener.flush()
 
     def align(self, sound: SoundLike, text: str, rate: int | None = None) -> Result:
-        """When each word of `text` is said, in a sound of any length."""
-        words = numberer(self.model.words, self.model.units)(split_words(text), "text")
-        return _only(self._aligning(True), self._stream_of(sound, rate, words))
+        """When each word of `text` is said, and each phone if it has them, at any length."""
+        words = in_units(split_words(text), self.model.units)
+        model = vocabulary.with_words(self.model, words, "text")
+        stream = self._stream_of(sound, rate, numberer(model.words)(words, "text"))
+        return _only(self._aligning(model, True), stream)
 
     def decode(
         self,
@@ -144,12 +148,20 @@ class Recognizer:
         data: Where,
         *,
         confidence: bool = True,
+        lexicon: Where | None = None,
         jobs: int | None = None,
         allow_pipes: bool = False,
     ) -> Iterator[Result]:
-        """Like `decode`, with each utterance held to its transcript."""
+        """Like `decode`, with each utterance held to its transcript. `lexicon` adds words."""
         corpus = read_corpus(Path(data), allow_pipes=allow_pipes, features=self._takes_features)
-        return _all(self._aligning(confidence), [corpus], jobs, None)
+        model = self.model
+        if lexicon is not None:
+            model = vocabulary.with_pronunciations(model, read_lexicon(Path(lexicon)), lexicon)
+        words = dict.fromkeys(
+            w for u in corpus.utterances for w in in_units(u.words or (), model.units)
+        )
+        model = vocabulary.with_words(model, words, data)
+        return _all(self._aligning(model, confidence), [corpus], jobs, None)
 
     @property
     def _takes_features(self) -> bool:
@@ -160,8 +172,12 @@ class Recognizer:
             raise refuse("nbest", f"is {nbest}", f"Ask for at most {limits.RIVALS} strings")
         return replace(self._pipeline, decoder=self._pipeline.decoder.asking(confidence, nbest))
 
-    def _aligning(self, confidence: bool) -> Pipeline:
-        return replace(self._asking(confidence, 0), is_aligning=True)
+    def _aligning(self, model: Model, confidence: bool) -> Pipeline:
+        """For the model itself, or the same with more words."""
+        pipeline = self._pipeline
+        if model is not self.model:
+            pipeline = Recognizer(model)._pipeline
+        return replace(pipeline, decoder=pipeline.decoder.asking(confidence, 0), is_aligning=True)
 
     def _stream_of(
         self, sound: Any, rate: int | None, transcript: String | None, longest: float = math.inf
@@ -213,6 +229,7 @@ def load(
     exact: bool = False,
     sensitivity: float | None = None,
     pause: float | None = None,
+    lexicon: Where | None = None,
 ) -> Recognizer:
     """Open a model.npz, or a folder that holds one.
 
@@ -220,7 +237,7 @@ def load(
     ----------
     grammar
         Replaces the model's own: "loop", "word", a count such as "4" or "2-7", a list of phrases,
-        or a file of phrases or JSGF.
+        or a file of phrases, of JSGF or of an ARPA bigram.
     reject
         Spot the words in any audio: keep only those that the evidence bears out.
     exact
@@ -230,5 +247,8 @@ def load(
         words, and raises more false alarms.
     pause
         The seconds without a word that end an utterance.
+    lexicon
+        More pronunciations, for a model of phones. Unless the grammar names its words, they all
+        join the model's own.
     """
-    return Recognizer(load_model(model), grammar, reject, exact, sensitivity, pause)
+    return Recognizer(load_model(model), grammar, reject, exact, sensitivity, pause, lexicon)

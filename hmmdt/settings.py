@@ -35,6 +35,9 @@ class Data(Section, frozen=True):
     folds: Annotated[
         int, about("With 2 or more, pool all the data and cross-validate over speakers", 0, 100)
     ] = 0
+    seeds: Annotated[
+        int, about("Train each system with this many seeds, and report their mean", 1, 100)
+    ] = 1
     source: Annotated[
         Literal["audio", "features"], about("What to use where a DATA has both audio and features")
     ] = "audio"
@@ -54,6 +57,9 @@ class Report(Section, frozen=True):
 
     note: Annotated[str, about("A line above the results")] = ""
     tables: Annotated[dict[str, list[str]], about("Further tables: a title, and its systems")] = {}
+    baseline: Annotated[str, about("The system that p compares with; by default each one's ML")] = (
+        ""
+    )
     published: Annotated[dict[str, float], about("Published string accuracies, by system")] = {}
     figures: Annotated[bool, about("Draw the papers' figures into EXP/figures")] = False
 
@@ -89,6 +95,9 @@ class Examples(Section, frozen=True):
     harsh: Annotated[
         bool, about("An extra copy with reverberation, clipping, loud noises, knocks and beeps")
     ] = False
+    copied_hours: Annotated[
+        float, about("The most hours of all those copies, so that a large corpus has fewer", 0.01)
+    ] = 1000.0
     speakers: Annotated[bool, about("Use speaker ids; false ignores them in every set")] = True
     share: Annotated[float, about("Train on this share of the utterances", 0.001, 1)] = 1.0
     wrong_transcripts: Annotated[
@@ -105,9 +114,15 @@ class Examples(Section, frozen=True):
 class Ml(Section, frozen=True):
     """The models' size, and maximum-likelihood training."""
 
+    lexicon: Annotated[
+        str, about("A file of pronunciations, to model phones and not whole words")
+    ] = ""
+    context: Annotated[
+        Literal["triphone", "monophone"], about("Whether a phone's neighbours in its word matter")
+    ] = "triphone"
     states: Annotated[
         Literal["auto"] | StateCount | dict[str, StateCount],
-        about("States a word: a number, a table by word, or `auto`, from each word's duration"),
+        about("States a word or phone: a number, a table by word, or `auto`, from durations"),
     ] = "auto"
     frames_per_state: Annotated[float, about("What `auto` aims for", 1, 20)] = 3.0
     silence_states: Annotated[int, about("States of the silence model; 0 for none", 0, 10)] = 3
@@ -137,8 +152,15 @@ class Discriminative(Section, frozen=True):
     """Training on from the ML model. A criterion's own defaults are in docs/method.md."""
 
     criterion: Annotated[
-        str, about("`ml` (none), `mce`, `lm-mce`, `parzen`, `hinge`, or `file.py:function`")
+        str,
+        about(
+            "`ml` (none), `mce`, `lm-mce`, `parzen`, `hinge`, `mmi`, `bmmi`, `mwe`, `sme`, "
+            "or `file.py:function`"
+        ),
     ] = "ml"
+    parameters: Annotated[
+        dict[str, int | float], about("The criterion's own, by name, such as `acoustic_scale`")
+    ] = {}
     shifts: Annotated[
         Literal["default", "auto"] | tuple[Shift, Shift],
         about("The first and last shift, or `auto`: the best on dev of a few ranges"),
@@ -157,7 +179,24 @@ class Discriminative(Section, frozen=True):
         Literal["differing", "length", "none"],
         about("Divide d by the frames in which the paths differ, by all frames, or by 1"),
     ] = "differing"
-    optimiser: Annotated[Literal["gpd", "rprop"], about("Small batches, or one a pass")] = "gpd"
+    jitter: Annotated[
+        float, about("Shift each utterance afresh in each epoch, by this many deviations", 0, 5)
+    ] = 0.0
+    optimiser: Annotated[
+        Literal["gpd", "rprop", "ebw"],
+        about("Small batches; or one a pass, by Rprop or extended Baum-Welch"),
+    ] = "gpd"
+    smoothing: Annotated[float, about("Frames of I-smoothing, for `ebw`", 0, 100_000)] = 50.0
+    update: Annotated[
+        str,
+        Meta(
+            description="Any of `m`eans, `v`ariances, `w`eights and the `f`eature transform",
+            pattern="^[mvwf]+$",
+        ),
+    ] = "mvw"
+    keep: Annotated[
+        Literal["best", "last"], about("The best epoch on dev; or the last, however harmful")
+    ] = "best"
     epochs: Annotated[int, about("Passes over the training data", 1, 1000)] = 20
     rate: Annotated[float, about("GPD's first learning rate; 0 finds it on dev", 0, 1000)] = 0.0
     search_every: Annotated[int, about("Epochs between searches for rivals", 1, 1000)] = 5
@@ -185,6 +224,10 @@ class Decoding(Section, frozen=True):
     bigram: Annotated[bool, about("Use a bigram of the training text where dev says it helps")] = (
         False
     )
+    penalty: Annotated[
+        Literal["auto"] | Annotated[float, Meta(ge=-1000, le=10_000)],
+        about("The word penalty, in nats; `auto` tunes it on dev"),
+    ] = "auto"
     exact: Annotated[bool, about("Score every state at every frame, in training too")] = False
 
 

@@ -31,8 +31,8 @@ from hmmdt.support.errors import refuse, suggest
 from hmmdt.support.source import DEMO
 from hmmdt.training.discriminative import catalogue, optimisers
 from hmmdt.training.discriminative import gradient as gradients
-from hmmdt.training.discriminative.criteria import Criterion, peak_slope
 from hmmdt.training.discriminative.gradient import Gradient
+from hmmdt.training.discriminative.interface import Criterion, peak_slope
 from hmmdt.training.discriminative.loop import USUAL_RATE
 from hmmdt.training.discriminative.rival_search import RivalSearch
 from hmmdt.training.discriminative.rivals import Rivals, measure
@@ -223,7 +223,7 @@ def _criterion(criterion: str | Criterion) -> Criterion:
         return criterion
     if criterion not in catalogue.KINDS:
         raise refuse("criterion", f"there is no '{criterion}'", suggest(criterion, catalogue.KINDS))
-    return catalogue.make_criterion(Discriminative(criterion=criterion), catalogue.PAPER_UTTERANCES)
+    return catalogue.make_criterion(Discriminative(criterion=criterion))
 
 
 def misclassification_measure(model: Model, x: Array, text: str, rivals: int = 1) -> Array:
@@ -231,7 +231,7 @@ def misclassification_measure(model: Model, x: Array, text: str, rivals: int = 1
 
     The best rival is first, and d >= 0 is an error.
     """
-    return measure(model.hmms.mixtures, _rivals(model, x, text, rivals))[0]
+    return measure(model.hmms.mixtures, _rivals(model, x, text, rivals)).d[0]
 
 
 def loss(

@@ -53,10 +53,26 @@ class Lexicon:
         """Whether anything but words can be said."""
         return bool(self.words[0] == NON_WORD)
 
+    @property
+    def has_whole_words(self) -> bool:
+        """Whether no two words share a state, so that each needs recordings of its own."""
+        states = self.states_of(np.flatnonzero(self.words != NON_WORD))
+        return len(np.unique(states)) == len(states)
+
     @cached_property
     def bounds(self) -> Array:
         """Entry e has states[bounds[e] : bounds[e + 1]]."""
         return bounds_of(self.state_counts)
+
+    @cached_property
+    def first_homophones(self) -> Array:
+        """For each word, the first one that has just the same rows of states: as a rule itself."""
+        rows: list[set[bytes]] = [set() for _ in range(self.vocabulary_size)]
+        for word, row in zip(self.words, np.split(self.states, self.bounds[1:-1]), strict=True):
+            if word != NON_WORD:
+                rows[word].add(row.tobytes())
+        first: dict[frozenset[bytes], int] = {}
+        return np.array([first.setdefault(frozenset(own), n) for n, own in enumerate(rows)])
 
     def entries_of(self, words: Array) -> tuple[Array, Array]:
         """The first entry of each of these words, and how many it has."""

@@ -108,6 +108,13 @@ class Mixtures:
             families=self.families[gaussians],
         )
 
+    def followed_by(self, other: "Mixtures") -> "Mixtures":
+        """A bank of these states, and then the other's."""
+        names = ("sizes", "weights", "means", "variances", "families")
+        return replace(
+            self, **{n: np.concatenate([getattr(self, n), getattr(other, n)]) for n in names}
+        )
+
     def state_sums(self, values: Array) -> Array:
         """From a value for each Gaussian, the sum for each state."""
         return row_sums(values, self.bounds)

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.mixtures import Mixtures
+from hmmdt.acoustic.phones import Phones
 from hmmdt.corpus.words import Units
 from hmmdt.features.cepstra import Cepstra
 from hmmdt.features.encoder import Encoder
@@ -92,6 +93,8 @@ class Model:
         Any string, at most one word, or at most one of `phrases`.
     units
         Whether each of `words` is a word or a character.
+    phones
+        If its words are built from phones, what it takes to build more.
     has_background
         Whether the lexicon has a non-word for any sound, beside silence.
     unit
@@ -113,6 +116,7 @@ class Model:
     grammar: Literal["loop", "word", "phrases"]
     phrases: tuple[String, ...] = ()
     units: Units = "words"
+    phones: Phones | None = None
     has_background: bool = False
     unit: float = 1.0
     adaptation_target: Mixtures | None = None
@@ -166,6 +170,7 @@ class Model:
             "format": self.format,
             "words": list(self.words),
             "units": self.units,
+            "phones": self.phones and list(self.phones.names),
             "states": self.hmms.state_count,
             "gaussians": self.hmms.gaussian_count,
             "states_per_word": dict(zip(self.words, state_counts, strict=True)),

@@ -77,7 +77,7 @@ def _check(model: Model) -> None:
     """The kernels trust every shape and index, so a file must earn that here."""
     words, width = len(model.words), model.front_end.width
     dims, inputs = model.projection.matrix.shape
-    if not (dims and inputs % (2 * width) == width and 0 < words <= limits.WORDS):
+    if not (dims and inputs % (2 * width) == width and 0 < words <= limits.PHONE_WORDS):
         raise ValueError("its sizes do not fit together")
     _require(model.projection.matrix, "f4", (dims, inputs), -HUGE, HUGE)
     _require(model.projection.prior_mean, "f8", (width,), -HUGE, HUGE)
@@ -85,6 +85,15 @@ def _check(model: Model) -> None:
         _check_encoder(model.front_end)
     _check_hmms(model.hmms, words, dims)
     _require_range([word for phrase in model.phrases for word in phrase], 0, words - 1)
+    if phones := model.phones:
+        count, parts = len(phones.names), phones.tying.shape[1]
+        _require(
+            phones.tying, "u2", (count, parts, count + 1, count + 1), 0, model.hmms.state_count - 1
+        )
+        _require_range([count, parts], 1, limits.PHONES)
+        _require(phones.text, "u1", (len(phones.text),), 0, 255)
+        if model.hmms.is_non_word[phones.tying].any():
+            raise ValueError("a phone has a state of silence")
     if target := model.adaptation_target:
         _check_mixtures(target, model.hmms.state_count, dims)
         _require_range(target.sizes, 1, 1)

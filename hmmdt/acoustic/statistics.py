@@ -67,6 +67,11 @@ class Statistics(Summable):
         count, shape = len(mixtures.weights), mixtures.means.shape
         return Statistics(np.zeros(count), np.zeros(count), np.zeros(shape), np.zeros(shape))
 
+    def about(self, means: Array) -> tuple[Array, Array]:
+        """The sums of w r (x - mean) and of w r (x - mean)^2."""
+        deviations = self.first_order - self.occupancy[:, None] * means
+        return deviations, self.second_order - (self.first_order + deviations) * means
+
     def add(self, mixtures: Mixtures, batch: Batch, cells: Cells, weights: Array) -> None:
         """Add cells of this batch, each with its weight."""
         order = np.argsort(cells.states.astype(np.uint16, copy=False), kind="stable")

@@ -76,10 +76,22 @@ def _listed(source: Path) -> Parts:
     return parts
 
 
+def _speechocean(source: Path) -> Parts:
+    """The publisher's training half. Of every ten speakers one goes to dev, and one to test."""
+    utterances = read_corpus(source / "train").checked()
+    speakers = sorted({str(u.speaker) for u in utterances})
+    part_of = dict.fromkeys(speakers[3::10], "dev") | dict.fromkeys(speakers[7::10], "test")
+    parts: Parts = {}
+    for utterance in utterances:
+        parts.setdefault(part_of.get(str(utterance.speaker), "train"), []).append(utterance)
+    return parts
+
+
 LAYOUTS: dict[str, Callable[[Path], Parts]] = {
     "tidigits": _tidigits,
     "sphinx": _sphinx,
     "fsdd": _fsdd,
+    "speechocean": _speechocean,
     "folders": _listed,
     "table": _listed,
 }

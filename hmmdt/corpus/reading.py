@@ -69,3 +69,13 @@ def read_references(path: Path) -> dict[str, tuple[str, ...]]:
     if not references:
         raise refuse(path, "holds no transcripts", 'Give a file of "id word word ..." lines')
     return references
+
+
+def read_speakers(path: Path) -> dict[str, str | None]:
+    """By id, where `read_references` takes DATA. A bare file of transcripts names none."""
+    if (path / "text").is_file():
+        table = kaldi.read_table(path / "utt2spk", []) if (path / "utt2spk").is_file() else {}
+        return {key: entry.value for key, entry in table.items()}
+    if path.is_dir() or path.suffix.lower() in (".csv", ".tsv"):
+        return {utterance.id: utterance.speaker for utterance in read_corpus(path).utterances}
+    return {}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from hmmdt.acoustic.model import Language, Model
+from hmmdt.acoustic.model import Calibration, Language, Model
 from hmmdt.decoding import confidence
 from hmmdt.decoding.adaptation import Speakers
 from hmmdt.decoding.results import Alternative, Word
@@ -20,8 +20,10 @@ from hmmdt.kernels.trellis import Graph, Scores
 from hmmdt.search import pruning
 from hmmdt.search.graph import compile_graph
 from hmmdt.search.nbest import best_strings
+from hmmdt.search.phones import phone_segments
 from hmmdt.search.scoring import score_all, score_own_states
-from hmmdt.search.viterbi import Paths, best_paths
+from hmmdt.search.viterbi import Paths, Segments, best_paths
+from hmmdt.support.arrays import Array
 
 BEAM_MARGIN = 1.2  # new speakers can need a wider beam than any in dev did
 # In the model's units (see `Model.unit`):
@@ -29,6 +31,11 @@ UNFINISHED_COST = 150.0  # at an utterance's end, a whole string wins unless it 
 RESTART_COST = 200.0  # for each second of the pause that should have come between two strings
 CROWDED_CONFIDENCE = 0.25  # that a word needs within unbroken sound, even if nothing is rejected
 SENSITIVITY_SCALE = 2.0  # logits of the evidence for each logit of the sensitivity
+
+
+def rejection_threshold(calibration: Calibration, sensitivity: float) -> float:
+    """The logit of `known` under which a word is dropped."""
+    return calibration.reject_below - SENSITIVITY_SCALE * logit(sensitivity)
 
 
 class Query(NamedTuple):
@@ -57,12 +64,15 @@ class Token(NamedTuple):
     ----------
     surplus
         How far its evidence is above the threshold for rejection; 0 if nothing is rejected.
+    phones
+        Only in an alignment.
     """
 
     word: Word
     source: int
     target: int
     surplus: float
+    phones: tuple[Word, ...] = ()
 
 
 class Answer(NamedTuple):
@@ -190,18 +200,33 @@ class Decoder:
             evidence = confidence.evidence(model, scores, self.graph, paths)
             beliefs = expit(evidence @ calibration.correct).round(4)
             if self.sensitivity is not None:
-                threshold = calibration.reject_below - SENSITIVITY_SCALE * logit(self.sensitivity)
+                threshold = rejection_threshold(calibration, self.sensitivity)
                 surpluses = evidence @ calibration.known - threshold
             elif kind.is_crowded:
                 surpluses = evidence @ calibration.correct - logit(CROWDED_CONFIDENCE)
         times = part.stored("times").astype(float).round(4)  # or ties would round either way
-        starts = times[segments.starts].round(3).tolist()
-        ends = (times[segments.ends - 1] + model.front_end.hop).round(4).round(3).tolist()
-        words = map(Word, model.spell(segments.words.tolist()), starts, ends, beliefs.tolist())
+        words = self._timed(model.words, segments, times, beliefs.tolist())
         arcs = graph.arcs[paths.arcs[segments.starts]]
-        return list(
-            map(Token, words, arcs["source"].tolist(), arcs["target"].tolist(), surpluses.tolist())
-        )
+        phones: list[tuple[Word, ...]] = [()] * len(words)
+        if kind.is_aligning and model.phones:
+            within = phone_segments(paths, *self._phone_roots)
+            timed = self._timed(model.phones.names, within, times, [None] * len(within.words))
+            edges = np.searchsorted(within.starts, [segments.starts, segments.ends]).T
+            phones = [tuple(timed[first:end]) for first, end in edges]
+        nodes = arcs["source"].tolist(), arcs["target"].tolist()
+        return list(map(Token, words, *nodes, surpluses.tolist(), phones))
+
+    def _timed(
+        self, names: Sequence[str], segments: Segments, times: Array, beliefs: list[float | None]
+    ) -> list[Word]:
+        starts = times[segments.starts].round(3).tolist()
+        ends = (times[segments.ends - 1] + self.model.front_end.hop).round(4).round(3).tolist()
+        return list(map(Word, [names[n] for n in segments.words.tolist()], starts, ends, beliefs))
+
+    @cached_property
+    def _phone_roots(self) -> tuple[Array, Array]:
+        assert self.model.phones is not None
+        return self.model.phones.roots(self.model.hmms.state_count)
 
     def _alternatives(self, scores: Scores) -> list[tuple[Alternative, ...]]:
         return [

@@ -222,6 +222,11 @@ class Follower:
         )
 
 
+def _aligned(tokens: list[Token]) -> Result:
+    phones = tuple(phone for token in tokens for phone in token.phones)
+    return Result("", tuple(token.word for token in tokens), phones=phones)
+
+
 class Aligner:
     """Aligns one stream with its transcript, a minute at a time. It is driven as a Follower is."""
 
@@ -246,7 +251,7 @@ class Aligner:
         )
         self._settled = max(words[-1].end if words else 0, min(next_start, horizon) - CONTEXT)
         self._frames, self._left = _from(self._frames, self._settled), self._left[len(words) :]
-        return [Result("", words)]
+        return [_aligned(answer.tokens[: len(words)])]
 
     def wait(self, until: float) -> Asking:
         """Infinity ends the stream, and every word that is left must then be placed."""
@@ -256,7 +261,7 @@ class Aligner:
         if frames is not None and len(frames.times) >= len(self._left):
             answer = yield Query(frames, True, transcript=self._left)
             if len(answer.tokens) == len(self._left):
-                return [Result("", tuple(token.word for token in answer.tokens))]
+                return [_aligned(answer.tokens)]
         raise refuse(
             self._name, "is too short for its transcript", "Check that the two belong together"
         )

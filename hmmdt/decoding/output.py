@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
 from hmmdt.corpus.records import Placement
-from hmmdt.decoding.results import Result
+from hmmdt.decoding.results import Result, Word
 from hmmdt.support.errors import refuse
 from hmmdt.support.files import write
 
@@ -28,37 +28,41 @@ def as_json(result: Result, live: bool = False) -> str:
     return json.dumps(result.as_dict(live), ensure_ascii=False) + "\n"
 
 
-def as_ctm(result: Result) -> str:
-    """A line for each word. A segment's are in the name and the time of its recording."""
+def as_ctm(result: Result, tier: Sequence[Word]) -> str:
+    """A line for each word or phone. A segment's are in the name and the time of its recording."""
     file, channel, offset = result.placement or Placement(result.id, "1", 0.0)
     return "".join(
         f"{file} {channel} {offset + word.start:.3f} {word.end - word.start:.3f} {word.text}"
         + ("\n" if word.confidence is None else f" {word.confidence:.3f}\n")
-        for word in result.words
+        for word in tier
     )
 
 
 def as_textgrid(result: Result) -> bytes:
-    """Praat's long format: one tier of words, with empty intervals between them."""
+    """Praat's long format: a tier of words, and one of phones if it has any."""
     from praatio.textgrid import IntervalTier, Textgrid
 
-    intervals, reached = [], 0.0
-    for word in result.words:
-        intervals.append((max(word.start, reached), word.end, word.text))
-        reached = word.end
-    end = max(result.seconds, reached)
+    end = max(result.seconds, *(word.end for word in result.words), 0)
     grid = Textgrid(0, end)
-    grid.addTier(IntervalTier("words", intervals, 0, end))
+    tiers = {"words": result.words} | ({"phones": result.phones} if result.phones else {})
+    for name, tier in tiers.items():
+        intervals, reached = [], 0.0
+        for word in tier:
+            intervals.append((max(word.start, reached), word.end, word.text))
+            reached = word.end
+        grid.addTier(IntervalTier(name, intervals, 0, end))
     with TemporaryDirectory() as scratch:  # praatio writes only to a path, and in place
         grid.save(f"{scratch}/grid", "long_textgrid", includeBlankSpaces=True)
         return Path(scratch, "grid").read_bytes()
 
 
 def formatted(result: Result, form: str, live: bool = False) -> str:
-    """As "text", "json" or "ctm"."""
+    """As "text", "json", "ctm", or "phones", which is CTM of those."""
     if form == "json":
         return as_json(result, live)
-    return as_ctm(result) if form == "ctm" else as_text(result)
+    if form == "text":
+        return as_text(result)
+    return as_ctm(result, result.phones if form == "phones" else result.words)
 
 
 def file_name(key: str) -> str:

@@ -51,6 +51,8 @@ class Result:
     kind : "final", "partial" or "no-match"
         A partial result is a guess, which a later result with the same id replaces. A no-match
         has no words: something was said that no string of the grammar fits.
+    phones : tuple of Word
+        From aligning with a model of phones.
     """
 
     id: str
@@ -60,6 +62,7 @@ class Result:
     placement: Placement | None = None
     utterances: tuple[Span, ...] = ()
     kind: Literal["final", "partial", "no-match"] = "final"
+    phones: tuple[Word, ...] = ()
 
     @property
     def text(self) -> str:
@@ -80,6 +83,10 @@ class Result:
         record: dict[str, Any] = {"id": self.id, "text": self.text, "words": words}
         if self.kind == "no-match":
             record["no_match"] = True
+        if self.phones:
+            record["phones"] = [
+                {"phone": p.text, "start": p.start, "end": p.end} for p in self.phones
+            ]
         if self.utterances:
             record["utterances"] = [span._asdict() for span in self.utterances]
         if self.alternatives:
@@ -111,7 +118,8 @@ def whole_recording(
 ) -> Result:
     """The results of a recording's utterances as one."""
     words = tuple(word for result in results for word in result.words)
+    phones = tuple(phone for result in results for phone in result.phones)
     spans = tuple(span for result in results for span in result.utterances)
     listed = _joined_alternatives(results, alternatives) if alternatives and words else ()
     kind: Literal["final", "no-match"] = "no-match" if spans and not words else "final"
-    return Result(key, words, listed, round(seconds, 6), utterances=spans, kind=kind)
+    return Result(key, words, listed, round(seconds, 6), utterances=spans, kind=kind, phones=phones)

@@ -43,3 +43,22 @@ def paired_p(errors: Array, other: Array) -> float:
         rng=np.random.default_rng(0),
     )
     return float(result.pvalue)
+
+
+def paired_p_over_seeds(errors: Array, other: Array) -> float:
+    """The two-sided p for counts of shape (seeds, speakers), where both are a matter of chance.
+
+    It is a t test of the total difference, whose variance is the speakers' share plus the seeds',
+    with Welch and Satterthwaite's degrees of freedom. With one seed it is `paired_p`.
+    """
+    differences = errors - other
+    seeds, speakers = differences.shape
+    if seeds == 1 or speakers == 1:
+        return paired_p(errors[0], other[0])
+    by_speakers = speakers * differences.mean(axis=0).var(ddof=1)
+    by_seeds = differences.sum(axis=1).var(ddof=1) / seeds
+    total, variance = differences.sum() / seeds, by_speakers + by_seeds
+    if variance == 0:
+        return paired_p(errors[0], other[0])
+    freedom = variance**2 / (by_speakers**2 / (speakers - 1) + by_seeds**2 / (seeds - 1))
+    return float(2 * stats.t.sf(abs(total) / np.sqrt(variance), freedom))

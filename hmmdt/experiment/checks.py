@@ -1,17 +1,21 @@
 """What `hmmdt validate` does, and every training first: problems stop it, and notes do not."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 
 import numpy as np
 
+from hmmdt.corpus.pronunciations import read_lexicon, require_words
+from hmmdt.corpus.records import Corpus
 from hmmdt.corpus.words import canonical, is_unspaced
 from hmmdt.experiment.corpora import Corpora
 from hmmdt.experiment.front_ends import WIDEBAND
 from hmmdt.features.front_end import FrontEnd
-from hmmdt.settings import Data
-from hmmdt.support import limits
+from hmmdt.settings import Data, Settings
+from hmmdt.support import archive, limits
 from hmmdt.support.errors import InputError, Problem, listing
+from hmmdt.support.files import read_bytes
 from hmmdt.support.progress import log
 
 MANY_SENTENCES = 20  # each said once; nobody records so many commands just once each
@@ -64,8 +68,8 @@ def _vocabulary_problems(corpora: Corpora, data: Data) -> Iterator[Problem]:
             yield problem
         else:
             log.warning(problem)
-    if transcribed and not 0 < len(counts) <= limits.WORDS:
-        remedy = f"hmmdt trains whole-word models for 1 to {limits.WORDS:,} words"
+    if transcribed and not 0 < len(counts) <= limits.PHONE_WORDS:
+        remedy = f"Use 1 to {limits.WORDS:,}, or up to {limits.PHONE_WORDS:,} with a lexicon"
         yield Problem("The training data", f"has {len(counts):,} different words", remedy)
 
 
@@ -104,3 +108,18 @@ def check(corpora: Corpora, front_end: FrontEnd, data: Data) -> None:
         raise InputError(*problems)
     _note_sample_rates(corpora, front_end)
     _note_overlaps(corpora)
+
+
+def check_lexicons(parts: Mapping[str, Corpus], systems: Iterable[Settings]) -> list[str]:
+    """Raise if one lacks a training word, before any audio is read. Returns their digests."""
+    words = {word for u in parts["train"].utterances for word in u.words or ()}
+    digests = []
+    for path in sorted({own.ml.lexicon for own in systems} - {""}):
+        require_words(read_lexicon(Path(path)), words, path)
+        digests.append(lexicon_digest(path))
+    return digests
+
+
+def lexicon_digest(path: str) -> str:
+    """Of the file, if there is one."""
+    return path and archive.digest(read_bytes(Path(path)))

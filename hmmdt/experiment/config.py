@@ -72,9 +72,21 @@ def parse_assignments(written: Sequence[str]) -> dict[str, Any]:
 def _check_system(name: str, settings: Settings) -> None:
     """What single fields cannot check."""
     criterion, rate = settings.discriminative.criterion, settings.features.rate
-    if criterion not in catalogue.NAMES and not catalogue.names_a_file(criterion):
+    if criterion not in (*catalogue.NAMES, catalogue.FUNCTION) and not catalogue.names_a_file(
+        criterion
+    ):
         cause = f"'discriminative.criterion': there is no '{criterion}'"
         raise refuse(f"system {name}", cause, suggest(criterion, catalogue.NAMES))
+    if "f" in settings.discriminative.update and settings.ml.adapt:
+        cause = "'discriminative.update' trains the feature transform, which adaptation would undo"
+        raise refuse(f"system {name}", cause, "Set ml.adapt = false")
+    if criterion in catalogue.KINDS:
+        catalogue.make_criterion(settings.discriminative)  # refuses a parameter that it lacks
+    states = settings.ml.states
+    if settings.ml.lexicon and not (states == "auto" or states in range(2, 6)):
+        raise refuse(
+            f"system {name}", "'ml.states' counts a phone's, with a lexicon", "Give 2 to 5, or auto"
+        )
     if 0 < rate < limits.LOWEST_RATE:
         cause = f"'features.rate' is {rate} Hz"
         raise refuse(f"system {name}", cause, f"The nearest valid value is {limits.LOWEST_RATE}")
@@ -100,6 +112,10 @@ def _unread(settings: Settings) -> dict[str, str]:
     if settings.features.encoder:
         others = [name for name in Features.__struct_fields__ if name != "encoder"]
         unread |= {f"features.{name}": "the encoder has its own" for name in others}
+    if settings.ml.lexicon:
+        unread["ml.frames_per_state"] = "every phone has the same states"
+    else:
+        unread["ml.context"] = "there is no ml.lexicon"
     if not settings.ml.lda:
         unread["ml.splice"] = "ml.lda is 0"
     if isinstance(settings.ml.states, int):
@@ -146,7 +162,7 @@ def load_config(path: Path | None, overrides: Mapping[str, Any] | None = None) -
             "Set ml.background_mixtures",
         )
     tabled = [name for names in whole.report.tables.values() for name in names]
-    for name in (*whole.report.published, *tabled):
+    for name in (*whole.report.published, *tabled, *filter(None, [whole.report.baseline])):
         if name not in systems:
             raise refuse(
                 path or "--set", f"[report] names no system '{name}'", suggest(name, systems)

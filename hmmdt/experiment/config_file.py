@@ -24,9 +24,9 @@ from hmmdt.training.discriminative import catalogue
 
 BUNDLED = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 RESERVED = ("features", "stages", "figures", "config.toml", "model.npz", "results.json",
-            "details.json", "report.html")  # fmt: skip
+            "results.csv", "results.tex", "details.json", "report.html")  # fmt: skip
 DEEPEST_BASE = 10
-PATH_KEYS = ("data.train", "data.dev", "data.test", "data.background")
+PATH_KEYS = ("data.train", "data.dev", "data.test", "data.background", "ml.lexicon")
 
 
 @dataclass

@@ -6,7 +6,6 @@ from functools import cached_property, partial
 import msgspec
 import numpy as np
 
-from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.model import Model
 from hmmdt.decoding.adaptation import estimate_transforms
 from hmmdt.experiment.evaluator import Evaluator
@@ -21,8 +20,8 @@ from hmmdt.support.progress import log
 from hmmdt.training.checkpoint import Checkpoint
 from hmmdt.training.discriminative import catalogue
 from hmmdt.training.discriminative.catalogue import Shifts
-from hmmdt.training.discriminative.criteria import NO_RIVAL
-from hmmdt.training.discriminative.descent import Descent
+from hmmdt.training.discriminative.descent import Candidate, Descent
+from hmmdt.training.discriminative.interface import NO_RIVAL, Criterion
 from hmmdt.training.discriminative.loop import DiscriminativeTraining, Progress
 
 # Against a background. With more, a false word's best path is so short that its d looks safe, and
@@ -46,9 +45,10 @@ class DiscriminativeStage:
     data: SplitData
     settings: Settings
     start: System
+    function: Criterion | None = None
 
     def train(self, evaluator: Evaluator, checkpoint: Checkpoint) -> System:
-        """The best epoch, tuned; or the start, if that makes fewer errors on dev."""
+        """The best epoch, tuned; or the start, if that makes clearly fewer errors on dev."""
         start, own = self.start, self.settings.discriminative
         dev = evaluator.prepared_dev(start.model)
         judges = None if dev is None else dev[can_align(start.model.hmms, dev)]
@@ -64,17 +64,17 @@ class DiscriminativeStage:
             rivals=descent.search.counted,
             penalty=descent.search.language.penalty,
             d_before=_histogram(progress.first_d),
-            d_after=_histogram(descent.measure_afresh(progress.best.hmms, sample)),
+            d_after=_histogram(descent.measure_afresh(progress.best, sample)),
             rates=progress.best.learning_rates,
+            has_kernel="kernel" not in catalogue.unused_settings(own),
         )
         before = start.dev_hypotheses or evaluator.hypotheses(start.model, self.data.split.dev)
         if record.rates:
-            model = self._model(progress.best.hmms, record)
+            model = self._model(progress.best, record)
             if dev is not None:
                 model = evaluator.tuned(model, dev)
             after = evaluator.hypotheses(model, self.data.split.dev)
-            old, new = evaluator.dev_score(before), evaluator.dev_score(after)
-            if dev is None or (new.errors <= old.errors and new.wrong_strings <= old.wrong_strings):
+            if dev is None or own.keep == "last" or not evaluator.is_worse(after, before):
                 return System(model, dev_hypotheses=after, ml=start.ml, discriminative=record)
         log.warning(
             f"{own.criterion} found no gain on dev, so it keeps the model that it started from"
@@ -92,7 +92,7 @@ class DiscriminativeStage:
         training = DiscriminativeTraining(
             self._descent(searching, record.shifts), None, record.rates
         )
-        return System(self._model(training.run(searching.hmms, checkpoint).best.hmms, record))
+        return System(self._model(training.run(searching.hmms, checkpoint).best, record))
 
     @cached_property
     def _examples(self) -> Dataset:
@@ -110,7 +110,7 @@ class DiscriminativeStage:
 
     def _descent(self, model: Model, shifts: Shifts | None = None) -> Descent:
         language = model.flat_language()
-        if model.has_background:
+        if model.has_background and self.settings.decoding.penalty == "auto":
             language = language._replace(
                 penalty=min(language.penalty, LARGEST_PENALTY * model.unit)
             )
@@ -123,6 +123,7 @@ class DiscriminativeStage:
             utterances=len(self.data.utterances),
             beam=pruning.EXACT if self.settings.decoding.exact else model.beam,
             shifts=shifts,
+            function=self.function,
         )
 
     def _runs(self, dev: Dataset | None, checkpoint: Checkpoint) -> dict[Shifts, Progress]:
@@ -133,14 +134,16 @@ class DiscriminativeStage:
             descent = self._descent(model)
             descent = replace(descent, search=replace(descent.search, horizon=-np.inf))
             first = DiscriminativeTraining(descent, dev).first_search(model.hmms)
-            ranges = catalogue.suggest_shifts(descent.measure(model.hmms, first.rivals).max(axis=1))
+            ranges = catalogue.suggest_shifts(
+                descent.measure(Candidate(model.hmms), first.rivals).d.max(axis=1)
+            )
         runs = {}
         for shifts in ranges:
             training = DiscriminativeTraining(self._descent(model, shifts), dev)
             runs[shifts] = training.run(model.hmms, checkpoint.part(shifts), first)
         return runs
 
-    def _model(self, hmms: AcousticModel, record: DiscriminativeRecord) -> Model:
+    def _model(self, trained: Candidate, record: DiscriminativeRecord) -> Model:
         model, own = self.start.model, self.settings.discriminative
         how = {
             "criterion": own.criterion,
@@ -149,4 +152,7 @@ class DiscriminativeStage:
             "discriminative": msgspec.to_builtins(own),
         }
         seen = None if model.seen is None else np.union1d(model.seen, self.data.fingerprints())
-        return replace(model, hmms=hmms, seen=seen, training=model.training | how)
+        if trained.transform is not None:
+            matrix = (trained.transform @ model.projection.matrix).astype(np.float32)
+            model = replace(model, projection=replace(model.projection, matrix=matrix))
+        return replace(model, hmms=trained.hmms, seen=seen, training=model.training | how)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from hmmdt.acoustic.model import Model
 from hmmdt.corpus.records import Utterance, references_of
 from hmmdt.decoding.adaptation import adapted
@@ -19,17 +21,19 @@ from hmmdt.search.graph import compile_graph
 from hmmdt.search.viterbi import can_align
 from hmmdt.support.errors import InputError, Problem
 from hmmdt.training.calibration import UNCALIBRATED, calibrate
-from hmmdt.training.tuning import tune, untuned
+from hmmdt.training.tuning import affordable, tune, untuned
 
+CALIBRATION_SEARCHES = 20  # finding the evidence for words costs about so many plain ones
 SPEECH_PER_BACKGROUND = 10  # utterances in dev; with more background, words would be lost to it
 
 
 @dataclass(frozen=True)
 class Evaluator:
-    """`exact` turns pruning off."""
+    """`exact` turns pruning off, and a `penalty` is kept as it is."""
 
     data: SplitData
     exact: bool
+    penalty: float | None = None
 
     def decode(self, model: Model, utterances: Sequence[Utterance]) -> list[Result]:
         """As `hmmdt decode` would."""
@@ -52,6 +56,15 @@ class Evaluator:
     def dev_score(self, hypotheses: Hypotheses) -> Score:
         """Their errors."""
         return score(references_of(self.data.split.dev), hypotheses)
+
+    def is_worse(self, hypotheses: Hypotheses, others: Hypotheses) -> bool:
+        """Whether they have more errors on dev than the others, by more than chance would give."""
+        excess = np.array([
+            score({key: words}, hypotheses).errors - score({key: words}, others).errors
+            for key, words in references_of(self.data.split.dev).items()
+            if hypotheses[key] != others[key]
+        ])  # fmt: skip
+        return bool(excess.sum() > np.linalg.norm(excess))  # one standard error
 
     def background(self) -> list[Dataset]:
         """Held-out examples of it: the user's own first, if there are any, and then made ones."""
@@ -79,10 +92,15 @@ class Evaluator:
     def tuned(self, model: Model, dev: Dataset | None) -> Model:
         """With its search tuned and its confidences calibrated on `prepared_dev`, or by default."""
         if dev is None:
-            return replace(model, tuning=untuned(model), calibration=UNCALIBRATED)
+            return replace(model, tuning=untuned(model, self.penalty), calibration=UNCALIBRATED)
         workers = self.data.corpora.workers
-        model = replace(model, tuning=tune(model, dev, workers))
-        # As lone files, which fit least well: with speaker ids, fewer right words are doubted.
-        lone = Dataset.join([self.data.dataset(self.data.split.dev), *self.background()])
-        lone = lone[lone.frame_counts > 0].without_speakers().projected(model.projection)
+        model = replace(model, tuning=tune(model, dev, workers, self.penalty))
+        lone = self.lone(model, [self.data.dataset(self.data.split.dev), *self.background()])
         return replace(model, calibration=calibrate(model, lone, workers))
+
+    def lone(self, model: Model, parts: Sequence[Dataset]) -> Dataset:
+        """As lone files, which fit least well: with speaker ids, fewer right words are doubted."""
+        joined = Dataset.join(parts)
+        graph = compile_graph(model.language(), model.hmms)
+        sample = affordable(joined[joined.frame_counts > 0], [graph] * CALIBRATION_SEARCHES)
+        return sample.without_speakers().projected(model.projection)

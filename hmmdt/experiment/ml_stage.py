@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 import msgspec
 import numpy as np
 
 from hmmdt.acoustic.model import Model, measure_unit
+from hmmdt.acoustic.phones import Phones
+from hmmdt.corpus.pronunciations import read_lexicon
 from hmmdt.corpus.words import Units, canonical
 from hmmdt.experiment.records import MlRecord, System
 from hmmdt.experiment.split_data import SplitData
@@ -15,14 +18,17 @@ from hmmdt.features.projection import first_projection
 from hmmdt.grammar.automata import String
 from hmmdt.grammar.ngram import count_pairs
 from hmmdt.settings import Ml, Settings
+from hmmdt.support import limits
 from hmmdt.support.arrays import Array
 from hmmdt.support.errors import listing, refuse
 from hmmdt.support.progress import log
 from hmmdt.support.source import VERSION
 from hmmdt.training.checkpoint import Checkpoint
+from hmmdt.training.ml import triphones
 from hmmdt.training.ml.loop import MlTraining
 from hmmdt.training.ml.topology import MEASURED
 
+SHORTEST_PHONE = 0.04  # seconds; each of its states takes a frame at least
 SAMPLE_UTTERANCES = 200  # that show in which directions wide frames vary
 
 
@@ -34,6 +40,23 @@ def _word_states(settings: Ml, vocabulary: Sequence[str]) -> Array:
     if unknown := table.keys() - set(map(canonical, vocabulary)):
         log.warning(f"ml.states names words that training lacks: {listing(unknown)}")
     return np.array([table.get(canonical(word), MEASURED) for word in vocabulary])
+
+
+def _monophones(settings: Ml, words: Sequence[str], hop: float) -> Phones | None:
+    """None for whole words."""
+    if not settings.lexicon:
+        if len(words) > limits.WORDS:
+            cause = (
+                f"has {len(words):,} different words; the limit for whole words is {limits.WORDS:,}"
+            )
+            raise refuse("The training data", cause, "Pass --lexicon FILE, to model phones")
+        return None
+    parts = 3 if 3 * hop <= SHORTEST_PHONE else 2
+    if isinstance(settings.states, int):
+        parts = settings.states
+    return triphones.monophones(
+        words, read_lexicon(Path(settings.lexicon)), parts, settings.lexicon
+    )
 
 
 def _grammar(
@@ -54,7 +77,10 @@ def train_ml(data: SplitData, settings: Settings, units: Units, checkpoint: Chec
         raise refuse("The training data", "is all silent or too short", "Check the recordings")
     unusable = partial(data.unusable, data=examples)
     word_states, workers = _word_states(settings.ml, words), data.corpora.workers
-    training = MlTraining(examples, word_states, settings.ml, settings.seed, workers, unusable)
+    phones = _monophones(settings.ml, words, data.front_end.hop)
+    training = MlTraining(
+        examples, word_states, settings.ml, settings.seed, workers, unusable, phones, words
+    )
     sample = speech.sample(SAMPLE_UTTERANCES).stored("values")
     progress = training.run(first_projection(speech.overall_mean, sample), checkpoint)
     if dropped := tuple(unusable(progress.hmms)):
@@ -73,6 +99,7 @@ def train_ml(data: SplitData, settings: Settings, units: Units, checkpoint: Chec
         grammar=grammar,
         phrases=tuple(sorted(set(filter(None, transcripts)))) if grammar == "phrases" else (),
         units=units,
+        phones=progress.phones,
         has_background=training.has_background,
         unit=measure_unit(progress.hmms, data.front_end.hop),
         adaptation_target=progress.adaptation_target,
@@ -84,7 +111,7 @@ def train_ml(data: SplitData, settings: Settings, units: Units, checkpoint: Chec
             "utterances": len(data.utterances) - len(dropped),
             "seed": settings.seed,
             "examples": msgspec.to_builtins(settings.examples),
-            "ml": msgspec.to_builtins(settings.ml),
+            "ml": msgspec.to_builtins(settings.ml) | {"lexicon": Path(settings.ml.lexicon).name},
         },
     )
     return System(model, transforms=progress.transforms, ml=MlRecord(progress.likelihoods, dropped))

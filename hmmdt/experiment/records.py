@@ -37,6 +37,8 @@ class DiscriminativeRecord:
         The learning rate of each epoch that led to the model.
     no_gain
         Whether dev preferred the starting model, so that it was kept.
+    has_kernel
+        Whether the criterion is one that the kernel and its shifts describe.
     """
 
     epochs: tuple[Epoch, ...]
@@ -49,6 +51,7 @@ class DiscriminativeRecord:
     d_after: Histogram
     rates: tuple[float, ...]
     no_gain: bool = False
+    has_kernel: bool = True
 
 
 @dataclass(frozen=True, eq=False)

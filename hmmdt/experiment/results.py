@@ -16,8 +16,6 @@ from hmmdt.experiment.splits import FEWEST_DEV_WORDS
 from hmmdt.settings import Discriminative
 from hmmdt.support.source import VERSION
 
-FEWEST_SPEAKERS = 5  # with fewer, utterances are resampled instead
-
 Results = dict[str, Any]
 
 
@@ -27,6 +25,7 @@ class Scored:
 
     utterances: list[Utterance] = field(default_factory=list)
     hypotheses: Hypotheses = field(default_factory=dict)
+    folds: list[Score] = field(default_factory=list)
 
     def add(
         self, utterances: Sequence[Utterance], hypotheses: Hypotheses, prefix: str = ""
@@ -34,6 +33,7 @@ class Scored:
         """Ids may take a prefix, because an utterance is in the dev set of many folds."""
         self.utterances += [u._replace(id=prefix + u.id) for u in utterances]
         self.hypotheses |= {prefix + key: words for key, words in hypotheses.items()}
+        self.folds.append(score(references_of(utterances), hypotheses))
 
     def scores_by(self, key: Callable[[Utterance], Hashable]) -> dict[Any, Score]:
         """The errors of each group of utterances."""
@@ -44,14 +44,15 @@ class Scored:
 
     def independent_scores(self) -> list[Score]:
         """By speaker, since one speaker's errors go together; by utterance if they are few."""
-        if len({u.speaker for u in self.utterances}) < FEWEST_SPEAKERS:
-            return list(self.scores_by(lambda u: u.id).values())
-        return list(self.scores_by(lambda u: u.speaker or u.id).values())
+        from hmmdt.evaluation.comparison import independent_groups
+
+        groups = independent_groups({u.id: u.speaker for u in self.utterances})
+        return list(self.scores_by(lambda u: groups[u.id]).values())
 
 
 @dataclass
 class Outcome:
-    """One system's, over all the folds. `last` is the last fold's."""
+    """One system's with one seed, over all the folds. `last` is the last fold's."""
 
     last: System
     dev: Scored = field(default_factory=Scored)
@@ -60,26 +61,51 @@ class Outcome:
     no_gain: list[bool] = field(default_factory=list)
 
 
-def evaluate(scored: Scored, baseline: Scored | None) -> dict[str, Any]:
-    """Error rates, their intervals, and the p of the difference from the baseline."""
-    from hmmdt.evaluation.significance import interval, paired_p
+def _counts(seeds: Sequence[list[Score]], name: str) -> np.ndarray:
+    """One field of each seed's scores: of shape (seeds, scores)."""
+    return np.array([[getattr(each, name) for each in scores] for scores in seeds])
 
-    def column(scores: list[Score], name: str) -> np.ndarray:
-        return np.array([getattr(each, name) for each in scores])
 
-    scores = scored.independent_scores()
-    figures: dict[str, Any] = score(references_of(scored.utterances), scored.hypotheses).as_dict()
-    figures["wer_interval"] = interval(column(scores, "errors"), column(scores, "words"))
-    figures["ser_interval"] = interval(column(scores, "wrong_strings"), column(scores, "strings"))
-    if baseline is not None:
-        figures["p"] = paired_p(
-            column(scores, "errors"), column(baseline.independent_scores(), "errors")
+def _mean_rates(scores: Sequence[Score]) -> dict[str, float]:
+    return {rate: float(np.mean([getattr(s, rate) for s in scores])) for rate in ("wer", "ser")}
+
+
+def evaluate(seeds: Mapping[int, Scored], baseline: Sequence[Scored] = ()) -> dict[str, Any]:
+    """Error rates, their intervals, and the p of the difference from the baseline.
+
+    With several seeds, every figure is their mean, and `spread` is their standard deviation.
+    """
+    from hmmdt.evaluation.significance import interval, paired_p_over_seeds
+
+    totals = [score(references_of(own.utterances), own.hypotheses) for own in seeds.values()]
+    figures: dict[str, Any] = totals[0].as_dict()
+    if len(seeds) > 1:
+        rows = [total.as_dict() for total in totals]
+        figures = {key: float(np.mean([row[key] for row in rows])) for key in figures}
+        figures |= {
+            f"{r}_spread": float(np.std([row[r] for row in rows], ddof=1)) for r in ("wer", "ser")
+        }
+        figures["seeds"] = {
+            str(seed): _mean_rates([own]) for seed, own in zip(seeds, totals, strict=True)
+        }
+    folds = list(zip(*(own.folds for own in seeds.values()), strict=True))
+    if len(folds) > 1:
+        figures["folds"] = {str(number): _mean_rates(own) for number, own in enumerate(folds, 1)}
+    scores = [own.independent_scores() for own in seeds.values()]
+    for rate, wrong, whole in (("wer", "errors", "words"), ("ser", "wrong_strings", "strings")):
+        figures[f"{rate}_interval"] = interval(
+            _counts(scores, wrong).mean(axis=0), _counts(scores, whole)[0]
         )
+    if baseline:
+        theirs = [own.independent_scores() for own in baseline]
+        figures["p"] = paired_p_over_seeds(_counts(scores, "errors"), _counts(theirs, "errors"))
     return figures
 
 
 def _baseline(config: Config, name: str) -> str | None:
     """The ML system that this one starts from, if it is listed; else the first system."""
+    if chosen := config.report.baseline:
+        return chosen if chosen != name else None
 
     def start_of(name: str) -> object:
         return msgspec.structs.replace(config.systems[name], discriminative=Discriminative())
@@ -89,19 +115,21 @@ def _baseline(config: Config, name: str) -> str | None:
     return next((other for other in (*starts, next(iter(config.systems))) if other != name), None)
 
 
-def _system_record(outcome: Outcome, baseline: Outcome | None) -> dict[str, Any]:
-    system = outcome.last
+def _system_record(seeds: Mapping[int, Outcome], baseline: Mapping[int, Outcome]) -> dict[str, Any]:
+    outcome = next(iter(seeds.values()))
+    system, no_gain = outcome.last, [each for own in seeds.values() for each in own.no_gain]
     record: dict[str, Any] = {"dev": None}
     for part in ("dev", "test"):
         if getattr(outcome, part).utterances:
-            record[part] = evaluate(getattr(outcome, part), getattr(baseline, part, None))
+            scored = {seed: getattr(own, part) for seed, own in seeds.items()}
+            record[part] = evaluate(scored, [getattr(own, part) for own in baseline.values()])
     record |= msgspec.to_builtins(system.ml) | (msgspec.to_builtins(system.discriminative) or {})
     return record | {
         "seconds": dict(outcome.seconds),
         "states": system.model.hmms.state_count,
         "gaussians": system.model.hmms.gaussian_count,
-        "no_gain": all(outcome.no_gain),
-        "folds_without_gain": sum(outcome.no_gain),
+        "no_gain": all(no_gain),
+        "folds_without_gain": sum(no_gain),
     }
 
 
@@ -110,12 +138,12 @@ def has_meaning(figures: Mapping[str, Any] | None) -> bool:
     return figures is not None and figures["words"] >= FEWEST_DEV_WORDS
 
 
-def compare(config: Config, outcomes: Mapping[str, Outcome]) -> Results:
-    """Every system's figures, and which is best on dev."""
+def compare(config: Config, outcomes: Mapping[str, Mapping[int, Outcome]]) -> Results:
+    """Every system's figures, and which is best on dev. `outcomes` are by name and seed."""
     systems: dict[str, Any] = {}
     for name, outcome in outcomes.items():
         baseline = _baseline(config, name)
-        record = _system_record(outcome, outcomes[baseline] if baseline else None)
+        record = _system_record(outcome, outcomes[baseline] if baseline else {})
         systems[name] = record | {"baseline": baseline}
 
     def dev_errors(name: str) -> tuple[float, float]:
@@ -127,5 +155,6 @@ def compare(config: Config, outcomes: Mapping[str, Outcome]) -> Results:
         "systems": systems,
         "best": min(reversed(systems), key=dev_errors),  # a tie goes to the later, wider margin
         "folds": config.data.folds,
+        "seeds": config.data.seeds,
         "report": msgspec.to_builtins(config.report),
     }

@@ -2,11 +2,16 @@
 
 import json
 import time
+from collections import defaultdict
+from itertools import product
+
+import msgspec
 
 from hmmdt.acoustic.model_file import save_model
-from hmmdt.experiment.checks import check
+from hmmdt.experiment.checks import check, check_lexicons
 from hmmdt.experiment.config import Config
 from hmmdt.experiment.corpora import Corpora
+from hmmdt.experiment.exports import as_csv, as_latex
 from hmmdt.experiment.folder import CONFIG, Folder
 from hmmdt.experiment.parts import read_parts
 from hmmdt.experiment.records import System
@@ -35,11 +40,12 @@ class Experiment:
         self.plan = plan
         with_background = any(own.ml.background_mixtures for own in config.systems.values())
         parts = read_parts(config.data, allow_pipes, with_background=with_background)
+        self.lexicons = check_lexicons(parts, config.systems.values())
         self.corpora = Corpora(parts, folder.path, workers, plan.redoes(Stage.FEATURES))
         self.front_end = self.corpora.front_end(next(iter(config.systems.values())).features)
         check(self.corpora, self.front_end, config.data)
         self.feature_seconds = time.perf_counter() - began
-        self.outcomes: dict[str, Outcome] = {}
+        self.outcomes: dict[str, dict[int, Outcome]] = defaultdict(dict)  # by name and seed
 
     def run(self) -> Results | None:
         """The stages of the plan. Returns the results, if it gets as far as decoding."""
@@ -48,11 +54,14 @@ class Experiment:
         if not self.plan.reaches(Stage.TRAIN_ML):
             return None
         splits = self._splits()
-        for number, split in enumerate(splits, 1):
-            for name in self.config.systems:
-                fold = f", fold {number} of {len(splits)}" if self.config.data.folds else ""
-                log.info(f"System {name}{fold}")
-                self._train_and_test(name, split, f"{number}-" if fold else "")
+        data = self.config.data
+        for (number, split), repeat, name in product(
+            enumerate(splits, 1), range(data.seeds), self.config.systems
+        ):
+            fold = f", fold {number} of {len(splits)}" if data.folds else ""
+            seed = f", seed {repeat + 1} of {data.seeds}" if data.seeds > 1 else ""
+            log.info(f"System {name}{fold}{seed}")
+            self._train_and_test(name, repeat, split, f"{number}-" if fold else "")
         if not self.plan.reaches(Stage.DECODE):
             self.folder.publish()
             self._publish_config()
@@ -71,7 +80,14 @@ class Experiment:
     def _identity(self) -> str:
         systems, data = self.config.systems, self.config.data
         code = Stage.DECODE.code, [code_digest(own.discriminative) for own in systems.values()]
-        return archive.digest(code, systems, data.folds, self.corpora.digest(self.front_end))
+        return archive.digest(
+            code,
+            self.lexicons,
+            systems,
+            data.folds,
+            data.seeds,
+            self.corpora.digest(self.front_end),
+        )
 
     def _splits(self) -> list[Split]:
         fingerprint = self.corpora.fingerprints(self.front_end)
@@ -79,24 +95,23 @@ class Experiment:
             return cross_validation(self.corpora.parts, self.config.data.folds, fingerprint)
         return [single_split(self.corpora.parts, fingerprint)]
 
-    def _trainer(self, name: str, split: Split) -> Trainer:
+    def _trainer(self, name: str, split: Split, repeat: int = 0) -> Trainer:
         own = self.config.systems[name]
-        front_end, has_background = (
-            self.corpora.front_end(own.features),
-            own.ml.background_mixtures > 0,
-        )
+        own = msgspec.structs.replace(own, seed=own.seed + repeat)
+        front_end = self.corpora.front_end(own.features)
+        has_background = own.ml.background_mixtures > 0
         data = SplitData(self.corpora, split, own.examples, own.seed, front_end, has_background)
         return Trainer(data, own, self.config.data.model_units, self.folder, self.plan)
 
-    def _train_and_test(self, name: str, split: Split, id_prefix: str) -> None:
-        trainer = self._trainer(name, split)
+    def _train_and_test(self, name: str, repeat: int, split: Split, id_prefix: str) -> None:
+        trainer = self._trainer(name, split, repeat)
         start = trainer.ml()
         if trainer.settings.discriminative.is_on and not self.plan.reaches(Stage.TRAIN_MCE):
             return
         system: System = trainer.final(trainer.discriminative(start))
-        if not self.config.data.folds:
+        if not (self.config.data.folds or repeat):
             save_model(self.folder.output(f"{name}/model.npz"), system.model)
-        outcome = self.outcomes.setdefault(name, Outcome(system))
+        outcome = self.outcomes[name].setdefault(trainer.settings.seed, Outcome(system))
         outcome.last = system
         outcome.dev.add(split.dev, system.dev_hypotheses, id_prefix)
         outcome.no_gain.append(system.no_gain)
@@ -112,17 +127,27 @@ class Experiment:
             write(self.folder.output(CONFIG), self.config.as_toml())
             self.folder.publish()
 
+    def _first_seed(self, name: str) -> Outcome:
+        return self.outcomes[name][self.config.systems[name].seed]
+
+    def _publish_hypotheses(self, name: str, seed: int, outcome: Outcome) -> None:
+        suffix = "hyp" if outcome is self._first_seed(name) else f"seed{seed}.hyp"
+        for part, scored in (("dev", outcome.dev), ("test", outcome.test)):
+            if lines := [
+                " ".join([key, *words]) for key, words in sorted(scored.hypotheses.items())
+            ]:
+                write(self.folder.output(f"{name}/{part}.{suffix}"), "\n".join(lines) + "\n")
+
     def _publish_results(self, results: Results) -> None:
-        for name, outcome in self.outcomes.items():
-            for part, scored in (("dev", outcome.dev), ("test", outcome.test)):
-                lines = [
-                    " ".join([key, *words]) + "\n"
-                    for key, words in sorted(scored.hypotheses.items())
-                ]
-                if lines:
-                    write(self.folder.output(f"{name}/{part}.hyp"), "".join(lines))
+        for name, seeds in self.outcomes.items():
+            for seed, outcome in seeds.items():
+                self._publish_hypotheses(name, seed, outcome)
         if not self.config.data.folds:
-            save_model(self.folder.output("model.npz"), self.outcomes[results["best"]].last.model)
+            save_model(
+                self.folder.output("model.npz"), self._first_seed(results["best"]).last.model
+            )
+        write(self.folder.output("results.csv"), as_csv(results))
+        write(self.folder.output("results.tex"), as_latex(results))
         write(self.folder.output("results.json"), json.dumps(results, indent=1))
         write(self.folder.output(CONFIG), self.config.as_toml())
         self.folder.publish(complete=True)
@@ -131,7 +156,7 @@ class Experiment:
         from hmmdt.experiment.report.details import gather_details
         from hmmdt.experiment.report.page import write_report
 
-        details = gather_details(self._trainer(best, last_split), self.outcomes[best])
+        details = gather_details(self._trainer(best, last_split), self._first_seed(best))
         write(self.folder.output("details.json"), json.dumps(details))
         self.folder.publish()
         write_report(self.folder)

@@ -11,7 +11,7 @@ from hmmdt.acoustic.model_file import save_model
 from hmmdt.corpus import kaldi
 from hmmdt.corpus.records import references_of
 from hmmdt.evaluation.error_rates import score
-from hmmdt.experiment.checks import check
+from hmmdt.experiment.checks import check, check_lexicons
 from hmmdt.experiment.config import Config
 from hmmdt.experiment.corpora import Corpora
 from hmmdt.experiment.folder import Folder
@@ -28,6 +28,7 @@ from hmmdt.support.files import write
 from hmmdt.support.progress import log
 from hmmdt.support.workers import Workers
 from hmmdt.training.discriminative.catalogue import code_digest
+from hmmdt.training.discriminative.interface import Criterion
 
 
 def ml_system(config: Config) -> Settings:
@@ -35,17 +36,20 @@ def ml_system(config: Config) -> Settings:
     return config.systems.get("ml") or next(iter(config.systems.values()))
 
 
-def _refuse_folds(config: Config) -> None:
+def _refuse_repeats(config: Config) -> None:
     if config.data.folds:
         cause = "asks for cross-validation, but this command makes one result"
         raise refuse("data.folds", cause, "Use `hmmdt run`, or pass --set data.folds=0")
+    if config.data.seeds > 1:
+        cause = "asks for several seeds, but this command makes one result"
+        raise refuse("data.seeds", cause, "Use `hmmdt run`, or pass --set data.seeds=1")
 
 
 def features_stage(
     config: Config, folder: Folder, workers: Workers, allow_pipes: bool
 ) -> dict[str, float]:
     """Make the folder a DATA with cached features, for dev and test too. Returns its size."""
-    _refuse_folds(config)
+    _refuse_repeats(config)
     (data,) = map(Path, training_paths(config.data))
     transcribed = not kaldi.is_directory(data) or (data / "text").exists()
     corpora = Corpora(read_parts(config.data, allow_pipes, transcribed), folder.path, workers)
@@ -86,7 +90,7 @@ def _finish(trainer: Trainer, system: System) -> dict[str, Any]:
 
 def ml_stage(config: Config, folder: Folder, workers: Workers, allow_pipes: bool) -> dict[str, Any]:
     """Write model.npz. Returns its path, and its errors on dev and test."""
-    _refuse_folds(config)
+    _refuse_repeats(config)
     config.refuse_unused(but_for_section="discriminative")
     if config.unused:
         log.warning(f"Not used until train-mce: {', '.join(config.unused)}")
@@ -94,10 +98,11 @@ def ml_stage(config: Config, folder: Folder, workers: Workers, allow_pipes: bool
     parts = read_parts(
         config.data, allow_pipes, with_background=settings.ml.background_mixtures > 0
     )
+    lexicons = check_lexicons(parts, [settings])
     corpora = Corpora(parts, folder.path, workers)
     front_end = corpora.front_end(settings.features)
     check(corpora, front_end, config.data)
-    folder.begin(archive.digest(Stage.TRAIN_ML.code, settings, corpora.digest(front_end)))
+    folder.begin(archive.digest(Stage.TRAIN_ML.code, lexicons, settings, corpora.digest(front_end)))
     split = single_split(corpora.parts, corpora.fingerprints(front_end))
     data = SplitData(
         corpora,
@@ -135,9 +140,10 @@ def discriminative_stage(
     folder: Folder,
     workers: Workers,
     allow_pipes: bool,
+    function: Criterion | None,
 ) -> dict[str, Any]:
     """Like `ml_stage`, on from a model."""
-    _refuse_folds(config)
+    _refuse_repeats(config)
     config.refuse_unused()
     listed = msgspec.structs.replace(
         config.data,
@@ -149,7 +155,7 @@ def discriminative_stage(
     )
     check(corpora, start.front_end, listed)
     split = split_after(start, corpora.parts, corpora.fingerprints(start.front_end))
-    code = Stage.TRAIN_MCE.code, code_digest(settings.discriminative)
+    code = Stage.TRAIN_MCE.code, code_digest(settings.discriminative, function)
     first = System(start, archive.digest(start))
     folder.begin(archive.digest(code, settings, first.key, corpora.digest(start.front_end)))
     data = SplitData(
@@ -161,5 +167,5 @@ def discriminative_stage(
         start.has_background,
         start.words,
     )
-    trainer = Trainer(data, settings, start.units, folder, Plan())
+    trainer = Trainer(data, settings, start.units, folder, Plan(), function)
     return _finish(trainer, trainer.final(trainer.discriminative(first), first))

@@ -75,16 +75,26 @@ class SplitData:
             utterances, self.front_end, self.words, use_speakers, augmentation
         )
 
-    def _augmentations(self) -> list[Augmentation]:
+    @cached_property
+    def _altered(self) -> list[Augmentation]:
+        """The kinds of copy that the settings ask for, and last the background if it is wanted."""
         if not self.front_end.sample_rate:  # there is no sound to alter
-            return [UNALTERED]
+            return []
         noise = self.examples.noise
-        altered = [Augmentation(speed, noise=noise) for speed in self.examples.speeds]
+        kinds = [Augmentation(speed, noise=noise) for speed in self.examples.speeds]
         if self.examples.telephone and self.front_end.sample_rate > TELEPHONE_RATE:
-            altered.append(Augmentation(telephone=True, noise=noise))
+            kinds.append(Augmentation(telephone=True, noise=noise))
         if self.examples.harsh:
-            altered.append(Augmentation(harsh=True))
-        return [UNALTERED, *altered]
+            kinds.append(Augmentation(harsh=True))
+        if self.has_background:
+            kinds.append(BACKGROUND)
+        # By the whole training part, so that every fold and pass can use the same copies.
+        hours = len(kinds) * self.corpora.size("train", self.front_end)["seconds"] / 3600
+        share = round(self.examples.copied_hours / max(hours, self.examples.copied_hours), 3)
+        return [kind._replace(share=share) for kind in kinds]
+
+    def _augmentations(self) -> list[Augmentation]:
+        return [UNALTERED, *(kind for kind in self._altered if not kind.background)]
 
     def recorded_background(self, held_out: bool) -> list[Utterance]:
         """The user's own. Where there is a dev set to go with it, some is held out."""
@@ -98,10 +108,11 @@ class SplitData:
         """Examples of the background that are made from these utterances, if any can be."""
         if not (self.has_background and self.front_end.sample_rate):
             return []
-        made = self.dataset(utterances, BACKGROUND).without_speakers()
+        made = self.dataset(utterances, self._altered[-1]).without_speakers()
+        made = made[made.frame_counts > 0]
         made.table["words"].fill(())
         made.table["id"] += " as background"
-        return [made]
+        return [made] if len(made) else []
 
     def training_set(self) -> Dataset:
         """With its altered copies, each of which counts as new speakers, and its background."""
@@ -155,7 +166,7 @@ class SplitData:
             raise InputError(*problems.values(), Problem("Training", cause, remedy))
         trained = {word for words in usable.transcripts for word in words}
         lost = [word for number, word in enumerate(self.words) if number not in trained]
-        if lost and self.given_words is None:
+        if lost and self.given_words is None and hmms.lexicon.has_whole_words:
             cause = f"has no usable recording of {', '.join(lost)}"
             raise InputError(
                 *problems.values(), Problem("Training", cause, "Add one, or remove those above")

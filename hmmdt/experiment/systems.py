@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from hmmdt.corpus.words import Units
+from hmmdt.experiment.checks import lexicon_digest
 from hmmdt.experiment.discriminative_stage import DiscriminativeStage
 from hmmdt.experiment.evaluator import Evaluator
 from hmmdt.experiment.folder import Folder
@@ -19,6 +20,7 @@ from hmmdt.support import archive
 from hmmdt.support.errors import refuse
 from hmmdt.training.checkpoint import Checkpoint
 from hmmdt.training.discriminative.catalogue import code_digest
+from hmmdt.training.discriminative.interface import Criterion
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,13 @@ class Trainer:
     units: Units
     folder: Folder
     plan: Plan
+    function: Criterion | None = None  # in place of the one that the settings name
 
     @property
     def evaluator(self) -> Evaluator:
         """For this system's held-out utterances."""
-        return Evaluator(self.data, self.settings.decoding.exact)
+        own = self.settings.decoding
+        return Evaluator(self.data, own.exact, None if own.penalty == "auto" else own.penalty)
 
     def ml(self, stage: Stage = Stage.TRAIN_ML) -> System:
         """The maximum-likelihood model, tuned on dev."""
@@ -55,16 +59,18 @@ class Trainer:
 
         own = self.settings
         inputs = own.seed, own.examples, own.ml, own.decoding, self.units, self.data.identity()
-        return self._stage(stage, "ml", inputs, make)
+        return self._stage(stage, "ml", (inputs, lexicon_digest(own.ml.lexicon)), make)
 
     def discriminative(self, start: System) -> System:
         """The model that the criterion leads to from `start`; with none, `start` itself."""
         own = self.settings
         if not own.discriminative.is_on:
             return start
-        criterion = own.discriminative, code_digest(own.discriminative)
-        inputs = start.key, criterion, own.seed, own.decoding.exact, self.data.identity()
-        train = partial(DiscriminativeStage(self.data, own, start).train, self.evaluator)
+        criterion = own.discriminative, code_digest(own.discriminative, self.function)
+        inputs = start.key, criterion, own.seed, own.decoding, self.data.identity()
+        train = partial(
+            DiscriminativeStage(self.data, own, start, self.function).train, self.evaluator
+        )
         return self._stage(Stage.TRAIN_MCE, own.discriminative.criterion, inputs, train)
 
     def final(self, chosen: System, start: System | None = None) -> System:
@@ -81,7 +87,8 @@ class Trainer:
         result = start or both.ml(stage)
         seconds = chosen.seconds + result.seconds
         if chosen.discriminative and chosen.discriminative.rates:
-            repeat = partial(DiscriminativeStage(both.data, self.settings, result).repeat, chosen)
+            again = DiscriminativeStage(both.data, self.settings, result, self.function)
+            repeat = partial(again.repeat, chosen)
             result = both._stage(stage, "final", (result.key, chosen.key), repeat)
             seconds += result.seconds
         model = replace(

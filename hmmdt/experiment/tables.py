@@ -23,24 +23,27 @@ def scored_part(results: Results) -> str | None:
     return "dev" if has_meaning(system["dev"]) else None
 
 
-def _label(name: str, system: Mapping[str, Any], folds: int) -> str:
+def _label(name: str, system: Mapping[str, Any], results: Results) -> str:
     if system.get("no_gain"):
         return f"{name} (no gain)"
     if fell_back := system.get("folds_without_gain"):
-        return f"{name} (no gain in {fell_back} of {folds} folds)"
+        seeds = results.get("seeds", 1)
+        runs = f"{max(results['folds'], 1) * seeds} {'runs' if seeds > 1 else 'folds'}"
+        return f"{name} (no gain in {fell_back} of {runs})"
     return name
 
 
 def _with_interval(figures: Mapping[str, Any], rate: str) -> str:
     low, high = figures[f"{rate}_interval"]
-    return f"{figures[rate]:.2f} ({low:.1f}-{high:.1f})"
+    spread = f" ± {figures[rate + '_spread']:.2f}" if "seeds" in figures else ""
+    return f"{figures[rate]:.2f}{spread} ({low:.1f}-{high:.1f})"
 
 
 def _row(results: Results, name: str, part: str) -> dict[str, str]:
     system, published = results["systems"][name], results["report"]["published"]
     figures = system[part]
     row = {
-        "System": _label(name, system, results["folds"]),
+        "System": _label(name, system, results),
         "Dev WER": f"{system['dev']['wer']:.2f}" if has_meaning(system["dev"]) else "-",
         f"{part.title()} WER (95%)": _with_interval(figures, "wer"),
         "SER (95%)": _with_interval(figures, "ser"),
@@ -62,6 +65,12 @@ def tables(results: Results) -> dict[str, Rows]:
     for title, names in listed.items():
         if rows := [_row(results, name, part) for name in names]:
             made[title] = [list(rows[0]), *(list(row.values()) for row in rows)]
+    by_fold = {name: own[part].get("folds") for name, own in results["systems"].items()}
+    if folds := by_fold[results["best"]]:
+        made["Word errors in each fold"] = [
+            ["System", *folds],
+            *([name, *(f"{f['wer']:.2f}" for f in own.values())] for name, own in by_fold.items()),
+        ]
     return made
 
 
@@ -77,6 +86,8 @@ def summary(results: Results) -> str:
     parts = [results["report"]["note"]]
     parts += [f"{title}, in percent\n\n{markdown(rows)}" for title, rows in tables(results).items()]
     best = results["best"]
+    if (seeds := results.get("seeds", 1)) > 1:
+        parts.append(f"Means of {seeds} seeds, ± their standard deviation, which p counts too.")
     if results["folds"]:
         parts.append(f"Cross-validated over speakers, in {results['folds']} folds.")
     elif has_meaning(results["systems"][best]["dev"]):

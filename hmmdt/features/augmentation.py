@@ -39,6 +39,8 @@ class Augmentation(NamedTuple):
         Add some of reverberation, clipping, loud ambience, and a knock or a beep.
     background
         Make something with no words in it: the speech backwards and in fragments, or ambience.
+    share
+        Of the sounds that get such a copy. For the rest it is empty.
     """
 
     speed: float = 1.0
@@ -46,6 +48,7 @@ class Augmentation(NamedTuple):
     noise: bool = False
     harsh: bool = False
     background: bool = False
+    share: float = 1.0
 
     def apply(self, sound: Sound) -> Sound:
         """The altered sound. Its own samples seed every choice, so that a rerun repeats them."""
@@ -53,6 +56,8 @@ class Augmentation(NamedTuple):
             rng = np.random.default_rng(
                 [zlib.crc32(sound.samples.tobytes()), zlib.crc32(repr(self).encode())]
             )
+            if self.share < 1 and rng.random() >= self.share:
+                return Sound(sound.samples[:0], sound.sample_rate)
             if self.background:
                 sound = _without_words(sound, rng)
             if self.telephone:

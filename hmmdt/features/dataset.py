@@ -90,6 +90,8 @@ class Dataset:
         The projection, as the kernel takes it, and the size of its result.
     transforms : (speakers + 1, dimensions, dimensions + 1)
         Each speaker's fMLLR transform, and last the identity, for UNKNOWN.
+    shifts : (utterances, dimensions)
+        Added last, to every vector of each utterance.
     """
 
     stores: tuple[Frames | MappedFrames, ...]
@@ -97,6 +99,7 @@ class Dataset:
     matrix: Array | None = None
     dims: int = 0
     transforms: Array | None = None
+    shifts: Array | None = None
 
     @staticmethod
     def of(
@@ -223,6 +226,15 @@ class Dataset:
             transforms = _for_kernel(np.concatenate([transforms, [identity]]))
         return replace(self, transforms=transforms)
 
+    def transformed(self, square: Array) -> "Dataset":
+        """With its projection multiplied by this matrix."""
+        assert self.matrix is not None and self.transforms is None
+        return replace(self, matrix=_for_kernel(square @ self.matrix[: self.dims]))
+
+    def shifted(self, shifts: Array) -> "Dataset":
+        """With these `shifts`. It serves for one batch, and is not to be sliced."""
+        return replace(self, shifts=shifts.astype(np.float32))
+
     def split(self, frames: int) -> list["Dataset"]:
         """Consecutive parts of about this many frames."""
         part_numbers = bounds_of(self.frame_counts)[:-1] // frames
@@ -257,4 +269,6 @@ class Dataset:
         means = self.table["mean"].copy()
         project(self.stored("values"), bounds, means, self.matrix, transforms, columns)
         columns[:, bounds[-1] :] = 0
+        if self.shifts is not None:
+            columns[: self.dims, : bounds[-1]] += self.shifts.T.repeat(self.frame_counts, axis=1)
         return Batch(columns[: self.dims], bounds)

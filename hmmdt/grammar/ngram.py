@@ -35,17 +35,25 @@ def bigram(pairs: Array, vocabulary_size: int) -> Grammar:
     backoff = np.where(history_counts > 0, discounted / np.maximum(history_counts, 1), 1)
     seen = (counts - DISCOUNT) / history_counts[histories]
     probabilities = seen + backoff[histories] * unigram[successors]
+    weighted = zip(histories, successors, np.log(probabilities), strict=True)
+    return backoff_automaton(np.log(unigram), np.log(backoff), weighted)
 
-    # There is a node after each word, and one before it. The start is "after" the edge, and the
-    # end is "before" it. Pairs that were never seen go by one more node.
+
+def backoff_automaton(
+    log_unigram: Array, log_backoff: Array, pairs: Iterable[tuple[int, int, float]]
+) -> Grammar:
+    """From a bigram's weights. The last word stands for a string's ends, as in `count_pairs`.
+
+    There is a node after each word, and one before it. The start is "after" the edge, and the end
+    is "before" it. Pairs that were never seen go by one more node.
+    """
+    size = len(log_unigram)
     after = (np.arange(size) + 1) % size
     before = np.arange(size) + size
     backoff_node = 2 * size
-    arcs = [Arc(before[w], after[w], w) for w in range(vocabulary_size)]
-    arcs += [Arc(after[v], backoff_node, EPSILON, np.log(backoff[v])) for v in range(size)]
-    arcs += [Arc(backoff_node, before[w], EPSILON, np.log(unigram[w])) for w in range(size)]
-    arcs += [
-        Arc(after[v], before[w], EPSILON, np.log(probability))
-        for v, w, probability in zip(histories, successors, probabilities, strict=True)
-    ]
-    return automaton(arcs, {int(before[vocabulary_size]): 0})
+    used = np.flatnonzero(np.isfinite(log_unigram))
+    arcs = [Arc(before[w], after[w], w) for w in used[:-1]]
+    arcs += [Arc(after[v], backoff_node, EPSILON, log_backoff[v]) for v in used]
+    arcs += [Arc(backoff_node, before[w], EPSILON, log_unigram[w]) for w in used]
+    arcs += [Arc(after[v], before[w], EPSILON, weight) for v, w, weight in pairs]
+    return automaton(arcs, {int(before[-1]): 0})

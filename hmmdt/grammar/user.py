@@ -45,9 +45,28 @@ def _counted(counts: re.Match[str], vocabulary_size: int) -> Grammar:
     return automata.counted(vocabulary_size, fewest, most)
 
 
-def read_grammar(spec: GrammarSpec, vocabulary: Sequence[str], units: Units = "words") -> Grammar:
-    """From "loop", "word", a count such as "4" or "2-7", a list of phrases, or a file."""
-    number = numberer(vocabulary, units)
+def names_words(spec: GrammarSpec) -> bool:
+    """Whether it is a list or a file, and so not a rule for all of a model's words."""
+    return not (isinstance(spec, str) and (spec in ("loop", "word") or _COUNTS.fullmatch(spec)))
+
+
+def is_arpa(spec: str | Path) -> bool:
+    """Whether it is the file of a language model."""
+    is_file = names_words(spec) and Path(spec).is_file()
+    return is_file and bool(re.search(rb"\\data\\\s", read_bytes(Path(spec))))
+
+
+def read_grammar(
+    spec: GrammarSpec,
+    vocabulary: Sequence[str],
+    units: Units = "words",
+    number: Numberer | None = None,
+) -> Grammar:
+    """From "loop", "word", a count such as "4" or "2-7", a list of phrases, or a file.
+
+    Words get their numbers from the vocabulary, unless `number` gives them.
+    """
+    number = number or numberer(vocabulary, units)
     if not isinstance(spec, str | Path):
         return _phrases(spec, "phrases", number)
     if spec == "loop":
@@ -58,7 +77,7 @@ def read_grammar(spec: GrammarSpec, vocabulary: Sequence[str], units: Units = "w
         return _counted(counts, len(vocabulary))
     path = Path(spec)
     if not path.exists():
-        remedy = "Give loop, word, a count such as 4 or 2-7, or a file of phrases or JSGF"
+        remedy = "Give loop, word, a count such as 4 or 2-7, or a file of phrases, JSGF or ARPA"
         raise refuse(spec, "is not a grammar", remedy)
     if path.suffix.lower() in (".jsgf", ".gram") or re.search(rb"#JSGF|>\s*=", read_bytes(path)):
         from hmmdt.grammar.jsgf import read_jsgf

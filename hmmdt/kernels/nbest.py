@@ -101,6 +101,7 @@ def best_strings(
     graph: Graph,
     arcs_by_word: Array,
     word_bounds: Array,
+    room: Array,
     totals: Array,
     word_counts: Array,
     words: Array,
@@ -125,7 +126,7 @@ def best_strings(
     finished = np.empty(n, np.bool_)
     slots = np.empty(len(graph.states), np.float32)
     for u in range(len(totals)):
-        alpha, _ = sweep(scores, u, graph, np.int64(0), np.int64(1), np.bool_(False))
+        alpha, _ = sweep(scores, u, graph, np.int64(0), np.int64(1), np.bool_(False), room[0])
         boundaries = len(alpha)
         # Each candidate keeps the backward scores of its words but the newest.
         betas = np.empty((n, node_count, boundaries), np.float32)

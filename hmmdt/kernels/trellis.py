@@ -82,11 +82,11 @@ def _combine(a: float, b: float, summed: bool) -> float:
 
 @helper
 def sweep(
-    scores: Scores, u: int, graph: Graph, g: int, step: int, summed: bool
+    scores: Scores, u: int, graph: Graph, g: int, step: int, summed: bool, room: Array
 ) -> tuple[Array, Array]:
     """Run utterance u through graph g, forwards (step 1) or backwards (step -1).
 
-    Row b of both results is the boundary before frame b.
+    Row b of both results is the boundary before frame b. They are laid out in `room`.
 
     Returns
     -------
@@ -104,8 +104,9 @@ def sweep(
     frame_count = scores.bounds[u + 1] - first_frame
     width = beyond.slot - here.slot
     forwards = step > 0
-    slots = np.empty((frame_count + 1, width + LANES + 1), np.float32)
-    nodes = np.empty((frame_count + 1, beyond.node - here.node), np.float32)
+    rows, columns, node_count = frame_count + 1, width + LANES + 1, beyond.node - here.node
+    slots = room[: rows * columns].reshape((rows, columns))
+    nodes = room[rows * columns : rows * (columns + node_count)].reshape((rows, node_count))
     for done in range(frame_count + 1):
         b = np.uint64(done if forwards else frame_count - done)
         for n in range(nodes.shape[1]):
@@ -186,6 +187,7 @@ def viterbi(
     graph: Graph,
     utterances: Array,
     graphs: Array,
+    room: Array,
     totals: Array,
     states: Array,
     entered: Array,
@@ -198,7 +200,7 @@ def viterbi(
     start = 0
     for n in range(len(utterances)):
         g = graphs[n]
-        slots, nodes = sweep(scores, utterances[n], graph, g, np.int64(1), np.bool_(False))
+        slots, nodes = sweep(scores, utterances[n], graph, g, np.int64(1), np.bool_(False), room[0])
         finals = graph.finals[graph.offsets[g].node :]
         last_node, totals[n] = np.int64(0), IMPOSSIBLE
         for node in range(nodes.shape[1]):
@@ -216,6 +218,7 @@ def forward_backward(
     graphs: Array,
     summed: bool,
     beams: Array,
+    room: Array,
     totals: Array,
     times: Array,
     states: Array,
@@ -233,8 +236,8 @@ def forward_backward(
     count = 0
     for u in range(len(graphs)):
         here, beyond = graph.offsets[graphs[u]], graph.offsets[graphs[u] + 1]
-        alpha, _ = sweep(scores, u, graph, graphs[u], np.int64(1), summed)
-        beta, nodes = sweep(scores, u, graph, graphs[u], np.int64(-1), summed)
+        alpha, _ = sweep(scores, u, graph, graphs[u], np.int64(1), summed, room[0])
+        beta, nodes = sweep(scores, u, graph, graphs[u], np.int64(-1), summed, room[1])
         total = totals[u] = nodes[0, 0]
         if total == IMPOSSIBLE:
             continue

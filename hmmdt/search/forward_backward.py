@@ -7,7 +7,7 @@ import numpy as np
 from hmmdt.acoustic.statistics import Cells
 from hmmdt.kernels import trellis
 from hmmdt.kernels.trellis import Graph, Scores
-from hmmdt.search.graph import check_trellis_sizes, graph_of_each, trellis_sizes
+from hmmdt.search.graph import graph_of_each, trellis_room, trellis_sizes
 from hmmdt.search.scoring import peak_sums
 from hmmdt.support.arrays import Array
 
@@ -38,14 +38,14 @@ class Lattice(NamedTuple):
 def _search(scores: Scores, graph: Graph, beam: Array | float, summed: bool) -> Lattice:
     graphs = graph_of_each(graph, len(scores.bounds) - 1)
     sizes = trellis_sizes(graph, graphs, np.diff(scores.bounds))
-    check_trellis_sizes(sizes)
+    room = trellis_room(graph, graphs, np.diff(scores.bounds), sweeps=2)
     # Room for every cell. Little of it is touched, and so little is ever really allocated.
     times, states, words, gaps = (np.empty(sizes.sum(), kind) for kind in ("u4", "u2", "i2", "f4"))
     totals = np.empty(len(graphs), np.float32)
     beams = np.full(len(graphs), beam, np.float32)
     visits = np.zeros(scores.values.shape[1])
     count = trellis.forward_backward(
-        scores, graph, graphs, summed, beams, totals, times, states, words, gaps, visits
+        scores, graph, graphs, summed, beams, room, totals, times, states, words, gaps, visits
     )
     cells = Cells(times[:count], states[:count])
     return Lattice(totals + peak_sums(scores), cells, words[:count], gaps[:count], visits)

@@ -111,7 +111,14 @@ def too_large(trellis_size: int, name: str) -> Problem:
     return Problem(name, cause, "Use shorter utterances or a smaller grammar")
 
 
-def check_trellis_sizes(sizes: Array) -> None:
-    """Refuse a search over the limit."""
-    if sizes.max(initial=0) > limits.TRELLIS_CELLS:
-        raise InputError(too_large(sizes.max(), "The search"))
+def trellis_room(graph: Graph, graphs: Array, frame_counts: Array, sweeps: int = 1) -> Array:
+    """Memory for the largest of these searches, of shape (sweeps, size). Refused over the limit.
+
+    NumPy asks for huge pages. Memory that a kernel took itself would cost more to map than to fill.
+    """
+    if (
+        largest := trellis_sizes(graph, graphs, frame_counts).max(initial=0)
+    ) > limits.TRELLIS_CELLS:
+        raise InputError(too_large(largest, "The search"))
+    widths = np.diff(graph.offsets["slot"]) + LANES + 1 + np.diff(graph.offsets["node"])
+    return np.empty((sweeps, ((frame_counts + 1) * widths[graphs]).max(initial=0)), np.float32)

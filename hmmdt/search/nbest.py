@@ -7,7 +7,7 @@ import numpy as np
 from hmmdt.grammar.automata import String
 from hmmdt.kernels import nbest
 from hmmdt.kernels.trellis import Graph, Scores
-from hmmdt.search.graph import check_trellis_sizes, graph_of_each, trellis_sizes
+from hmmdt.search.graph import graph_of_each, trellis_room
 from hmmdt.search.scoring import peak_sums
 
 
@@ -22,14 +22,16 @@ def best_strings(scores: Scores, graph: Graph, count: int) -> list[list[Hypothes
     """For each utterance, up to `count` strings of one graph, best first."""
     frame_counts = np.diff(scores.bounds)
     shape = (len(frame_counts), count)
-    check_trellis_sizes(trellis_sizes(graph, graph_of_each(graph, len(frame_counts)), frame_counts))
+    room = trellis_room(graph, graph_of_each(graph, len(frame_counts)), frame_counts)
     arcs_by_word = np.argsort(graph.arcs["word"], kind="stable")
     sorted_words = graph.arcs["word"][arcs_by_word]
     word_bounds = np.searchsorted(sorted_words, np.arange(sorted_words.max(initial=-1) + 2))
     totals = np.full(shape, -np.inf, np.float32)
     word_counts = np.zeros(shape, np.int32)
     backwards = np.empty((*shape, frame_counts.max() + 1), np.int32)
-    nbest.best_strings(scores, graph, arcs_by_word, word_bounds, totals, word_counts, backwards)
+    nbest.best_strings(
+        scores, graph, arcs_by_word, word_bounds, room, totals, word_counts, backwards
+    )
 
     log_scores = (totals + peak_sums(scores)[:, None]).tolist()
     ranks = np.argsort(-totals, axis=1, kind="stable").tolist()

@@ -10,7 +10,7 @@ from hmmdt.features.dataset import Batch, Dataset
 from hmmdt.grammar.automata import String
 from hmmdt.kernels import trellis
 from hmmdt.kernels.trellis import Graph, Scores
-from hmmdt.search.graph import check_trellis_sizes, graph_of_each, transcript_graphs, trellis_sizes
+from hmmdt.search.graph import graph_of_each, transcript_graphs, trellis_room
 from hmmdt.search.scoring import peak_sums, score_own_states
 from hmmdt.support.arrays import Array, bounds_of
 
@@ -86,12 +86,12 @@ def best_paths(scores: Scores, graph: Graph, utterances: Array | None = None) ->
         utterances = np.arange(len(scores.bounds) - 1)
     graphs = graph_of_each(graph, len(utterances))
     frame_counts = np.diff(scores.bounds)[utterances]
-    check_trellis_sizes(trellis_sizes(graph, graphs, frame_counts))
+    room = trellis_room(graph, graphs, frame_counts)
     bounds = bounds_of(frame_counts)
     totals = np.empty(len(graphs), np.float32)
     states = np.zeros(bounds[-1], np.uint16)
     arcs = np.full(bounds[-1], CONTINUES, np.int32)
-    trellis.viterbi(scores, graph, utterances, graphs, totals, states, arcs)
+    trellis.viterbi(scores, graph, utterances, graphs, room, totals, states, arcs)
     entered, begins = arcs.copy(), np.flatnonzero(arcs != CONTINUES)
     entered[begins] = graph.arcs["word"][arcs[begins]]
     return Paths(totals + peak_sums(scores)[utterances], bounds, states, entered, arcs)

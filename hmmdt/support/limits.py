@@ -14,3 +14,7 @@ SYSTEMS = 500
 MODEL_BYTES = 2**31
 FRAME_WIDTH = 4_096  # values in a frame of features from elsewhere
 EXTERNAL_FRAMES = 30_000  # in one utterance of them
+PHONES = 150
+PHONE_WORDS = 5_000  # in use at once, in a model of phones
+LEXICON_LINES = 1_000_000
+BIGRAMS = 200_000

@@ -23,6 +23,7 @@ from hmmdt.support.workers import Summable, Workers
 PENALTIES = (0, 15, 30, 45, 60, 80, 110, 150)
 BIGRAM_SCALES, BIGRAM_PENALTIES = (7, 13, 20), (5, 30, 55)
 USUAL_PENALTY = 60  # errors change little around it, so it serves where there is no dev
+MOST_CELLS = 5_000_000_000  # frames times states: some ten seconds of searching
 
 
 @dataclass
@@ -31,9 +32,8 @@ class _Trials(Summable):
     needed_beams: list[float]  # by each utterance's exact path, at the usual penalty
 
 
-def _try_graphs(hmms: AcousticModel, graphs: list[Graph], chunk: Dataset) -> _Trials:
+def _try_graphs(hmms: AcousticModel, graphs: list[Graph], usual: int, chunk: Dataset) -> _Trials:
     trials = _Trials(np.zeros(len(graphs), int), [])
-    usual = PENALTIES.index(USUAL_PENALTY)
     for part, batch in chunk.batches(hmms.state_count):
         scores = score_all(hmms, batch)
         paths = [best_paths(scores, graph) for graph in graphs]
@@ -56,30 +56,43 @@ def _valley(errors: Array) -> tuple[int, ...]:
     return tuple(lowest[len(lowest) // 2])
 
 
-def untuned(model: Model) -> Tuning:
+def affordable(dev: Dataset, graphs: list[Graph]) -> Dataset:
+    """All of dev or, where the graphs are large, a sample that is quick to search in them all."""
+    cells = int(dev.frame_counts.sum()) * sum(int(graph.offsets["slot"][-1]) for graph in graphs)
+    return dev[:: cells // MOST_CELLS + 1]
+
+
+def untuned(model: Model, penalty: float | None = None) -> Tuning:
     """The settings where there is no dev set."""
-    return Tuning(USUAL_PENALTY * model.unit)
+    return Tuning(USUAL_PENALTY * model.unit if penalty is None else penalty)
 
 
-def tune(model: Model, dev: Dataset, workers: Workers) -> Tuning:
-    """The settings with the fewest word errors. A bigram must win by more than chance."""
+def tune(model: Model, dev: Dataset, workers: Workers, penalty: float | None = None) -> Tuning:
+    """The settings with the fewest word errors. A bigram must win by more than chance.
+
+    A `penalty` that is given is kept, with the bigram too.
+    """
     hmms, bigram = model.hmms, model.bigram
     penalties, scales, bigram_penalties = (
         [model.unit * value for value in grid]
         for grid in (PENALTIES, BIGRAM_SCALES, BIGRAM_PENALTIES)
     )
+    if penalty is not None:
+        penalties, bigram_penalties = [penalty], [penalty]
     flat = loop(hmms.lexicon.vocabulary_size)
-    languages = [Language(flat, penalty) for penalty in penalties]
+    languages = [Language(flat, own) for own in penalties]
     if bigram is not None:
         grid = product(scales, bigram_penalties)
-        languages += [Language(bigram, penalty, scale) for scale, penalty in grid]
+        languages += [Language(bigram, own, scale) for scale, own in grid]
     graphs = [compile_graph(language, hmms) for language in languages]
-    trials = workers.sum(partial(_try_graphs, hmms, graphs), dev.chunks(), "Tuning")
+    usual = PENALTIES.index(USUAL_PENALTY) if penalty is None else 0
+    sample = affordable(dev, graphs)
+    trials = workers.sum(partial(_try_graphs, hmms, graphs, usual), sample.chunks(), "Tuning")
     beam = pruning.choose_beam(np.array(trials.needed_beams))
-    flat_errors, bigram_errors = np.split(trials.errors, [len(PENALTIES)])
+    flat_errors, bigram_errors = np.split(trials.errors, [len(penalties)])
     (best,) = _valley(flat_errors)
     if bigram is not None:
-        bigram_errors = bigram_errors.reshape(len(BIGRAM_SCALES), len(BIGRAM_PENALTIES))
+        bigram_errors = bigram_errors.reshape(len(scales), len(bigram_penalties))
         row, column = _valley(bigram_errors)
         chance = np.sqrt(flat_errors[best]) / 2
         if bigram_errors[row, column] < flat_errors[best] - chance:

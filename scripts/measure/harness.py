@@ -1,4 +1,4 @@
-"""What benchmark.py and evaluate.py share: options, timed commands, Kaldi, and tables."""
+"""What the measurements share: options, timed commands, Kaldi, and tables."""
 
 import argparse
 import json
@@ -11,7 +11,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-CONF = Path(__file__).parents[1] / "conf"
+HERE = Path(__file__).parent
+CONF = HERE.parents[1] / "conf"
+AN4_STATES = HERE / "an4.states"  # for each word, as many as hmmdt measures
 PARTS = ("train", "dev", "test")
 
 
@@ -39,53 +41,69 @@ def assignments(settings: dict[str, object]) -> list[str]:
     return [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
 
 
-class Kaldi(NamedTuple):
-    """A script that trains a whole-word Kaldi system and prints JSON, and Kaldi's folder."""
-
-    script: Path
-    home: Path
-
-    def __call__(self, data: Path, work: Path, *options: object) -> dict[str, Any]:
-        command = [sys.executable, self.script, self.home, *(data / part for part in PARTS), work]
-        return json.loads(subprocess.check_output([*map(str, [*command, *options])]))
-
-
 class Setup(NamedTuple):
     data: Path
     work: Path
-    kaldi: Kaldi | None
-    states: Path | None
+    kaldi: Path | None
+    peers_python: Path | None
+    seeds: int
+    corpora: list[str] | None
+
+    def of(self, corpora: Sequence[str]) -> list[str]:
+        """Those of a section's corpora that were asked for."""
+        return [name for name in corpora if not self.corpora or name in self.corpora]
 
     def peer(self, corpus: str, data: Path, work: Path, *options: object) -> dict[str, Any]:
-        if self.kaldi is None or (corpus == "an4" and self.states is None):
-            sys.exit("This section needs --kaldi and --an4-states")
+        """Train and test Kaldi."""
+        if self.kaldi is None:
+            sys.exit("This section needs --kaldi")
         own = {
-            "an4": ["--states", self.states, "--mixtures", 4],
+            "an4": ["--states", AN4_STATES, "--mixtures", 4],
             "commands": ["--mixtures", 8, "--isolated"],
             "fsdd": ["--states", 8, "--mixtures", 4, "--isolated", "--nj", 1],
-            "tidigits": ["--states", 12, "--mixtures", 32],
-        }
-        return self.kaldi(data, work, "--nj", cores(), *own[corpus], *options)
+        }.get(corpus, ["--states", 12, "--mixtures", 32])
+        sets = [data / part for part in PARTS]
+        script = sys.executable, HERE / "kaldi_baseline.py"
+        return _json(*script, self.kaldi, *sets, work, "--nj", cores(), *own, *options)
+
+    def ready_made(self, name: str, corpus: str, every: int) -> dict[str, Any]:
+        """Test PocketSphinx or Whisper, on one core."""
+        script = self.peers_python or sys.executable, HERE / "pretrained_baselines.py"
+        data = self.data / corpus
+        return _json(*script, name, data / "train", data / "test", "--every", every)
+
+
+def _json(*command: object) -> dict[str, Any]:
+    return json.loads(subprocess.check_output([*map(str, command)]))
 
 
 def run_sections(description: str | None, *sections: Callable[[Setup], None]) -> None:
     by_name = {section.__name__: section for section in sections}
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument(
-        "data", type=Path, help="holds an4, commands, fsdd and tidigits, from `hmmdt prepare`"
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("work", type=Path, help="a scratch folder")
-    parser.add_argument("--only", nargs="+", choices=by_name, default=by_name)
-    parser.add_argument("--kaldi", nargs=2, type=Path, metavar=("SCRIPT", "HOME"))
-    parser.add_argument("--an4-states", type=Path, help="Kaldi's 'word states' lines for AN4")
+    parser.add_argument(
+        "data", type=Path, help="holds a folder from `hmmdt prepare` for each corpus"
+    )
+    parser.add_argument("work", type=Path, help="a scratch folder; finished experiments are reused")
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        choices=by_name,
+        default=by_name,
+        metavar="SECTION",
+        help=" ".join(by_name),
+    )
+    parser.add_argument("--corpora", nargs="+", metavar="NAME", help="leave the others out")
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--kaldi", type=Path, metavar="FOLDER", help="that holds Kaldi's bin/")
+    parser.add_argument(
+        "--peers-python", type=Path, help="has torch, transformers and pocketsphinx"
+    )
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
-    setup = Setup(
-        args.data.absolute(),
-        args.work.absolute(),
-        args.kaldi and Kaldi(*args.kaldi),
-        args.an4_states,
-    )
+    folders = args.data.absolute(), args.work.absolute()
+    setup = Setup(*folders, args.kaldi, args.peers_python, args.seeds, args.corpora)
     for name in args.only:
         by_name[name](setup)
 

@@ -217,6 +217,7 @@ def test_over_ten_thousand_utterances(recognizer, clip, tmp_path):
 def test_a_search_over_the_limit_costs_only_its_own_file(recognizer, clip, tmp_path, monkeypatch):
     samples = samples_of(clip)
     data = table(tmp_path, [(np.tile(samples, 4), ()), (samples, ())])
+    recognizer = hmmdt.Recognizer(recognizer.model, pause=60)  # or it would be cut at its pauses
     monkeypatch.setattr(
         limits, "TRELLIS_CELLS", 2 * len(samples) // 80 * recognizer.model.hmms.state_count
     )

@@ -14,8 +14,9 @@ from hmmdt.acoustic.statistics import Cells, Statistics
 from hmmdt.grammar.automata import counted, loop
 from hmmdt.settings import Discriminative
 from hmmdt.training.discriminative import catalogue
-from hmmdt.training.discriminative.criteria import NO_RIVAL, Hinge, SmoothedError, SoftMaximum
+from hmmdt.training.discriminative.criteria import Hinge, SmoothedError, SoftMaximum
 from hmmdt.training.discriminative.gradient import Gradient, accumulate_gradient, gradient
+from hmmdt.training.discriminative.interface import NO_RIVAL
 from hmmdt.training.discriminative.optimisers import gpd_step, move, rprop_step
 from hmmdt.training.discriminative.rival_search import RivalSearch
 from hmmdt.training.discriminative.rivals import measure
@@ -105,7 +106,7 @@ def test_d_compares_the_best_paths_of_the_transcript_and_its_rivals(scale):
     ]
     search = RivalSearch(LOOP, 3, divisor=scale, spares=2)
     rivals = search.find(hmms, naive.dataset([frames], [(0, 1)]))
-    assert measure(hmms.mixtures, rivals)[0] == pytest.approx(expected, abs=1e-3)
+    assert measure(hmms.mixtures, rivals).d[0] == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize("criterion", CRITERIA, ids=str)
@@ -141,8 +142,8 @@ def unit_gaussians(*means):
 def test_a_spare_rival_takes_over_when_the_first_is_beaten():
     search = RivalSearch(Language(counted(3, 1, 1)), spares=1)
     rivals = search.find(unit_gaussians(0, 1, 2), naive.dataset([np.zeros((4, 1))], [(0,)]))
-    assert measure(unit_gaussians(0, 1, 2).mixtures, rivals)[0] == pytest.approx([-0.5], abs=1e-4)
-    assert measure(unit_gaussians(0, 9, 2).mixtures, rivals)[0] == pytest.approx([-2], abs=1e-4)
+    assert measure(unit_gaussians(0, 1, 2).mixtures, rivals).d[0] == pytest.approx([-0.5], abs=1e-4)
+    assert measure(unit_gaussians(0, 9, 2).mixtures, rivals).d[0] == pytest.approx([-2], abs=1e-4)
 
 
 def reference_frames(mixtures, x, count):

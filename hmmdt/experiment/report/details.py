@@ -7,6 +7,7 @@ from typing import Any
 from hmmdt.corpus.records import Utterance
 from hmmdt.evaluation.error_rates import align_words, comparable
 from hmmdt.experiment.report.suspects import find_suspects
+from hmmdt.experiment.report.trade_off import trade_off
 from hmmdt.experiment.results import Outcome, Scored
 from hmmdt.experiment.systems import Trainer
 
@@ -63,5 +64,6 @@ def gather_details(trainer: Trainer, outcome: Outcome) -> dict[str, Any]:
         "lengths": _grouped(scored, lambda u: len(u.words or ())),
         "worst": _worst(trainer, outcome, scored, held_out),
         "suspects": find_suspects(trainer.data, trainer.ml().model),
+        "trade_off": trade_off(trainer.evaluator, trainer.discriminative(trainer.ml()).model),
         "dropped": outcome.last.ml.dropped,
     }

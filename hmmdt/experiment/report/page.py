@@ -57,8 +57,11 @@ def _confusions(rows: list[list[Any]]) -> dict[str, Any]:
 
 def _page(folder: Folder, results: dict[str, Any], details: dict[str, Any]) -> str:
     systems, figures = results["systems"], {}
+    curves, trade_off = plots.training_curves(systems), details.get("trade_off")
     if results["report"]["figures"]:
+        write(folder.output("figures/training.pdf"), plots.pdf(curves))
         for name, figure in plots.paper_figures(systems).items():
+            write(folder.output(f"figures/{name}.pdf"), plots.pdf(figure))
             write(folder.output(f"figures/{name}.png"), picture := plots.png(figure))
             figures[name] = _inline(picture, "image/png")
     measured = [name for name, system in systems.items() if "d_before" in system][:HISTOGRAMS]
@@ -71,7 +74,8 @@ def _page(folder: Folder, results: dict[str, Any], details: dict[str, Any]) -> s
         part=scored_part(results),
         no_figures=NO_FIGURES,
         tables=tables(results),
-        curves=_inline(plots.png(plots.training_curves(systems)), "image/png"),
+        curves=_inline(plots.png(curves), "image/png"),
+        trade_off=trade_off and _inline(plots.png(plots.trade_off(trade_off)), "image/png"),
         histograms={name: _inline(picture, "image/png") for name, picture in histograms.items()},
         figures=figures,
         confusions=_confusions(details["confusions"]),

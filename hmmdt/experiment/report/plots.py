@@ -28,6 +28,12 @@ def png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
+def pdf(figure: Figure) -> bytes:
+    """The same for a paper. With no date in it, equal figures give equal bytes."""
+    figure.savefig(buffer := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+    return buffer.getvalue()
+
+
 def _panels(count: int) -> tuple[Figure, list[Axes]]:
     figure = Figure((max(3.6 * count, 7.2), 3.2))
     spacing = {"left": 0.09, "right": 0.93, "bottom": 0.16, "top": 0.9, "wspace": 0.3}
@@ -90,7 +96,21 @@ def measures(system: Mapping[str, Any]) -> Figure:
     """The histograms of d, under the window that weighs it: the slope of the loss."""
     criterion = SmoothedError(tuple(system["shifts"]), system["h"], system["kernel"])
     histograms = {"d before": system["d_before"], "d after": system["d_after"]}
-    return _under_windows(histograms, {"kernel": criterion})
+    return _under_windows(
+        histograms, {"kernel": criterion} if system.get("has_kernel", True) else {}
+    )
+
+
+def trade_off(curve: Mapping[str, Any]) -> Figure:
+    """Misses against false alarms, with the sensitivity beside each point."""
+    figure, (axes,) = _panels(1)
+    axes.plot(curve["false_alarms"], curve["missed"], "o-")
+    for sensitivity, *point in zip(
+        curve["sensitivities"], curve["false_alarms"], curve["missed"], strict=True
+    ):
+        axes.annotate(str(sensitivity), (point[0], point[1]), (4, 4), textcoords="offset points")
+    axes.set(xlabel="False alarms an hour", ylabel="Words missed %", title="--sensitivity")
+    return figure
 
 
 def spectrogram(sound: Sound) -> bytes:

@@ -2,22 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from hmmdt.settings import Discriminative
 from hmmdt.support import limits
 from hmmdt.support.arrays import Array
+from hmmdt.support.errors import refuse, suggest
+from hmmdt.training.discriminative import baselines
 from hmmdt.training.discriminative.criteria import (
-    NO_RIVAL,
     PAPER_SHIFTS,
     PAPER_WIDTH,
-    Criterion,
     Hinge,
     SmoothedError,
     SoftMaximum,
 )
-from hmmdt.training.discriminative.plugin import FileCriterion
+from hmmdt.training.discriminative.interface import (
+    NO_RIVAL,
+    Criterion,
+    evidence_for,
+    is_raw,
+    parameters_of,
+)
+from hmmdt.training.discriminative.plugin import FileCriterion, digest_of_answers
 
 Shifts = tuple[int, int]
 
@@ -57,15 +65,24 @@ def _hinge(_: Discriminative, shifts: Shifts, h: float) -> Criterion:
     return Hinge(shifts[1] + 0.5, h)  # where LM-MCE's ramp begins
 
 
+def _function(criterion: Criterion) -> Kind:
+    """One on raw scores needs many rivals, for its posteriors."""
+    return Kind(lambda *_: criterion, weighs_many_rivals=is_raw(criterion), reads=())
+
+
 KINDS = {
     "mce": Kind(_smoothed_error),
     "lm-mce": Kind(_smoothed_error, PAPER_SHIFTS),
     "parzen": Kind(_smoothed_error, weighs_many_rivals=True),
     "hinge": Kind(_hinge, PAPER_SHIFTS, reads=("shifts", "gamma", "h")),
+    "mmi": _function(baselines.mmi),
+    "bmmi": _function(baselines.boosted_mmi),
+    "mwe": _function(baselines.minimum_word_error),
+    "sme": _function(baselines.soft_margin),
 }
-FROM_FILE = Kind(lambda settings, *_: FileCriterion(settings.criterion), reads=())
 NAMES = ("ml", *KINDS)
 DEFAULT = "lm-mce"
+FUNCTION = "function"  # as a name, where Python code passes the criterion itself
 
 
 def names_a_file(criterion: str) -> bool:
@@ -73,8 +90,12 @@ def names_a_file(criterion: str) -> bool:
     return ":" in criterion
 
 
-def _kind(settings: Discriminative) -> Kind:
-    return FROM_FILE if names_a_file(settings.criterion) else KINDS[settings.criterion]
+def _kind(settings: Discriminative, function: Criterion | None = None) -> Kind:
+    if function is None and names_a_file(settings.criterion):
+        function = FileCriterion(settings.criterion)
+    if function is None and settings.criterion == FUNCTION:
+        raise refuse("discriminative.criterion", "is no function", "Write file.py:function")
+    return _function(function) if function else KINDS[settings.criterion]
 
 
 def unused_settings(settings: Discriminative) -> dict[str, str]:
@@ -82,23 +103,30 @@ def unused_settings(settings: Discriminative) -> dict[str, str]:
     if not settings.is_on:
         names = set(Discriminative.__struct_fields__) - {"criterion"}
         return dict.fromkeys(names, "there is no criterion")
-    unread = set(LOSS_SETTINGS) - set(_kind(settings).reads)
+    reads = KINDS[settings.criterion].reads if settings.criterion in KINDS else ()
+    unread = set(LOSS_SETTINGS) - set(reads)
     unused = dict.fromkeys(unread, f"the criterion {settings.criterion} does not read it")
     if settings.h != "gamma":
         unused.setdefault("gamma", "h gives the width")
     if settings.optimiser != "gpd":
         unused["rate"] = f"{settings.optimiser} finds its own steps"
+    if settings.optimiser != "ebw":
+        unused["smoothing"] = "the optimiser is not ebw"
     return unused
 
 
-def code_digest(settings: Discriminative) -> str:
+def code_digest(settings: Discriminative, function: Criterion | None = None) -> str:
     """Of the user's code that the criterion runs, if any."""
+    if function:
+        return digest_of_answers(function)
     return FileCriterion(settings.criterion).digest() if names_a_file(settings.criterion) else ""
 
 
 def default_shifts(settings: Discriminative) -> Shifts:
     """Those that the settings give, or else the criterion's own."""
-    return settings.shifts if isinstance(settings.shifts, tuple) else _kind(settings).shifts
+    if isinstance(settings.shifts, tuple):
+        return settings.shifts
+    return KINDS[settings.criterion].shifts if settings.criterion in KINDS else (0, 0)
 
 
 def suggest_shifts(d: Array) -> list[Shifts]:
@@ -108,11 +136,13 @@ def suggest_shifts(d: Array) -> list[Shifts]:
     return [(PAPER_SHIFTS[0], int(last)) for last in np.unique(np.clip(margins.round(), 1, 100))]
 
 
-def rival_count(settings: Discriminative, other_strings: int | None) -> int:
+def rival_count(
+    settings: Discriminative, other_strings: int | None, function: Criterion | None = None
+) -> int:
     """How many rivals count. A grammar of isolated words has so many `other_strings` in all."""
     if settings.rivals:
         return settings.rivals
-    if _kind(settings).weighs_many_rivals:
+    if _kind(settings, function).weighs_many_rivals:
         return min(other_strings or MANY_RIVALS, limits.RIVALS)
     return MANY_RIVALS if settings.eta else 1
 
@@ -125,9 +155,23 @@ def window_width(settings: Discriminative, utterances: int) -> float:
 
 
 def make_criterion(
-    settings: Discriminative, utterances: int, shifts: Shifts | None = None
+    settings: Discriminative,
+    utterances: int = PAPER_UTTERANCES,
+    shifts: Shifts | None = None,
+    function: Criterion | None = None,
 ) -> Criterion:
-    """The criterion that the settings describe, perhaps with other shifts."""
+    """The criterion that the settings describe, perhaps with other shifts, or as this function."""
     h = window_width(settings, utterances)
-    criterion = _kind(settings).make(settings, shifts or default_shifts(settings), h)
-    return SoftMaximum(criterion, settings.eta) if settings.eta else criterion
+    criterion = _kind(settings, function).make(settings, shifts or default_shifts(settings), h)
+    known = parameters_of(criterion)
+    for name in settings.parameters.keys() - set(known):
+        cause = f"{settings.criterion} has no parameter '{name}'"
+        raise refuse("discriminative.parameters", cause, suggest(name, known))
+    if settings.parameters:
+        criterion = partial(criterion, **settings.parameters)
+    if not settings.eta:
+        return criterion
+    if is_raw(criterion) or evidence_for(criterion):
+        cause = f"merges the rivals' d, but {settings.criterion} reads more than d"
+        raise refuse("discriminative.eta", cause, "Remove it")
+    return SoftMaximum(criterion, settings.eta)

@@ -1,6 +1,6 @@
-"""Criteria: from misclassification measures to losses and their slopes. They never see a model.
+"""The MCE family: from misclassification measures to losses and slopes. It never sees a model.
 
-A criterion takes `d` of shape (utterances, rivals), where
+Each takes `d` of shape (utterances, rivals), where
 
     d = (rival's log score - reference's log score) / n
 
@@ -16,23 +16,16 @@ McDermott and Katagiri, "A new formalization of minimum classification error usi
 estimate of classification chance".
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from hmmdt.support.arrays import Array
+from hmmdt.training.discriminative.interface import NO_RIVAL, Criterion
 
-Criterion = Callable[[Array], tuple[Array, Array]]
-
-NO_RIVAL = -1e6  # as d, it fills the row of an utterance that has fewer rivals than the others
 PAPER_SHIFTS = (-3, 7)
 PAPER_WIDTH = 1 / 1.3  # h, which is 1 / gamma
-
-_ALL_D = np.linspace(-100, 100, 4001)[:, None]
-NEGLIGIBLE_SLOPE = 0.01  # of the peak
-DRIFT = 2  # in d; a rival can gain about this much between searches
 
 
 def _logistic(u: Array) -> tuple[Array, Array]:
@@ -106,18 +99,3 @@ class SoftMaximum:
         merged = (special.logsumexp(self.eta * d, axis=1) - np.log(rival_counts)) / self.eta
         losses, slopes = self.criterion(merged[:, None])
         return losses, slopes * special.softmax(self.eta * d, axis=1)
-
-
-def peak_slope(criterion: Criterion) -> float:
-    """Its steepest slope. Dividing by it makes a learning rate mean the same under any loss."""
-    _, slopes = criterion(_ALL_D)
-    return float(np.abs(slopes).max()) or 1.0
-
-
-def horizon(criterion: Criterion) -> float:
-    """The d below which a rival is not worth rescoring, even if it gains a little."""
-    _, slopes = criterion(_ALL_D)
-    matters = np.abs(slopes) >= NEGLIGIBLE_SLOPE * peak_slope(criterion)
-    if matters[0]:
-        return -np.inf
-    return float(_ALL_D[matters].min(initial=0)) - DRIFT

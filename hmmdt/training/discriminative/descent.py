@@ -7,14 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.model import Language
 from hmmdt.features.dataset import Chunking, Dataset
 from hmmdt.settings import Discriminative
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Workers
 from hmmdt.training.discriminative import catalogue
-from hmmdt.training.discriminative.criteria import Criterion, horizon, peak_slope
-from hmmdt.training.discriminative.gradient import Gradient, accumulate_direction
+from hmmdt.training.discriminative.extended_baum_welch import ebw_step
+from hmmdt.training.discriminative.feature_transform import transform_step
+from hmmdt.training.discriminative.gradient import Gradient, Loss, accumulate_direction
+from hmmdt.training.discriminative.interface import Criterion, Measures, horizon, peak_slope
 from hmmdt.training.discriminative.optimisers import gpd_step, rprop_step
 from hmmdt.training.discriminative.rival_search import RivalSearch
 from hmmdt.training.discriminative.rivals import Rivals, measure
@@ -27,11 +30,28 @@ SPARES = 2  # rivals kept in reserve between searches
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A model on the way, the learning rate of each epoch that led to it, and Rprop's steps."""
+    """A model on the way.
+
+    Attributes
+    ----------
+    learning_rates
+        Of each epoch that led to it.
+    transform : (dimensions, dimensions)
+        What its feature vectors are multiplied by, if they are trained too.
+    """
 
     hmms: AcousticModel
     learning_rates: tuple[float, ...] = ()
     rprop_steps: Gradient | None = None
+    transform: Array | None = None
+
+    def sees(self, data: Dataset) -> Dataset:
+        """The data in its features."""
+        return data if self.transform is None else data.transformed(self.transform)
+
+    def faces(self, rivals: list[Rivals]) -> list[Rivals]:
+        """The rivals in its features."""
+        return [replace(own, data=self.sees(own.data)) for own in rivals]
 
 
 class Trained(NamedTuple):
@@ -40,6 +60,16 @@ class Trained(NamedTuple):
     candidate: Candidate
     loss: float
     ser: float
+
+
+def _only(update: str, old: Mixtures, new: Mixtures) -> Mixtures:
+    """The new parameters whose initials are in `update`, and the old ones of the rest."""
+    kept = {
+        name: getattr(old, name)
+        for name in ("means", "variances", "weights")
+        if name[0] not in update
+    }
+    return replace(new, **kept)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +94,7 @@ class Descent:
         utterances: int,
         beam: float,
         shifts: catalogue.Shifts | None = None,
+        function: Criterion | None = None,
     ) -> "Descent":
         """From the settings.
 
@@ -73,57 +104,90 @@ class Descent:
             Projected and adapted, and all long enough for their transcripts.
         utterances
             How many of them there are apart from altered copies.
+        function
+            A criterion in place of the one that the settings name.
         """
         grammar, other_strings = language.grammar, None
         if grammar.allows_one_word_at_most:
             other_strings = len(grammar.words) + int(np.isfinite(grammar.finals[0])) - 1
-        counted = catalogue.rival_count(settings, other_strings)
-        criterion = catalogue.make_criterion(settings, utterances, shifts)
+        counted = catalogue.rival_count(settings, other_strings, function)
+        criterion = catalogue.make_criterion(settings, utterances, shifts, function)
         search = RivalSearch(language, counted, beam, settings.scale, SPARES, horizon(criterion))
         return Descent(data, search, criterion, settings, seed, workers)
 
-    def find_rivals(self, hmms: AcousticModel, pool: Array) -> list[Rivals]:
+    def find_rivals(self, model: Candidate, pool: Array) -> list[Rivals]:
         """For the utterances with these numbers, a chunk at a time."""
         chunks = self.data[pool].split(CHUNKING.frames(self.data))
-        return list(self.workers.map(partial(self.search.find, hmms), chunks, "Finding rivals"))
+        seen = [model.sees(chunk) for chunk in chunks]
+        found = self.workers.map(partial(self.search.find, model.hmms), seen, "Finding rivals")
+        return [replace(own, data=chunk) for own, chunk in zip(found, chunks, strict=True)]
 
-    def measure(self, hmms: AcousticModel, rivals: list[Rivals]) -> Array:
-        """d on the rivals' fixed paths, of shape (utterances, counted)."""
-        return np.concatenate(list(self.workers.map(partial(measure, hmms.mixtures), rivals)))
+    def measure(self, model: Candidate, rivals: list[Rivals]) -> Measures:
+        """On the rivals' fixed paths."""
+        chunks = self.workers.map(partial(measure, model.hmms.mixtures), model.faces(rivals))
+        return Measures(*map(np.concatenate, zip(*chunks, strict=True)))
 
-    def measure_afresh(self, hmms: AcousticModel, data: Dataset, **changes: str) -> Array:
+    def measure_afresh(self, model: Candidate, data: Dataset, **changes: str) -> Array:
         """d of each utterance's best rival, by a new search with these changes."""
         search = replace(self.search, **changes)  # type: ignore[arg-type]
-        chunks = self.workers.map(partial(search.measure_afresh, hmms), data.chunks())
-        return np.concatenate(list(chunks))
+        chunks = model.sees(data).chunks()
+        return np.concatenate(
+            [*self.workers.map(partial(search.measure_afresh, model.hmms), chunks)]
+        )
 
     def train_epoch(
         self, start: Candidate, rivals: list[Rivals], learning_rate: float, number: int
     ) -> Trained:
         """One pass over the rivals, in an order that the epoch's `number` seeds."""
-        mixtures, rprop_steps = start.hmms.mixtures, start.rprop_steps
-        peak = peak_slope(self.criterion)
+        model, peak = start, peak_slope(self.criterion)
         total_loss = wrong_strings = 0.0
-        for batch in self._batches(rivals, number):
-            loss = self.workers.sum(
-                partial(accumulate_direction, mixtures, self.criterion, peak), batch
-            )
+        rng = np.random.default_rng([self.seed, number])
+        for batch in self._batches(rivals, rng):
+            accumulate = partial(
+                accumulate_direction, model.hmms.mixtures, self.criterion, peak,
+                with_transform="f" in self.settings.update,
+            )  # fmt: skip
+            loss = self.workers.sum(accumulate, self._jittered(model, batch, rng))
             total_loss += loss.total
             wrong_strings += loss.wrong_strings
-            if self.settings.optimiser == "gpd":
-                mixtures = gpd_step(mixtures, loss.statistics, learning_rate)
-            else:
-                mixtures, rprop_steps = rprop_step(
-                    mixtures, loss.statistics, learning_rate, rprop_steps
-                )
-        hmms = start.hmms.with_mixtures(mixtures)
-        candidate = Candidate(hmms, (*start.learning_rates, learning_rate), rprop_steps)
-        return Trained(candidate, total_loss / len(self.data), 100 * wrong_strings / len(self.data))
+            model = self._step(model, loss, learning_rate)
+        model = replace(model, learning_rates=(*start.learning_rates, learning_rate))
+        return Trained(model, total_loss / len(self.data), 100 * wrong_strings / len(self.data))
 
-    def _batches(self, rivals: list[Rivals], number: int) -> list[list[Rivals]]:
+    def _jittered(
+        self, model: Candidate, batch: list[Rivals], rng: np.random.Generator
+    ) -> list[Rivals]:
+        """Each utterance as if by a new speaker, so that training does not run out of errors."""
+        batch = model.faces(batch)
+        if not self.settings.jitter:
+            return batch
+        spread = self.settings.jitter * np.sqrt(model.hmms.mixtures.variances.mean(axis=0))
+        return [
+            replace(
+                own, data=own.data.shifted(spread * rng.normal(size=(len(own.data), len(spread))))
+            )
+            for own in batch
+        ]
+
+    def _step(self, model: Candidate, loss: Loss, rate: float) -> Candidate:
+        old, settings, rprop_steps = model.hmms.mixtures, self.settings, None
+        if settings.optimiser == "gpd":
+            new = gpd_step(old, loss.statistics, rate)
+        elif settings.optimiser == "ebw":
+            new = ebw_step(old, loss.statistics, rate, settings.smoothing)
+        else:
+            new, rprop_steps = rprop_step(old, loss.statistics, rate, model.rprop_steps)
+        transform = model.transform
+        if "f" in settings.update:
+            activity = float(loss.statistics.activity.sum())
+            step = transform_step(old, np.asarray(loss.transform_slope), activity, rate)
+            transform = step if transform is None else step @ transform
+        hmms = model.hmms.with_mixtures(_only(settings.update, old, new))
+        return replace(model, hmms=hmms, rprop_steps=rprop_steps, transform=transform)
+
+    def _batches(self, rivals: list[Rivals], rng: np.random.Generator) -> list[list[Rivals]]:
         """The chunks that each step sums over."""
-        order = np.random.default_rng([self.seed, number]).permutation(len(rivals))
-        shuffled = [rivals[n] for n in order]
+        shuffled = [rivals[n] for n in rng.permutation(len(rivals))]
         if self.settings.optimiser != "gpd":
             return [shuffled]
         is_large = CHUNKING.frames(self.data) == CHUNKING.most_frames

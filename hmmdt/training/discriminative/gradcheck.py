@@ -2,9 +2,17 @@
 
 import numpy as np
 
-from hmmdt.training.discriminative.criteria import NO_RIVAL, Criterion
+from hmmdt.training.discriminative.interface import NO_RIVAL, Criterion, Measures, evaluate, is_raw
 
-STEP = 1e-5  # in d: small beside a window, and large beside float64's rounding
+STEP = 1e-5  # small beside a window, and large beside float64's rounding
+
+
+def random_measures(utterances: int, rivals: int) -> Measures:
+    """Always the same ones: near and far, with a few places empty."""
+    rng, shape = np.random.default_rng(0), (utterances, rivals)
+    d = np.where(rng.random(shape) < 0.1, NO_RIVAL, rng.normal(-2, 4, shape))
+    lengths = np.repeat(rng.integers(50, 300, (utterances, 1)), rivals, axis=1)
+    return Measures(d, rng.integers(1, 40, shape), rng.integers(1, 4, shape), lengths)
 
 
 def check_gradient(criterion: Criterion, rivals: int = 3, tolerance: float = 1e-5) -> float:
@@ -13,14 +21,14 @@ def check_gradient(criterion: Criterion, rivals: int = 3, tolerance: float = 1e-
     Raises AssertionError if that is over `tolerance`. The way from slopes to a model's parameters
     is the same for every criterion, so the slopes are all that a new one can get wrong.
     """
-    rng = np.random.default_rng(0)
-    d = rng.normal(-2, 4, (200, rivals))
-    d[rng.random(d.shape) < 0.1] = NO_RIVAL
-    _, slopes = criterion(d)
+    measures = random_measures(200, rivals)
+    d = measures.d
+    _, slopes = evaluate(criterion, measures)
+    step_in_d = STEP / measures.divisors if is_raw(criterion) else STEP
     measured = np.empty(d.shape)
-    for rival, nudge in enumerate(STEP * np.eye(rivals)):
-        above, _ = criterion(d + nudge)
-        below, _ = criterion(d - nudge)
+    for rival, chosen in enumerate(np.eye(rivals)):
+        above, _ = evaluate(criterion, measures._replace(d=d + chosen * step_in_d))
+        below, _ = evaluate(criterion, measures._replace(d=d - chosen * step_in_d))
         measured[:, rival] = (above - below) / (2 * STEP)
     gaps = np.abs(slopes - measured)
     if not gaps.max() <= tolerance:

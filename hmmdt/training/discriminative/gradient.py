@@ -16,8 +16,9 @@ from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.statistics import Statistics
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Summable
-from hmmdt.training.discriminative.criteria import Criterion
-from hmmdt.training.discriminative.rivals import Measures, Rivals, misclassification_measure
+from hmmdt.training.discriminative.feature_transform import transform_gradient
+from hmmdt.training.discriminative.interface import Criterion, Measures, evaluate, is_raw
+from hmmdt.training.discriminative.rivals import Rivals, misclassification_measure
 
 NEGLIGIBLE_WEIGHT = 1e-4  # of a cell, relative to the heaviest rival's
 
@@ -47,6 +48,7 @@ class Loss(Summable):
     statistics: Statistics
     total: float
     wrong_strings: int
+    transform_slope: Array | float = 0.0  # only if it is asked for
 
 
 def cell_weights(rivals: Rivals, places: Array, rival_weights: Array) -> Array:
@@ -65,31 +67,47 @@ def _accumulate(
     rivals: Rivals,
     criterion: Criterion,
     weigh: Callable[[Array, Measures], Array],
+    with_transform: bool,
 ) -> Loss:
     batch = rivals.data.batch()
-    measures = misclassification_measure(mixtures, rivals, batch)
-    losses, slopes = criterion(measures.d)
+    measures, places = misclassification_measure(mixtures, rivals, batch)
+    losses, slopes = evaluate(criterion, measures)
     rival_weights = weigh(slopes, measures)
-    weights = cell_weights(rivals, measures.places, rival_weights)
+    weights = cell_weights(rivals, places, rival_weights)
     kept = np.abs(weights) > NEGLIGIBLE_WEIGHT * min(np.abs(rival_weights).max(initial=0), 1)
+    cells, weights = rivals.cells.at(kept), weights[kept]
     statistics = Statistics.zeros(mixtures)
-    statistics.add(mixtures, batch, rivals.cells.at(kept), weights[kept])
-    return Loss(statistics, float(losses.sum()), int(np.sum(measures.d.max(axis=1) >= 0)))
+    statistics.add(mixtures, batch, cells, weights)
+    loss = Loss(statistics, float(losses.sum()), int(np.sum(measures.d.max(axis=1) >= 0)))
+    if with_transform:
+        loss.transform_slope = transform_gradient(mixtures, batch, cells, weights)
+    return loss
 
 
-def accumulate_gradient(mixtures: Mixtures, criterion: Criterion, rivals: Rivals) -> Loss:
-    """Sums for the true gradient: each rival weighs l'(d) / n."""
-    return _accumulate(mixtures, rivals, criterion, lambda slopes, own: slopes / own.divisors)
+def accumulate_gradient(
+    mixtures: Mixtures, criterion: Criterion, rivals: Rivals, with_transform: bool = False
+) -> Loss:
+    """Sums for the true gradient: each rival weighs the loss's slope in its advantage."""
+
+    def weigh(slopes: Array, measures: Measures) -> Array:
+        return slopes if is_raw(criterion) else slopes / measures.divisors
+
+    return _accumulate(mixtures, rivals, criterion, weigh, with_transform)
 
 
 def accumulate_direction(
-    mixtures: Mixtures, criterion: Criterion, peak: float, rivals: Rivals
+    mixtures: Mixtures,
+    criterion: Criterion,
+    peak: float,
+    rivals: Rivals,
+    with_transform: bool = False,
 ) -> Loss:
-    """Sums for the direction that training descends: each rival weighs l'(d) / `peak` slope.
+    """Sums for the direction that training descends: each rival weighs its slope / the `peak`.
 
-    Without the 1 / n, every differing frame counts alike, however long its word is.
+    Without the 1 / n, every differing frame counts alike, however long its word is. For MMI these
+    weights are the posteriors.
     """
-    return _accumulate(mixtures, rivals, criterion, lambda slopes, _: slopes / peak)
+    return _accumulate(mixtures, rivals, criterion, lambda slopes, _: slopes / peak, with_transform)
 
 
 def gradient(mixtures: Mixtures, statistics: Statistics) -> Gradient:
@@ -98,9 +116,8 @@ def gradient(mixtures: Mixtures, statistics: Statistics) -> Gradient:
     With z = (x - mu) / sigma, r a Gaussian's posterior and c its weight, one cell's is r z in the
     mean, r (z^2 - 1) in log sigma, and r - c in the logit.
     """
-    count, means, variances = statistics.occupancy[:, None], mixtures.means, mixtures.variances
-    deviations = statistics.first_order - count * means  # the sum of r (x - mu)
-    squares = statistics.second_order - (statistics.first_order + deviations) * means
+    count, variances = statistics.occupancy[:, None], mixtures.variances
+    deviations, squares = statistics.about(mixtures.means)
     state_counts = mixtures.state_sums(statistics.occupancy)[mixtures.state_of_gaussian]
     return Gradient(
         means=deviations.astype(np.float32) / np.sqrt(variances),

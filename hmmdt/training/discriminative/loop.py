@@ -1,5 +1,6 @@
 """The discriminative loop: descend, watch dev, keep the best epoch, and back off on overshoot."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -9,10 +10,11 @@ import numpy as np
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.features.dataset import Dataset
 from hmmdt.support.arrays import Array
-from hmmdt.support.progress import log
+from hmmdt.support.progress import log, track
 from hmmdt.training.checkpoint import UNSAVED, Checkpoint
-from hmmdt.training.discriminative.criteria import SmoothedError, horizon
+from hmmdt.training.discriminative.criteria import SmoothedError
 from hmmdt.training.discriminative.descent import Candidate, Descent
+from hmmdt.training.discriminative.interface import evaluate, horizon
 from hmmdt.training.discriminative.rivals import Rivals
 
 TRIAL_RATES = (0.003, 0.01, 0.03, 0.1)
@@ -59,7 +61,7 @@ class Progress:
     current: Candidate
     best: Candidate
     best_risk: float
-    searched_with: AcousticModel
+    searched_with: Candidate
     pool: Array
     learning_rate: float
     first_d: Array
@@ -79,12 +81,17 @@ def _verdict(d: Array) -> Verdict:
 
 
 def keep_or_back_off(progress: Progress, verdict: Verdict, dev_size: int) -> Progress:
-    """Judge the current model: it is the new best, or it may go on, or the rate was too high."""
-    first_ser = progress.history[0].dev_ser or 0
-    if verdict.risk < progress.best_risk and verdict.ser <= first_ser:
-        return replace(progress, best=progress.current, best_risk=verdict.risk)
+    """Judge the current model: it is the new best, or it may go on, or the rate was too high.
+
+    Dev is small, so a later epoch gets the benefit of one error's doubt.
+    """
+    one_error = 100 / dev_size
+    if verdict.risk < progress.best_risk + one_error:
+        return replace(
+            progress, best=progress.current, best_risk=min(verdict.risk, progress.best_risk)
+        )
     chance = np.sqrt(100 * progress.best_risk / dev_size)  # the spread of a count of errors
-    if verdict.risk <= progress.best_risk + chance:
+    if verdict.risk <= progress.best_risk + one_error + chance:
         return progress
     restart = replace(progress.best, rprop_steps=None)
     return replace(progress, current=restart, learning_rate=progress.learning_rate / 2)
@@ -108,7 +115,7 @@ class DiscriminativeTraining:
 
     def first_search(self, start: AcousticModel) -> Search:
         """The search that `run` begins with. Runs from the same start can share it."""
-        return self._search(start, self._first_pool())
+        return self._search(Candidate(start), self._first_pool())
 
     def run(
         self, start: AcousticModel, checkpoint: Checkpoint = UNSAVED, first: Search | None = None
@@ -119,12 +126,13 @@ class DiscriminativeTraining:
             search = self._search(progress.searched_with, progress.pool)
         else:
             search = first or self.first_search(start)
-            progress = self._begin(start, search)
+            progress = self._begin(Candidate(start), search)
         epochs = settings.epochs if self.fixed_rates is None else len(self.fixed_rates)
-        for done in range(len(progress.history) - 1, epochs):
+        left = range(len(progress.history) - 1, epochs)
+        for done in track(left, settings.criterion, len(left)):
             if done and done % settings.search_every == 0:
                 pool = self._still_in_reach(progress, search)
-                progress = replace(progress, searched_with=progress.current.hmms, pool=pool)
+                progress = replace(progress, searched_with=progress.current, pool=pool)
                 del search  # two sets of rivals would double the peak memory
                 search = self._search(progress.searched_with, pool)
             progress = self._epoch(progress, search, done)
@@ -138,36 +146,36 @@ class DiscriminativeTraining:
 
     def _still_in_reach(self, progress: Progress, search: Search) -> Array:
         """The pool, less the utterances that the last search found far beyond the margin."""
-        d = self.descent.measure(progress.searched_with, search.rivals).max(axis=1)
+        d = self.descent.measure(progress.searched_with, search.rivals).d.max(axis=1)
         matters = d > horizon(self.descent.criterion)
         return progress.pool[matters] if matters.any() else progress.pool
 
-    def _search(self, hmms: AcousticModel, pool: Array) -> Search:
-        dev_d = np.empty(0) if self.dev is None else self._measure_dev(hmms, self.dev)
-        return Search(self.descent.find_rivals(hmms, pool), dev_d)
+    def _search(self, model: Candidate, pool: Array) -> Search:
+        dev_d = np.empty(0) if self.dev is None else self._measure_dev(model, self.dev)
+        return Search(self.descent.find_rivals(model, pool), dev_d)
 
-    def _measure_dev(self, hmms: AcousticModel, dev: Dataset) -> Array:
-        return self.descent.measure_afresh(hmms, dev, divisor="differing")  # as RISK expects
+    def _measure_dev(self, model: Candidate, dev: Dataset) -> Array:
+        return self.descent.measure_afresh(model, dev, divisor="differing")  # as RISK expects
 
-    def _evaluate(self, hmms: AcousticModel, search: Search) -> Verdict:
+    def _evaluate(self, model: Candidate, search: Search) -> Verdict:
         """By a new search, since a model can beat old paths and still lose to new ones."""
         assert self.dev is not None
         d, close = search.dev_d.copy(), search.dev_d > SAFE_D
         if close.any():
-            d[close] = self._measure_dev(hmms, self.dev[close])
+            d[close] = self._measure_dev(model, self.dev[close])
         return _verdict(d)
 
-    def _begin(self, start: AcousticModel, search: Search) -> Progress:
-        d = self.descent.measure(start, search.rivals)
-        losses, _ = self.descent.criterion(d)
-        first_d = d.max(axis=1)
+    def _begin(self, start: Candidate, search: Search) -> Progress:
+        measures = self.descent.measure(start, search.rivals)
+        losses, _ = evaluate(self.descent.criterion, measures)
+        first_d = measures.d.max(axis=1)
         epoch = Epoch(0, 0.0, float(losses.mean()), _verdict(first_d).ser)
         if self.dev is not None:
             verdict = _verdict(search.dev_d)
             epoch = replace(epoch, dev_ser=verdict.ser, dev_risk=verdict.risk)
         return Progress(
-            current=Candidate(start),
-            best=Candidate(start),
+            current=start,
+            best=start,
             best_risk=epoch.dev_risk or 0.0,
             searched_with=start,
             pool=self._first_pool(),
@@ -176,7 +184,7 @@ class DiscriminativeTraining:
             history=(epoch,),
         )
 
-    def _first_rate(self, start: AcousticModel, search: Search) -> float:
+    def _first_rate(self, start: Candidate, search: Search) -> float:
         settings = self.descent.settings
         if settings.optimiser != "gpd":
             return 1.0  # of its own steps
@@ -184,8 +192,8 @@ class DiscriminativeTraining:
             return settings.rate or USUAL_RATE
         risks: dict[float, float] = {}
         for rate in TRIAL_RATES:
-            trial = self.descent.train_epoch(Candidate(start), search.rivals, rate, 0)
-            risks[rate] = self._evaluate(trial.candidate.hmms, search).risk
+            trial = self.descent.train_epoch(start, search.rivals, rate, 0)
+            risks[rate] = self._evaluate(trial.candidate, search).risk
             if risks[rate] > min(risks.values()):
                 break
         return CAUTION * min(risks, key=lambda rate: risks[rate])
@@ -198,12 +206,13 @@ class DiscriminativeTraining:
         trained = self.descent.train_epoch(progress.current, search.rivals, rate, done)
         progress = replace(progress, current=trained.candidate)
         epoch = Epoch(done + 1, rate, trained.loss, trained.ser)
-        if self.dev is None:
-            progress = replace(progress, best=progress.current)
-        else:
-            verdict = self._evaluate(progress.current.hmms, search)
-            progress = keep_or_back_off(progress, verdict, len(self.dev))
+        if self.dev is not None:
+            verdict = self._evaluate(progress.current, search)
             epoch = replace(epoch, dev_ser=verdict.ser, dev_risk=verdict.risk)
+        if self.dev is None or self.descent.settings.keep == "last":
+            progress = replace(progress, best=progress.current, best_risk=epoch.dev_risk or 0.0)
+        else:
+            progress = keep_or_back_off(progress, verdict, len(self.dev))
         return replace(progress, history=(*progress.history, epoch))
 
     def _log(self, epoch: Epoch) -> None:
@@ -213,4 +222,5 @@ class DiscriminativeTraining:
         )
         if self.dev is not None:
             line += f", {epoch.dev_ser:.2f}% dev, dev risk {epoch.dev_risk:.2f}%"
-        log.info(line)
+        is_last = epoch.number == self.descent.settings.epochs
+        log.log(logging.INFO if is_last else logging.DEBUG, line)

@@ -3,6 +3,7 @@
 import importlib
 import runpy
 import sys
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from hmmdt.support import archive
 from hmmdt.support.arrays import Array
 from hmmdt.support.errors import refuse
 from hmmdt.support.files import read_bytes
-from hmmdt.training.discriminative.criteria import NO_RIVAL
+from hmmdt.training.discriminative.gradcheck import random_measures
+from hmmdt.training.discriminative.interface import NO_RIVAL, Criterion, Measures, evaluate
 
 _sibling_modules: set[str] = set()  # that criteria have imported from beside their files
 
@@ -48,7 +50,8 @@ class FileCriterion:
         self._path = Path(path).absolute()
         try:
             self._function = _run_file(self._path)[function]
-            losses, slopes = self(np.array([[-1.0, NO_RIVAL]]))
+            self.__signature__ = signature(self._function)
+            losses, slopes = evaluate(self, Measures.of(np.array([[-1.0, NO_RIVAL]])))
             if (
                 np.shape(losses) != (1,)
                 or np.shape(slopes) != (1, 2)
@@ -59,17 +62,23 @@ class FileCriterion:
             remedy = "Define f(d) to return a loss for each row of d, and a slope for each entry"
             raise refuse(name, f"is not a criterion ({error!r})", remedy) from None
 
-    def __call__(self, d: Array) -> tuple[Array, Array]:
-        return self._function(d)
+    def __call__(self, *variable: Array, **named: Any) -> tuple[Array, Array]:
+        return self._function(*variable, **named)
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return FileCriterion, (self.name,)  # a cluster's worker runs the file itself
 
     def digest(self) -> str:
-        """Of its source and of its answers, which change with anything else that it reads."""
-        rng = np.random.default_rng(0)
-        d = rng.normal(size=(3000, 3)) * 10 ** rng.uniform(-1, 2, (3000, 1))
+        """Of its source and of its answers."""
         siblings = [getattr(sys.modules[name], "__file__", "") for name in sorted(_sibling_modules)]
         sources = [read_bytes(Path(file)) for file in (self._path, *siblings)]
-        with np.errstate(all="ignore"):
-            return archive.digest(sources, [np.asarray(answer) for answer in self(d)])
+        return archive.digest(sources, digest_of_answers(self))
+
+
+def digest_of_answers(criterion: Criterion) -> str:
+    """It changes with anything that the criterion reads, in a file or not."""
+    measures = random_measures(3000, 3)
+    scales = 10 ** np.random.default_rng(0).uniform(-1.5, 1.5, (3000, 1))
+    with np.errstate(all="ignore"):
+        answers = evaluate(criterion, measures._replace(d=measures.d * scales))
+    return archive.digest([np.asarray(answer) for answer in answers])

@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.model import Language
 from hmmdt.acoustic.statistics import Cells
 from hmmdt.features.dataset import Batch, Dataset
+from hmmdt.grammar.automata import String
 from hmmdt.kernels.trellis import Graph, Scores
 from hmmdt.search import pruning
 from hmmdt.search.forward_backward import within_beam
@@ -28,6 +30,7 @@ class _Pairs(NamedTuple):
     paths: Paths
     rival_paths: Array  # (rivals,) the number of each rival's path
     utterances: Array  # (rivals,) its utterance, which is also the number of the reference's path
+    errors: Array  # (rivals,) its word errors
 
 
 class _Differences(NamedTuple):
@@ -37,9 +40,16 @@ class _Differences(NamedTuple):
     frame_counts: Array  # (rivals,)
     offsets: Array  # (rivals,)
     divisors: Array  # (rivals,)
+    errors: Array  # (rivals,)
     times: Array  # (differing frames,)
     reference_states: Array  # (differing frames,)
     rival_states: Array  # (differing frames,)
+
+
+def _as_heard(hmms: AcousticModel, strings: list[String]) -> list[String]:
+    """With homophones as one word, since no training can tell them apart."""
+    first = hmms.lexicon.first_homophones.tolist()
+    return [tuple(first[word] for word in string) for string in strings]
 
 
 def _distinct(cells: Cells) -> tuple[Cells, Array]:
@@ -80,6 +90,8 @@ class RivalSearch:
     def find(self, hmms: AcousticModel, chunk: Dataset) -> Rivals:
         """The rivals of these utterances under this model."""
         graph = compile_graph(self.language, hmms)
+        is_word = graph.arcs["word"] >= 0
+        graph.arcs["word"][is_word] = hmms.lexicon.first_homophones[graph.arcs["word"][is_word]]
         parts = []
         first_utterance = first_frame = 0
         for part, batch in chunk.batches(hmms.state_count):
@@ -97,7 +109,7 @@ class RivalSearch:
     def measure_afresh(self, hmms: AcousticModel, chunk: Dataset) -> Array:
         """d of each utterance's best rival, by a search of its own: of shape (utterances,)."""
         rivals = replace(self, counted=1, spares=0, horizon=np.inf).find(hmms, chunk)
-        return rank(rivals, rivals.offsets).d[:, 0]
+        return rank(rivals, rivals.offsets).measures.d[:, 0]
 
     def _scores(self, hmms: AcousticModel, graph: Graph, part: Dataset, batch: Batch) -> Scores:
         """Exact wherever the reference or a rival may pass, however far behind they are."""
@@ -114,7 +126,7 @@ class RivalSearch:
         return score_near(hmms, batch, within_beam(coarse, graph, best - worst + self.beam).cells)
 
     def _pairs(self, hmms: AcousticModel, graph: Graph, part: Dataset, scores: Scores) -> _Pairs:
-        references, kept = part.transcripts, self.counted + self.spares
+        references, kept = _as_heard(hmms, part.transcripts), self.counted + self.spares
         rivals = [
             [hypothesis.words for hypothesis in ranked if hypothesis.words != reference][:kept]
             for reference, ranked in zip(
@@ -125,11 +137,13 @@ class RivalSearch:
         strings = references + [string for own in rivals for string in own]
         graphs = transcript_graphs(strings, hmms, self.language.penalty)
         paths = best_paths(scores, graphs, np.append(np.arange(len(part)), utterances))
-        has_reference = np.flatnonzero(paths.found[utterances])
-        return _Pairs(paths, len(part) + has_reference, utterances[has_reference])
+        pairs = zip(utterances, strings[len(part) :], strict=True)
+        errors = np.array([Levenshtein.distance(references[u], rival) for u, rival in pairs], int)
+        usable = np.flatnonzero(paths.found[utterances])
+        return _Pairs(paths, len(part) + usable, utterances[usable], errors[usable])
 
     def _differences(self, pairs: _Pairs, scores: Scores) -> _Differences:
-        paths, rival_paths, utterances = pairs
+        paths, rival_paths, utterances, errors = pairs
         count = len(utterances)
         all_frames = np.diff(scores.bounds)[utterances]
         rival_of_frame = row_numbers(all_frames)
@@ -154,6 +168,7 @@ class RivalSearch:
             frame_counts=np.bincount(rival_of_frame, minlength=count),
             offsets=advantages - np.bincount(rival_of_frame, by_frame, count),
             divisors=divisors,
+            errors=errors,
             times=times,
             reference_states=reference_states,
             rival_states=rival_states,
@@ -179,4 +194,5 @@ class RivalSearch:
             frame_counts=by_place(found.frame_counts, "i4"),
             offsets=by_place(found.offsets, "f8"),
             divisors=by_place(found.divisors, "i4"),
+            errors=by_place(found.errors, "i4"),
         )

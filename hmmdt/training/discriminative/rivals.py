@@ -14,7 +14,7 @@ from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.statistics import Cells, score_cells
 from hmmdt.features.dataset import Batch, Dataset
 from hmmdt.support.arrays import Array, row_numbers
-from hmmdt.training.discriminative.criteria import NO_RIVAL
+from hmmdt.training.discriminative.interface import NO_RIVAL, Measures
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,8 @@ class Rivals:
         The rest of the rival's advantage: transitions, word penalties, and frames not kept.
     divisors : (utterances, places)
         The n in d; 0 where the place is empty.
+    errors : (utterances, places)
+        The rival's word errors.
     """
 
     data: Dataset
@@ -47,36 +49,30 @@ class Rivals:
     frame_counts: Array
     offsets: Array
     divisors: Array
+    errors: Array
 
 
-class Measures(NamedTuple):
-    """Of the rivals that now score best, best first. Each field is (utterances, counted).
+class Ranking(NamedTuple):
+    """The rivals that now score best, best first: their measures, and their places in `Rivals`."""
 
-    Attributes
-    ----------
-    d
-        NO_RIVAL where there is none.
-    divisors
-        Their n, and at least 1.
-    places
-        Which of the utterance's rivals they are.
-    """
-
-    d: Array
-    divisors: Array
+    measures: Measures
     places: Array
 
 
-def rank(rivals: Rivals, advantages: Array) -> Measures:
-    """The measures, from each rival's log score less the reference's."""
+def rank(rivals: Rivals, advantages: Array) -> Ranking:
+    """From each rival's log score less the reference's."""
     advantages = np.where(rivals.divisors > 0, advantages, -np.inf)
     places = np.argsort(-advantages, axis=1, kind="stable")[:, : rivals.counted]
-    divisors = np.maximum(np.take_along_axis(rivals.divisors, places, axis=1), 1)
-    d = np.take_along_axis(advantages, places, axis=1) / divisors
-    return Measures(np.maximum(d, NO_RIVAL), divisors, places)
+    advantages, divisors, errors = (
+        np.take_along_axis(table, places, axis=1)
+        for table in (advantages, np.maximum(rivals.divisors, 1), rivals.errors)
+    )
+    d = np.maximum(advantages / divisors, NO_RIVAL)
+    lengths = np.broadcast_to(rivals.data.frame_counts[:, None], d.shape)
+    return Ranking(Measures(d, divisors, errors, lengths), places)
 
 
-def misclassification_measure(mixtures: Mixtures, rivals: Rivals, batch: Batch) -> Measures:
+def misclassification_measure(mixtures: Mixtures, rivals: Rivals, batch: Batch) -> Ranking:
     """d = (g(rival) - g(reference)) / n, where g is a path's log score; Ratnagiri et al., eq. 4."""
     scores = score_cells(mixtures, batch, rivals.cells)
     by_frame = scores[rivals.rival_cells] - scores[rivals.reference_cells]
@@ -85,6 +81,6 @@ def misclassification_measure(mixtures: Mixtures, rivals: Rivals, batch: Batch) 
     return rank(rivals, by_rival.reshape(rivals.offsets.shape) + rivals.offsets)
 
 
-def measure(mixtures: Mixtures, rivals: Rivals) -> Array:
-    """Just d, of shape (utterances, counted)."""
-    return misclassification_measure(mixtures, rivals, rivals.data.batch()).d
+def measure(mixtures: Mixtures, rivals: Rivals) -> Measures:
+    """The measures alone, of shape (utterances, counted)."""
+    return misclassification_measure(mixtures, rivals, rivals.data.batch()).measures

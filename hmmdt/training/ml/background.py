@@ -47,15 +47,14 @@ class Clusters:
 
 def with_background(hmms: AcousticModel, clusters: Mixtures, counts: Array) -> AcousticModel:
     """The model with one more state, from each cluster's Gaussian and its count of frames."""
-    states, old, own = hmms.state_count, hmms.lexicon, hmms.mixtures
-    mixtures = replace(
-        own,
-        sizes=np.append(own.sizes, len(counts)),
-        weights=np.append(own.weights, (counts + 1) / (counts + 1).sum()),
-        means=np.vstack([own.means, clusters.means]),
-        variances=np.vstack([own.variances, clusters.variances]),
-        families=np.append(own.families, np.arange(len(counts))),
+    states, old = hmms.state_count, hmms.lexicon
+    background = replace(
+        clusters,
+        sizes=np.array([len(counts)]),
+        weights=(counts + 1) / (counts + 1).sum(),
+        families=np.arange(len(counts)),
     )
+    mixtures = hmms.mixtures.followed_by(background)
     # After silence's entry, so that it stays the first non-word.
     place = int(np.sum(old.words == NON_WORD))
     lexicon = Lexicon(

@@ -1,7 +1,7 @@
 """Maximum-likelihood training: a plan of steps, with a checkpoint after each."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.mixtures import Mixtures
+from hmmdt.acoustic.phones import Phones
 from hmmdt.decoding.adaptation import estimate_transforms
 from hmmdt.features.dataset import Dataset
 from hmmdt.features.projection import Projection
@@ -18,7 +19,7 @@ from hmmdt.support.arrays import Array
 from hmmdt.support.progress import log, track
 from hmmdt.support.workers import Workers
 from hmmdt.training.checkpoint import UNSAVED, Checkpoint
-from hmmdt.training.ml import topology
+from hmmdt.training.ml import topology, triphones
 from hmmdt.training.ml.background import MOST_CLUSTERS, Clusters, with_background
 from hmmdt.training.ml.baum_welch import expect, maximise
 from hmmdt.training.ml.flat_start import EARLY_VARIANCE_PRIOR, flat_start
@@ -51,6 +52,7 @@ class MlProgress:
     transforms: Array | None = None
     likelihoods: tuple[float, ...] = ()
     background_state: int | None = None
+    phones: Phones | None = None
     steps_done: int = 0
 
 
@@ -59,7 +61,7 @@ Step = Callable[[MlProgress], MlProgress]
 
 @dataclass
 class MlTraining:
-    """Trains whole-word models.
+    """Trains models of whole words, or of phones.
 
     Attributes
     ----------
@@ -69,6 +71,8 @@ class MlTraining:
         The states of each word, or `topology.MEASURED`.
     check_topology
         Called once the number of states is settled, so that it can stop a hopeless training.
+    monophones, words
+        If given, the words are built from these phones, and `word_states` is only their number.
     """
 
     data: Dataset
@@ -77,6 +81,8 @@ class MlTraining:
     seed: int
     workers: Workers
     check_topology: Callable[[AcousticModel], object] = lambda hmms: None
+    monophones: Phones | None = None
+    words: Sequence[str] = ()
 
     def run(self, projection: Projection, checkpoint: Checkpoint = UNSAVED) -> MlProgress:
         """Every step that the checkpoint lacks, starting in this projection."""
@@ -99,6 +105,10 @@ class MlTraining:
         full_pass = partial(sample_pass, on_all=True)
 
         plan: list[Step] = [early_pass] * 4 + [self._settle_topology] + [early_pass] * 3
+        if self.monophones and settings.lda:  # for better alignments, which the trees will trust
+            plan += [partial(self._classify_afresh, joins_background=False), *[early_pass] * 4]
+        if self.monophones and settings.context == "triphone":
+            plan += [self._tie, early_pass, early_pass]
         if settings.lda or self.has_background:
             plan += [self._classify_afresh, early_pass, early_pass]
         if settings.adapt:
@@ -125,11 +135,16 @@ class MlTraining:
         return self.data.projected(progress.projection).adapted(progress.transforms)
 
     def _start(self, projection: Projection) -> MlProgress:
-        word_states = topology.provisional_states(self.word_states, self.data)
-        lexicon = topology.whole_word_lexicon(word_states, self.settings.silence_states)
+        if self.monophones:
+            lexicon = triphones.first_lexicon(
+                self.monophones, self.words, self.settings.silence_states
+            )
+        else:
+            word_states = topology.provisional_states(self.word_states, self.data)
+            lexicon = topology.whole_word_lexicon(word_states, self.settings.silence_states)
         sample = self.data.projected(projection)[self._sampler.enough_for(1) & self._usable(False)]
         hmms = flat_start(sample, lexicon, self.settings, self.workers)
-        return MlProgress(hmms, projection, np.zeros(hmms.state_count))
+        return MlProgress(hmms, projection, np.zeros(hmms.state_count), phones=self.monophones)
 
     def _baum_welch(
         self, progress: MlProgress, variance_prior: float, on_all: bool = False
@@ -151,7 +166,7 @@ class MlTraining:
 
     def _settle_topology(self, progress: MlProgress) -> MlProgress:
         hmms, is_measured = progress.hmms, self.word_states == topology.MEASURED
-        if is_measured.any():
+        if is_measured.any() and not self.monophones:
             sample = self._vectors(progress)[self._sampler.enough_for(1)]
             measured = topology.measured_states(
                 hmms, sample, self.settings.frames_per_state, self.workers
@@ -162,11 +177,22 @@ class MlTraining:
         self.check_topology(hmms)
         return replace(progress, hmms=hmms)
 
-    def _classify_afresh(self, progress: MlProgress) -> MlProgress:
+    def _tie(self, progress: MlProgress) -> MlProgress:
+        assert progress.phones is not None
+        data = self._vectors(progress)[self.data.has_words]
+        hmms, phones, sources = triphones.tie(
+            progress.hmms, progress.phones, self.words, data, self.workers
+        )
+        return replace(
+            progress, hmms=hmms, phones=phones, state_frames=progress.state_frames[sources]
+        )
+
+    def _classify_afresh(self, progress: MlProgress, joins_background: bool = True) -> MlProgress:
         """Single Gaussians again: in the space that LDA finds, and with the background's."""
         hmms, settings, clusters = progress.hmms, self.settings, None
         chosen = self._sampler.enough_for(LDA_SAMPLE) & can_align(hmms, self.data)
-        if self.has_background:
+        chosen &= self._usable(joins_background)
+        if self.has_background and joins_background:
             examples = self._vectors(progress)[~self.data.has_words]
             supported = int(examples.frame_counts.sum() // settings.frames_per_gaussian)
             count = min(max(supported, 1), settings.background_mixtures, MOST_CLUSTERS)

@@ -1,0 +1,68 @@
+"""Results as files for a paper or a spreadsheet: CSV and LaTeX."""
+
+import csv
+import io
+from collections.abc import Iterator
+from typing import Any
+
+from hmmdt.experiment.results import Results
+from hmmdt.experiment.tables import Rows, tables
+
+COLUMNS = ("system", "set", "of", "wer", "ser", "wer_spread", "ser_spread", "wer_low", "wer_high",
+           "p", "baseline")  # fmt: skip
+_LATEX = str.maketrans(
+    {mark: "\\" + mark for mark in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": "$<$", ">": "$>$", "|": "$|$", "±": r"$\pm$", "\n": " "}
+)
+
+
+def _records(results: Results) -> Iterator[dict[str, Any]]:
+    for name, system in results["systems"].items():
+        for part in ("dev", "test"):
+            if figures := system.get(part):
+                low, high = figures["wer_interval"]
+                place = {"system": name, "set": part}
+                whole = {
+                    "of": "all",
+                    "wer_low": low,
+                    "wer_high": high,
+                    "baseline": system["baseline"],
+                }
+                yield figures | place | whole
+                for kind in ("seed", "fold"):
+                    for label, own in figures.get(f"{kind}s", {}).items():
+                        yield own | place | {"of": f"{kind} {label}"}
+
+
+def as_csv(results: Results) -> str:
+    """A row for each system and set, and for each of its seeds and folds. Rates are in percent.
+
+    A system's name begins with a letter, digit or underscore, so no cell is a formula.
+    """
+    writer = csv.DictWriter(
+        text := io.StringIO(), COLUMNS, extrasaction="ignore", lineterminator="\n"
+    )
+    writer.writeheader()
+    writer.writerows(_records(results))
+    return text.getvalue()
+
+
+def _table(title: str, rows: Rows) -> str:
+    header, *body = (" & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in rows)
+    lines = [
+        r"\begin{table}",
+        rf"\caption{{{title.translate(_LATEX)}, in percent.}}",
+        r"\begin{tabular}{l" + "r" * (len(rows[0]) - 1) + "}",
+        r"\toprule", header, r"\midrule", *body, r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{table}",
+    ]  # fmt: skip
+    return "\n".join(lines) + "\n"
+
+
+def as_latex(results: Results) -> str:
+    """The tables that a run prints."""
+    return "\n".join(
+        ["% Needs the booktabs package.", *map(_table, (made := tables(results)), made.values())]
+    )

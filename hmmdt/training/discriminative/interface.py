@@ -1,0 +1,106 @@
+"""How a criterion is called: it is a pure function that names what it needs.
+
+Its first argument is the variable that it returns slopes in, of shape (utterances, rivals). That is
+the raw score difference if it is called `advantage`, and otherwise d. Further arguments with no
+default are any of EVIDENCE, by name. Those with defaults are its parameters, which a config can
+set. It returns a loss of shape (utterances,), and that loss's slope in each entry of the variable.
+
+    def mce(d): ...
+    def boosted_mmi(advantage, errors, acoustic_scale=0.1, boost=0.5): ...
+"""
+
+from collections.abc import Callable
+from inspect import Parameter, signature
+from typing import NamedTuple
+
+import numpy as np
+
+from hmmdt.support.arrays import Array
+
+Criterion = Callable[..., tuple[Array, Array]]
+
+NO_RIVAL = -1e6  # as d, it fills the row of an utterance that has fewer rivals than the others
+EVIDENCE = ("d", "advantage", "errors", "lengths", "divisors")
+NEGLIGIBLE_SLOPE = 0.01  # of the peak
+DRIFT = 2  # in d; a rival can gain about this much between searches
+
+
+class Measures(NamedTuple):
+    """All that a criterion may know of the rivals. Each field is (utterances, rivals).
+
+    Attributes
+    ----------
+    d
+        advantage / divisors, so that d >= 0 is an error; NO_RIVAL where there is none.
+    divisors
+        The n in d, and at least 1.
+    errors
+        The rival's word errors.
+    lengths
+        The frames of its utterance.
+    """
+
+    d: Array
+    divisors: Array
+    errors: Array
+    lengths: Array
+
+    @property
+    def advantage(self) -> Array:
+        """The rival's log score, less the reference's."""
+        return self.d * self.divisors
+
+    @staticmethod
+    def of(d: Array) -> "Measures":
+        """Of rivals with one error, in one frame of a hundred."""
+        ones = np.ones(d.shape)
+        return Measures(d, ones, ones, 100 * ones)
+
+
+def _arguments(criterion: Criterion) -> tuple[Parameter, list[Parameter]]:
+    first, *others = signature(criterion).parameters.values()
+    return first, [p for p in others if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+
+
+def is_raw(criterion: Criterion) -> bool:
+    """Whether its slopes are in the advantage, and not in d."""
+    first, _ = _arguments(criterion)
+    return first.name == "advantage"
+
+
+def evidence_for(criterion: Criterion) -> list[str]:
+    """The names of what it asks for, beside its variable."""
+    _, others = _arguments(criterion)
+    return [p.name for p in others if p.default is p.empty]
+
+
+def parameters_of(criterion: Criterion) -> list[str]:
+    """The names of what a config may set."""
+    _, others = _arguments(criterion)
+    return [p.name for p in others if p.default is not p.empty]
+
+
+def evaluate(criterion: Criterion, measures: Measures) -> tuple[Array, Array]:
+    """Its losses, and their slopes in its variable."""
+    variable = measures.advantage if is_raw(criterion) else measures.d
+    return criterion(
+        variable, **{name: getattr(measures, name) for name in evidence_for(criterion)}
+    )
+
+
+_PROBE = Measures.of(np.linspace(-100, 100, 4001)[:, None])
+
+
+def peak_slope(criterion: Criterion) -> float:
+    """Its steepest slope. Dividing by it makes a learning rate mean the same under any loss."""
+    _, slopes = evaluate(criterion, _PROBE)
+    return float(np.abs(slopes).max()) or 1.0
+
+
+def horizon(criterion: Criterion) -> float:
+    """The d below which a rival is not worth rescoring, even if it gains a little."""
+    _, slopes = evaluate(criterion, _PROBE)
+    matters = np.abs(slopes) >= NEGLIGIBLE_SLOPE * peak_slope(criterion)
+    if matters[0] or is_raw(criterion) or evidence_for(criterion):  # d alone cannot tell
+        return -np.inf
+    return float(_PROBE.d[matters].min(initial=0)) - DRIFT

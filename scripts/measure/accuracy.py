@@ -1,0 +1,318 @@
+"""The error rates in docs/accuracy.md."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.signal
+import soundfile
+from threadpoolctl import threadpool_limits
+
+import hmmdt
+from hmmdt.corpus import audio
+from hmmdt.corpus.kaldi import write_directory
+from hmmdt.corpus.reading import read_corpus
+from hmmdt.corpus.records import Utterance
+from hmmdt.corpus.samples import Sound
+from hmmdt.features.cepstra import Cepstra
+from measure.harness import CONF, PARTS, Setup, table
+
+FOLDS = {"an4": 5, "commands": 5, "fsdd": 6}
+WIDEBAND, RATE = ("an4", "commands"), 16000
+
+
+CONFIGS = {"cepstra": "best.toml", "whisper-tiny": "encoder.toml"}
+
+
+def experiment(setup: Setup, config: str, corpus: str, name: str, settings: dict[str, Any]) -> Any:
+    sets = {part: setup.data / corpus / part for part in PARTS}
+    out, settings = setup.work / f"{corpus}-{name}", {"data.seeds": setup.seeds} | settings
+    results = hmmdt.run(CONF / config, out, **sets, settings=settings, stop_stage=4, overwrite=True)
+    return results["systems"]
+
+
+def best(setup: Setup, corpus: str, front_end: str = "cepstra", **options: Any) -> hmmdt.Recognizer:
+    """What `hmmdt train` makes."""
+    out, data = setup.work / f"{corpus}-{front_end}", setup.data / corpus
+    if not (out / "model.npz").exists():
+        encoder = None if front_end == "cepstra" else front_end
+        hmmdt.train(data / "train", out, dev=data / "dev", encoder=encoder, overwrite=True)
+    return hmmdt.load(out, **options)
+
+
+def held_out(setup: Setup, corpus: str) -> list[Utterance]:
+    return read_corpus(setup.data / corpus / "test").checked()
+
+
+def wer(utterances: list[Utterance], texts: list[str]) -> float:
+    heard = {u.id: text.split() for u, text in zip(utterances, texts, strict=True)}
+    return hmmdt.score({u.id: u.words for u in utterances}, heard).wer
+
+
+def cell(figures: dict[str, Any]) -> str:
+    spread = f" ± {figures['wer_spread']:.2f}" if "seeds" in figures else ""
+    p = f" (p {max(figures['p'], 0.001):.3f})" if "p" in figures else ""
+    return f"{figures['wer']:.2f}{spread}{p}"
+
+
+def criteria(setup: Setup) -> None:
+    """Every criterion on the same ML models."""
+    columns = {}
+    for corpus in setup.of([*FOLDS]):
+        settings = {"data.folds": FOLDS[corpus]} if corpus == "fsdd" else {}
+        systems = experiment(setup, "criteria.toml", corpus, "criteria", settings)
+        columns[corpus] = [cell(system["test"]) for system in systems.values()]
+    table(
+        "Word errors in percent",
+        ["Criterion", *columns],
+        [*zip(systems, *columns.values(), strict=True)],
+    )
+
+
+def headline(setup: Setup) -> None:
+    """What `hmmdt train` makes, with and without speaker ids."""
+    rows = []
+    for corpus in setup.of(WIDEBAND):
+        test = held_out(setup, corpus)
+        for front_end in CONFIGS:
+            recognizer = best(setup, corpus, front_end)
+            together = [
+                r.text for r in recognizer.decode(setup.data / corpus / "test", confidence=False)
+            ]
+            lone = [recognizer.recognize(u.recording.path).text for u in test]
+            rows.append([corpus, front_end, wer(test, together), wer(test, lone)])
+    table("Word errors in percent", ["Test set", "Front end", "With ids", "Lone files"], rows)
+
+
+def left_out(setup: Setup) -> None:
+    """FSDD, with each speaker left out in turn and no speaker ids."""
+    settings = {"data.folds": FOLDS["fsdd"], "examples.speakers": False}
+    for front_end, config in CONFIGS.items():
+        systems = experiment(setup, config, "fsdd", f"left-out-{front_end}", settings)
+        table(
+            "Word errors in percent", ["FSDD", "WER"], [[front_end, cell(systems["best"]["test"])]]
+        )
+
+
+def peers(setup: Setup) -> None:
+    """Against ready-made recognisers, on one core, on the same lone files."""
+    rows = []
+    for corpus, every in (("an4", 4), ("commands", 10)):
+        test = held_out(setup, corpus)[::every]
+        for name in ("pocketsphinx", "openai/whisper-tiny"):
+            theirs = setup.ready_made(name, corpus, every)
+            rows.append([corpus, name, theirs["wer"], theirs["times_real_time"]])
+        for front_end in CONFIGS:
+            recognizer = best(setup, corpus, front_end)
+            recognizer.recognize(test[0].recording.path)
+            with threadpool_limits(1):
+                began = time.perf_counter()
+                results = [recognizer.recognize(u.recording.path) for u in test]
+                speed = sum(r.seconds for r in results) / (time.perf_counter() - began)
+            rows.append(
+                [corpus, f"hmmdt, {front_end}", wer(test, [r.text for r in results]), speed]
+            )
+    table("A sample of each test set", ["Test set", "Recogniser", "WER", "Times real time"], rows)
+
+
+def few_examples(setup: Setup) -> None:
+    pool = [u for part in PARTS for u in read_corpus(setup.data / "fsdd" / part).checked()]
+    accuracies = {}
+    for speaker in sorted({u.speaker for u in pool}):
+        own, folder = [u for u in pool if u.speaker == speaker], setup.work / f"few-{speaker}"
+        first = [u for u in own if int(u.id.rpartition("_")[2]) < 5]
+        write_directory(folder / "data", first)
+        recognizer = hmmdt.train(folder / "data", folder / "exp", overwrite=True)
+        others = [u for u in own if u not in first]
+        accuracies[speaker] = 100 - wer(
+            others, [recognizer.recognize(u.recording.path).text for u in others]
+        )
+    table(
+        "Accuracy in percent, from five recordings a word", [*accuracies], [[*accuracies.values()]]
+    )
+
+
+def _telephone(samples: np.ndarray, stem: Path) -> Path:
+    band = scipy.signal.butter(4, (300, 3400), "bandpass", fs=8000, output="sos")
+    narrow = scipy.signal.sosfilt(band, Sound(samples, RATE).resampled(8000).samples)
+    soundfile.write(
+        path := stem.with_suffix(".wav"), narrow / np.abs(narrow).max() / 2, 8000, "ULAW"
+    )
+    return path
+
+
+def _mp3(samples: np.ndarray, stem: Path) -> Path:
+    import av
+
+    frame = av.AudioFrame.from_ndarray(samples[None], "fltp", "mono")
+    frame.rate = RATE
+    with av.open(path := stem.with_suffix(".mp3"), "w") as container:
+        stream = container.add_stream("libmp3lame", RATE, layout="mono", bit_rate=32000)
+        container.mux([*stream.encode(frame), *stream.encode()])
+    return path
+
+
+def _altered(samples: np.ndarray, stem: Path, rate: int = RATE, snr: float = np.inf) -> Path:
+    noise = np.random.default_rng(len(samples)).normal(
+        0, samples.std() * 10 ** (-snr / 20), len(samples)
+    )
+    soundfile.write(
+        path := stem.with_suffix(".wav"),
+        Sound(samples + noise, RATE).resampled(rate).samples,
+        rate,
+        "FLOAT",
+    )
+    return path
+
+
+def _reverberant(samples: np.ndarray, stem: Path) -> Path:
+    """An echo that falls by 60 dB in 0.8 s, and is as strong as the direct sound."""
+    count = int(0.8 * RATE)
+    response = np.random.default_rng(len(samples)).normal(size=count) * np.logspace(0, -3, count)
+    response /= np.linalg.norm(response)
+    response[0] = 1
+    return _altered(scipy.signal.fftconvolve(samples, response), stem)
+
+
+def _clipped(samples: np.ndarray, stem: Path) -> Path:
+    """At a twentieth of the peak."""
+    level = np.abs(samples).max() / 20
+    return _altered(samples.clip(-level, level), stem)
+
+
+def _beside(samples: np.ndarray, stem: Path, kind: str, gap: float) -> Path:
+    """A sound whose peak is 20 dB over the word's, before or after the clip."""
+    rng = np.random.default_rng(len(samples) + int(1e6 * samples.std()))
+    times = np.arange(int({"click": 0.005, "beep": 0.2}[kind] * RATE)) / RATE
+    sound = rng.normal(size=len(times)) if kind == "click" else np.sin(2 * np.pi * 1000 * times)
+    sound *= 10 * np.abs(samples).max() / np.abs(sound).max()
+    parts = [sound, room_tone(samples, gap), samples][:: rng.choice([1, -1])]
+    return _altered(np.concatenate(parts), stem)
+
+
+def room_tone(samples: np.ndarray, seconds: float) -> np.ndarray:
+    """Noise with the spectrum of the clip's quietest twentieth of a second."""
+    size = RATE // 20
+    parts = samples[: len(samples) // size * size].reshape(-1, size)
+    quiet = parts[parts.var(axis=1).argmin()]
+    white = np.random.default_rng(0).normal(size=int(seconds * RATE) + size)
+    return np.convolve(white, quiet - quiet.mean(), "valid") / np.sqrt(size) + quiet.mean()
+
+
+def mismatch(setup: Setup) -> None:
+    channels: dict[str, Callable[[np.ndarray, Path], Path]] = {
+        "Clean": _altered,
+        "8 kHz, 300-3400 Hz, mu-law": _telephone,
+        "MP3, 32 kbit/s": _mp3,
+        "White noise, 10 dB": partial(_altered, snr=10),
+        "Reverberation, 0.8 s": _reverberant,
+        "Clipped at 5% of the peak": _clipped,
+        "A click 20 dB over the word, 1 s away": partial(_beside, kind="click", gap=1),
+        "A click, next to the clip": partial(_beside, kind="click", gap=0),
+        "A beep, 1 s away": partial(_beside, kind="beep", gap=1),
+        "A beep, next to the clip": partial(_beside, kind="beep", gap=0),
+    }
+    columns = {}
+    for corpus, front_end in product(setup.of(WIDEBAND), CONFIGS):
+        recognizer, test = best(setup, corpus, front_end), held_out(setup, corpus)
+        sounds = [soundfile.read(u.recording.path, dtype="float32")[0] for u in test]
+        columns[f"{corpus}, {front_end}"] = [
+            wer(test, [recognizer.recognize(harm(x, setup.work / "clip")).text for x in sounds])
+            for harm in channels.values()
+        ]
+    rows = [*zip(channels, *columns.values(), strict=True)]
+    table("Word errors in percent, on lone files", ["Audio", *columns], rows)
+
+
+def pruning(setup: Setup) -> None:
+    rows = []
+    for corpus in (*FOLDS, "tidigits"):
+        data, out = setup.data / corpus, setup.work / f"{corpus}-pruning"
+        hmmdt.train_ml(
+            data / "train", out, dev=data / "dev", settings={"ml.mixtures": 32}, overwrite=True
+        )
+        test = held_out(setup, corpus)
+        pruned, exact = (
+            [
+                result.text
+                for result in hmmdt.load(out, exact=exact).decode(data / "test", confidence=False)
+            ]
+            for exact in (False, True)
+        )
+        unlike = sum(a != b for a, b in zip(pruned, exact, strict=True))
+        beam = hmmdt.load(out).model.beam or "unused"
+        rows.append(
+            [corpus, beam, f"{unlike} of {len(test):,}", wer(test, pruned), wer(test, exact)]
+        )
+    table(
+        "Pruning, with up to 32 Gaussians a state",
+        ["Corpus", "Beam", "Unlike exact", "WER", "Exact WER"],
+        rows,
+    )
+
+
+def estimator(setup: Setup) -> None:
+    from hmmlearn.hmm import GMMHMM
+    from sklearn.datasets import load_digits
+    from sklearn.mixture import GaussianMixture
+
+    def sequences(part: str) -> tuple[list[np.ndarray], np.ndarray]:
+        utterances = read_corpus(setup.data / "fsdd" / part).checked()
+        sounds = [audio.read(u.recording) for u in utterances]
+        rows = [frames.values for frames in Cepstra(8000).analyse(sounds)]
+        return [x - x.mean(axis=0) for x in rows], np.array([u.words[0] for u in utterances])
+
+    def ours(X: Any, y: Any, test: Any, **options: Any) -> np.ndarray:
+        return hmmdt.HMMClassifier(**options).fit(X, y).predict(test)
+
+    def hmmlearn(X: Any, y: Any, test: Any) -> np.ndarray:
+        scores = []
+        for label in np.unique(y):
+            own = [x for x, other in zip(X, y, strict=True) if other == label]
+            # With a left-to-right start, its training ends in NaN.
+            model = GMMHMM(8, 4, random_state=0)
+            model.fit(np.concatenate(own), [len(x) for x in own])
+            scores.append([model.score(x) for x in test])
+        return np.unique(y)[np.nan_to_num(scores, nan=-np.inf).argmax(axis=0)]
+
+    def mixture(X: Any, y: Any, test: Any, **options: Any) -> np.ndarray:
+        models = [
+            GaussianMixture(random_state=0, **options).fit(X[y == label]) for label in range(10)
+        ]
+        return np.argmax([model.score_samples(test) for model in models], axis=0)
+
+    X, y = load_digits(return_X_y=True)
+    tasks = {
+        "FSDD": (*sequences("train"), *sequences("test")),
+        "Digits": (X[::2], y[::2], X[1::2], y[1::2]),
+    }
+    ours(X[::20], y[::20], X[:1])  # loads the kernels
+    rows = []
+    for task, name, classify in [
+        ("FSDD", "hmmlearn GMMHMM, 8 states of 4 Gaussians", hmmlearn),
+        (
+            "FSDD",
+            "HMMClassifier, the same size, ML",
+            partial(ours, states=8, mixtures=4, criterion="ml"),
+        ),
+        ("FSDD", "HMMClassifier, the same size, LM-MCE", partial(ours, states=8, mixtures=4)),
+        ("Digits", "GaussianMixture, defaults", mixture),
+        (
+            "Digits",
+            "GaussianMixture, 4 diagonal, reg_covar=1",
+            partial(mixture, n_components=4, covariance_type="diag", reg_covar=1),
+        ),
+        ("Digits", "GaussianMixture, full covariance, reg_covar=1", partial(mixture, reg_covar=1)),
+        ("Digits", "HMMClassifier, defaults", ours),
+    ]:
+        began, (*given, truth) = time.perf_counter(), tasks[task]
+        rows.append(
+            [task, name, 100 * np.mean(classify(*given) != truth), time.perf_counter() - began]
+        )
+    table(
+        "Classifiers: fitting and predicting", ["Data", "Classifier", "Errors %", "Seconds"], rows
+    )
