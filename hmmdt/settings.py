@@ -96,7 +96,8 @@ class Examples(Section, frozen=True):
         bool, about("An extra copy with reverberation, clipping, loud noises, knocks and beeps")
     ] = False
     copied_hours: Annotated[
-        float, about("The most hours of all those copies, so that a large corpus has fewer", 0.01)
+        float,
+        about("The most hours of all those copies, so that a large corpus has fewer", 0.01, 1000),
     ] = 1000.0
     speakers: Annotated[bool, about("Use speaker ids; false ignores them in every set")] = True
     share: Annotated[float, about("Train on this share of the utterances", 0.001, 1)] = 1.0

@@ -17,7 +17,13 @@ DOCS = Path(__file__).parents[1] / "docs"
 KEYS_HEADING = "## Keys\n"
 SECTIONS = {
     "Recognising": ("hmmdt.recognizer", "hmmdt.decoding"),
-    "Training": ("hmmdt.api", "hmmdt.experiment", "hmmdt.training", "hmmdt.estimator"),
+    "Training": (
+        "hmmdt.api",
+        "hmmdt.experiment",
+        "hmmdt.training",
+        "hmmdt.estimator",
+        "hmmdt.exporting",
+    ),
     "Scoring and errors": ("hmmdt.evaluation", "hmmdt.support"),
     "One utterance": ("hmmdt.stepwise", "hmmdt.acoustic"),
 }

@@ -1,8 +1,8 @@
 """Cutting a stream into pieces for the front end, in bounded memory and whatever its chunks.
 
-A front end scales a sound to its loudest part. Cutting at pauses keeps a click from scaling the
-word that follows it. The cutter never judges what is speech: the background model does that. It
-drops only what is steady, in which nothing can have been said.
+A front end scales a sound to its loudest part. Cutting at pauses, and before a far louder sound,
+keeps a click from scaling the word beside it. The cutter never judges what is speech: the
+background model does that. It drops only what is steady, in which nothing can have been said.
 """
 
 from typing import NamedTuple
@@ -102,6 +102,10 @@ class Cutter:
                 pieces.append(self._piece(self._done * self._size))
                 self._drop(self._done - LEAD_IN)
                 self._onset, self._keep_from = NO_ONSET, 0.0
+            elif outcome == kernel.DROWNED:  # the jump may have begun in the step before
+                pieces.append(self._piece((self._done - 2) * self._size))
+                self._drop(self._done - 2 - LEAD_IN)
+                self._onset, self._keep_from = LEAD_IN, 0.0
             elif outcome == kernel.TOO_LONG:
                 pieces.append(self._piece(self._done * self._size)._replace(is_cut_short=True))
                 self._drop(self._done - OVERLAP)

@@ -103,7 +103,7 @@ class Follower:
     def hear(self, piece: Heard) -> Asking:
         """Take the next piece."""
         results = [] if self._is_cut_short else (yield from self.wait(piece.onset))
-        self._frames = _extended(self._frames, piece, self._settled)
+        self._frames = self._with(piece)
         self._is_crowded = self._is_cut_short or piece.is_cut_short
         self._is_cut_short = piece.is_cut_short
         self._answer = yield from self._search(self._frames, is_over=False)
@@ -132,9 +132,15 @@ class Follower:
         """A partial result, with an unfinished piece if there is one. Nothing changes."""
         answer = self._answer
         if piece is not None:
-            answer = yield from self._search(_extended(self._frames, piece, self._settled), False)
+            answer = yield from self._search(self._with(piece), False)
         words = tuple(token.word for token in answer.tokens if token.surplus >= 0)
         return [Result("", words, seconds=words[-1].end, kind="partial")] if words else []
+
+    def _with(self, piece: Heard) -> Frames:
+        """A new sound's lead-in is scaled to that sound, so it does not replace a word's end."""
+        if self._answer.tokens and not self._is_cut_short:
+            piece = piece._replace(keep_from=max(piece.keep_from, self._answer.tokens[-1].word.end))
+        return _extended(self._frames, piece, self._settled)
 
     def _search(self, frames: Frames, is_over: bool) -> Generator[Query, Answer, Answer]:
         return (yield Query(frames, is_over, self._is_crowded)) if len(frames.times) else Answer([])

@@ -11,9 +11,11 @@ BANDS = 2
 SMALLEST_RISE = 6.0  # dB; steady noise flickers by less
 DIGITAL_SILENCE = 90.0  # dB under the peak; it says nothing of the noise around a sound
 PAUSE_RANGE = 30.0  # dB under the peak; whatever the noise, less is a pause
+JUMP = 10.0  # dB in every band; within a word, the two bands peak in turn
+SHORTEST_WORD = 4  # steps
 
 # What `scan` has come to.
-STEADY, SOUNDING, PAUSED, TOO_LONG = range(4)
+STEADY, SOUNDING, PAUSED, TOO_LONG, DROWNED = range(5)
 
 
 @kernel
@@ -67,6 +69,15 @@ def _ends_in_pause(levels: Array, pause: int) -> bool:
     return True
 
 
+@helper
+def _ends_in_jump(levels: Array) -> bool:
+    """Whether a sound had begun to fade, when the last step came in far above all of it."""
+    for band in range(BANDS):
+        if levels[-1, band] < levels[:-2, band].max() + JUMP:
+            return False
+    return min(levels[-2, 0], levels[-3, 0]) < levels[:-2, 0].max() - JUMP
+
+
 @kernel
 def scan(
     levels: Array, first: int, done: int, onset: int, pause: int, longest: int
@@ -96,6 +107,8 @@ def scan(
                 first, onset = first + 1, -1
         elif done - onset > pause and _ends_in_pause(levels[first:done], pause):
             return PAUSED, first, done, onset
+        elif done - onset > SHORTEST_WORD + 2 and _ends_in_jump(levels[first:done]):
+            return DROWNED, first, done, onset
         elif done - first >= longest:
             return TOO_LONG, first, done, onset
     return SOUNDING if onset >= 0 else STEADY, first, done, onset

@@ -14,6 +14,7 @@ from hmmdt.kernels.jit import helper, kernel
 from hmmdt.kernels.trellis import IMPOSSIBLE, Graph, Scores, sweep
 from hmmdt.support.arrays import Array
 
+ROUNDING = 1.0  # nats; far more than two ways of adding up one path can differ by
 EMPTY_ENDING = -1  # in place of a candidate's number
 
 
@@ -53,14 +54,22 @@ def _follow_epsilons(graph: Graph, beta: Array) -> None:
 
 
 @helper
-def _score_extensions(graph: Graph, alpha: Array, beta: Array, extensions: Array) -> None:
+def _score_extensions(
+    graph: Graph, alpha: Array, nodes: Array, beta: Array, floor: float, extensions: Array
+) -> None:
     """extensions[w] = the best whole path in which word w comes just before this ending.
 
-    The last is for no word at all: the ending is then the whole string.
+    The last is for no word at all: the ending is then the whole string. Boundaries through which
+    no path at all scores above `floor` are skipped, and those are nearly all.
     """
     for word in range(len(extensions)):
         extensions[word] = IMPOSSIBLE
     for b in range(1, len(alpha)):
+        best = IMPOSSIBLE
+        for node in range(len(beta)):
+            best = max(best, nodes[b, node] + beta[node, b])
+        if best <= floor:
+            continue
         for a in range(len(graph.arcs)):
             arc = graph.arcs[a]
             if arc.word >= 0:
@@ -126,7 +135,7 @@ def best_strings(
     finished = np.empty(n, np.bool_)
     slots = np.empty(len(graph.states), np.float32)
     for u in range(len(totals)):
-        alpha, _ = sweep(scores, u, graph, np.int64(0), np.int64(1), np.bool_(False), room[0])
+        alpha, nodes = sweep(scores, u, graph, np.int64(0), np.int64(1), np.bool_(False), room[0])
         boundaries = len(alpha)
         # Each candidate keeps the backward scores of its words but the newest.
         betas = np.empty((n, node_count, boundaries), np.float32)
@@ -135,6 +144,7 @@ def best_strings(
             finished[k] = True
         chosen = EMPTY_ENDING
         while True:
+            floor = totals[u, _worst(totals[u])] - ROUNDING  # what an extension must beat
             # Take the chosen candidate off the list, and find its ending's backward scores.
             for node in range(node_count):
                 for b in range(boundaries):
@@ -155,7 +165,7 @@ def best_strings(
             _prepend(scores, u, graph, arcs_by_word[: word_bounds[0]], beta, beta, slots)
 
             # Put each extension on the list that beats the worst candidate there.
-            _score_extensions(graph, alpha, beta, extensions)
+            _score_extensions(graph, alpha, nodes, beta, floor, extensions)
             worst = _worst(totals[u])
             for word in range(no_word + 1):
                 if extensions[word] > totals[u, worst]:
