@@ -23,7 +23,7 @@ from typing import Any
 
 from hmmdt.acoustic.model_file import load_model
 from hmmdt.experiment import single_stage
-from hmmdt.experiment.checks import check
+from hmmdt.experiment.checks import check, check_lexicons
 from hmmdt.experiment.config import Config, load_config
 from hmmdt.experiment.config_file import BUNDLED
 from hmmdt.experiment.corpora import Corpora
@@ -202,11 +202,12 @@ def validate(
         TemporaryDirectory() as scratch,
         _working_in(scratch, config, overwrite, jobs, scheduler) as (folder, workers),
     ):
-        corpora = Corpora(
-            read_parts(config.data, allow_pipes, with_background=True), folder.path, workers
-        )
-        front_end = corpora.front_end(single_stage.ml_system(config).features)
-        check(corpora, front_end, config.data)
+        system = single_stage.ml_system(config)
+        parts = read_parts(config.data, allow_pipes, with_background=True)
+        check_lexicons(parts, [system])
+        corpora = Corpora(parts, folder.path, workers)
+        front_end = corpora.front_end(system.features)
+        check(corpora, front_end, config.data, bool(system.ml.lexicon))
         return {
             part: corpora.size(part, front_end)
             for part, own in corpora.parts.items()

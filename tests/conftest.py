@@ -18,6 +18,11 @@ ROOT = Path(__file__).parents[1]
 FIELD = ROOT / "tests/field"
 RATE = 8000
 SMALL = {"ml.mixtures": 2, "discriminative.epochs": 3}
+QUICK = SMALL | {
+    "examples.copied_hours": 0.05,
+    "ml.background_mixtures": 16,
+    "examples.final_pass": False,
+}
 
 _shared = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=60, derandomize=True, **_shared)
@@ -78,6 +83,14 @@ def experiment(sets, tmp_path_factory):
     """The folder that `hmmdt train` makes."""
     out = tmp_path_factory.mktemp("experiment")
     hmmdt.train(sets["train"], out, dev=sets["dev"], test=sets["test"], settings=SMALL)
+    return out
+
+
+@pytest.fixture(scope="session")
+def quick(sets, tmp_path_factory):
+    """The same with QUICK, for tests that train it again and again."""
+    out = tmp_path_factory.mktemp("quick")
+    hmmdt.train(sets["train"], out, dev=sets["dev"], test=sets["test"], settings=QUICK)
     return out
 
 

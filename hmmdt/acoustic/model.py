@@ -36,12 +36,16 @@ class Tuning:
         For each word, under the bigram.
     beam
         For pruning; 0 for exact search.
+    lone_penalty
+        For each word of a closed set. Nothing can be inserted there, so it only sets the words
+        against the background.
     """
 
     penalty: float = 0.0
     bigram_scale: float = 0.0
     bigram_penalty: float = 0.0
     beam: float = 0.0
+    lone_penalty: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -140,7 +144,8 @@ class Model:
     def language(self, grammar: Grammar | None = None) -> Language:
         """What to decode with: the model's own grammar or bigram, or another grammar."""
         if grammar is not None:
-            return Language(grammar, self._penalty(grammar.allows_one_word_at_most))
+            is_lone = grammar.allows_one_word_at_most
+            return Language(grammar, self.tuning.lone_penalty if is_lone else self.tuning.penalty)
         if self.tuning.bigram_scale and (bigram := self.bigram):
             return Language(bigram, self.tuning.bigram_penalty, self.tuning.bigram_scale, True)
         return self.flat_language()
@@ -148,14 +153,10 @@ class Model:
     def flat_language(self) -> Language:
         """The model's own grammar, with no bigram."""
         if self.grammar == "phrases":
-            return Language(automata.phrases([(), *self.phrases]), self._penalty(True))
+            return Language(automata.phrases([(), *self.phrases]), self.tuning.lone_penalty)
         if self.grammar == "word":
-            return Language(automata.counted(len(self.words), 0, 1), self._penalty(True))
+            return Language(automata.counted(len(self.words), 0, 1), self.tuning.lone_penalty)
         return Language(automata.loop(len(self.words)), self.tuning.penalty, is_free=True)
-
-    def _penalty(self, is_closed_set: bool) -> float:
-        """In a closed set nothing can be inserted, so it only sets words against the background."""
-        return 0 if is_closed_set and not self.has_background else self.tuning.penalty
 
     def spell(self, string: String) -> tuple[str, ...]:
         """The words that these numbers stand for."""

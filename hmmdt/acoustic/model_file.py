@@ -104,7 +104,7 @@ def _check(model: Model) -> None:
     if model.seen is not None:
         _require(model.seen, "u8", (len(model.seen),), 0, np.inf)
     tuning = model.tuning
-    _require_range([tuning.penalty, tuning.bigram_penalty], -HUGE, HUGE)
+    _require_range([tuning.penalty, tuning.bigram_penalty, tuning.lone_penalty], -HUGE, HUGE)
     _require_range([tuning.beam, tuning.bigram_scale], 0, HUGE)
     _require_range(model.unit, 1, HUGE)
     if calibration := model.calibration:

@@ -106,6 +106,10 @@ class Cutter:
                 pieces.append(self._piece((self._done - 2) * self._size))
                 self._drop(self._done - 2 - LEAD_IN)
                 self._onset, self._keep_from = LEAD_IN, 0.0
+            elif outcome == kernel.STOPPED:
+                pieces.append(self._piece(self._done * self._size))
+                self._drop(self._done - 1)
+                self._onset, self._keep_from = AT_START, 0.0
             elif outcome == kernel.TOO_LONG:
                 pieces.append(self._piece(self._done * self._size)._replace(is_cut_short=True))
                 self._drop(self._done - OVERLAP)

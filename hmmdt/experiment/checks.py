@@ -49,7 +49,7 @@ def _leaks(corpora: Corpora, front_end: FrontEnd) -> Iterator[Problem]:
             yield utterance.blame(Problem(utterance.recording.path, cause, remedy))
 
 
-def _vocabulary_problems(corpora: Corpora, data: Data) -> Iterator[Problem]:
+def _vocabulary_problems(corpora: Corpora, data: Data, most: int) -> Iterator[Problem]:
     transcribed = [u for u in corpora.parts["train"].utterances if u.words is not None]
     counts = Counter(canonical(word) for u in transcribed for word in u.words or ())
     unspaced = [word for word in counts if is_unspaced(word)]
@@ -68,7 +68,7 @@ def _vocabulary_problems(corpora: Corpora, data: Data) -> Iterator[Problem]:
             yield problem
         else:
             log.warning(problem)
-    if transcribed and not 0 < len(counts) <= limits.PHONE_WORDS:
+    if transcribed and not 0 < len(counts) <= most:
         remedy = f"Use 1 to {limits.WORDS:,}, or up to {limits.PHONE_WORDS:,} with a lexicon"
         yield Problem("The training data", f"has {len(counts):,} different words", remedy)
 
@@ -99,9 +99,10 @@ def _note_overlaps(corpora: Corpora) -> None:
             log.info(f"Speakers in both train and {part}: {listing(both)}")
 
 
-def check(corpora: Corpora, front_end: FrontEnd, data: Data) -> None:
+def check(corpora: Corpora, front_end: FrontEnd, data: Data, has_phones: bool = False) -> None:
     """Raise with all that is wrong with the lists and the audio, or else log what is notable."""
-    problems = [*_audio_problems(corpora, front_end), *_vocabulary_problems(corpora, data)]
+    most = limits.PHONE_WORDS if has_phones else limits.WORDS
+    problems = [*_audio_problems(corpora, front_end), *_vocabulary_problems(corpora, data, most)]
     if not data.folds:  # which pools the sets, and keeps copies together itself
         problems += _leaks(corpora, front_end)
     if problems:

@@ -86,9 +86,8 @@ class DiscriminativeStage:
         """The epochs that led to `chosen`, with its choices and no dev set."""
         record = chosen.discriminative
         assert record is not None
-        searching = replace(
-            self.start.model, tuning=replace(chosen.model.tuning, penalty=record.penalty)
-        )
+        tuning = replace(chosen.model.tuning, penalty=record.penalty, lone_penalty=record.penalty)
+        searching = replace(self.start.model, tuning=tuning)
         training = DiscriminativeTraining(
             self._descent(searching, record.shifts), None, record.rates
         )

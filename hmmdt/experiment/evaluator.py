@@ -23,6 +23,7 @@ from hmmdt.support.errors import InputError, Problem
 from hmmdt.training.calibration import UNCALIBRATED, calibrate
 from hmmdt.training.tuning import affordable, tune, untuned
 
+BEYOND_CHANCE = 1.645  # standard errors, which chance passes one time in twenty
 CALIBRATION_SEARCHES = 20  # finding the evidence for words costs about so many plain ones
 SPEECH_PER_BACKGROUND = 10  # utterances in dev; with more background, words would be lost to it
 
@@ -64,7 +65,7 @@ class Evaluator:
             for key, words in references_of(self.data.split.dev).items()
             if hypotheses[key] != others[key]
         ])  # fmt: skip
-        return bool(excess.sum() > np.linalg.norm(excess))  # one standard error
+        return bool(excess.sum() > BEYOND_CHANCE * np.linalg.norm(excess))
 
     def background(self) -> list[Dataset]:
         """Held-out examples of it: the user's own first, if there are any, and then made ones."""

@@ -18,7 +18,6 @@ from hmmdt.features.projection import first_projection
 from hmmdt.grammar.automata import String
 from hmmdt.grammar.ngram import count_pairs
 from hmmdt.settings import Ml, Settings
-from hmmdt.support import limits
 from hmmdt.support.arrays import Array
 from hmmdt.support.errors import listing, refuse
 from hmmdt.support.progress import log
@@ -45,11 +44,6 @@ def _word_states(settings: Ml, vocabulary: Sequence[str]) -> Array:
 def _monophones(settings: Ml, words: Sequence[str], hop: float) -> Phones | None:
     """None for whole words."""
     if not settings.lexicon:
-        if len(words) > limits.WORDS:
-            cause = (
-                f"has {len(words):,} different words; the limit for whole words is {limits.WORDS:,}"
-            )
-            raise refuse("The training data", cause, "Pass --lexicon FILE, to model phones")
         return None
     parts = 3 if 3 * hop <= SHORTEST_PHONE else 2
     if isinstance(settings.states, int):

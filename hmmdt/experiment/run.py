@@ -43,7 +43,8 @@ class Experiment:
         self.lexicons = check_lexicons(parts, config.systems.values())
         self.corpora = Corpora(parts, folder.path, workers, plan.redoes(Stage.FEATURES))
         self.front_end = self.corpora.front_end(next(iter(config.systems.values())).features)
-        check(self.corpora, self.front_end, config.data)
+        has_phones = all(own.ml.lexicon for own in config.systems.values())
+        check(self.corpora, self.front_end, config.data, has_phones)
         self.feature_seconds = time.perf_counter() - began
         self.outcomes: dict[str, dict[int, Outcome]] = defaultdict(dict)  # by name and seed
 

@@ -54,7 +54,7 @@ def features_stage(
     transcribed = not kaldi.is_directory(data) or (data / "text").exists()
     corpora = Corpora(read_parts(config.data, allow_pipes, transcribed), folder.path, workers)
     front_end = corpora.front_end(ml_system(config).features)
-    check(corpora, front_end, config.data)
+    check(corpora, front_end, config.data, has_phones=True)  # it may be for either
     utterances = corpora.parts["train"].utterances
     folder.begin(archive.digest("features", [utterance.id for utterance in utterances]))
     files = kaldi.directory_files(utterances)
@@ -101,7 +101,7 @@ def ml_stage(config: Config, folder: Folder, workers: Workers, allow_pipes: bool
     lexicons = check_lexicons(parts, [settings])
     corpora = Corpora(parts, folder.path, workers)
     front_end = corpora.front_end(settings.features)
-    check(corpora, front_end, config.data)
+    check(corpora, front_end, config.data, bool(settings.ml.lexicon))
     folder.begin(archive.digest(Stage.TRAIN_ML.code, lexicons, settings, corpora.digest(front_end)))
     split = single_split(corpora.parts, corpora.fingerprints(front_end))
     data = SplitData(
@@ -153,7 +153,7 @@ def discriminative_stage(
     corpora = Corpora(
         read_parts(listed, allow_pipes, with_background=start.has_background), folder.path, workers
     )
-    check(corpora, start.front_end, listed)
+    check(corpora, start.front_end, listed, start.phones is not None)
     split = split_after(start, corpora.parts, corpora.fingerprints(start.front_end))
     code = Stage.TRAIN_MCE.code, code_digest(settings.discriminative, function)
     first = System(start, archive.digest(start))

@@ -12,10 +12,11 @@ SMALLEST_RISE = 6.0  # dB; steady noise flickers by less
 DIGITAL_SILENCE = 90.0  # dB under the peak; it says nothing of the noise around a sound
 PAUSE_RANGE = 30.0  # dB under the peak; whatever the noise, less is a pause
 JUMP = 10.0  # dB in every band; within a word, the two bands peak in turn
+PLATEAU, DROP = 1.5, 40.0  # dB under the peak, before and after a sound stops dead
 SHORTEST_WORD = 4  # steps
 
 # What `scan` has come to.
-STEADY, SOUNDING, PAUSED, TOO_LONG, DROWNED = range(5)
+STEADY, SOUNDING, PAUSED, TOO_LONG, DROWNED, STOPPED = range(6)
 
 
 @kernel
@@ -78,6 +79,16 @@ def _ends_in_jump(levels: Array) -> bool:
     return min(levels[-2, 0], levels[-3, 0]) < levels[:-2, 0].max() - JUMP
 
 
+@helper
+def _stops_dead(levels: Array) -> bool:
+    """Whether every band fell from its peak within a step, as after a click and never a word."""
+    for band in range(BANDS):
+        peak = levels[:, band].max()
+        if levels[-3, band] < peak - PLATEAU or levels[-1, band] > peak - DROP:
+            return False
+    return True
+
+
 @kernel
 def scan(
     levels: Array, first: int, done: int, onset: int, pause: int, longest: int
@@ -109,6 +120,8 @@ def scan(
             return PAUSED, first, done, onset
         elif done - onset > SHORTEST_WORD + 2 and _ends_in_jump(levels[first:done]):
             return DROWNED, first, done, onset
+        elif done - first >= 3 and _stops_dead(levels[first:done]):
+            return STOPPED, first, done, onset
         elif done - first >= longest:
             return TOO_LONG, first, done, onset
     return SOUNDING if onset >= 0 else STEADY, first, done, onset

@@ -1,6 +1,6 @@
 """The search's settings, chosen on dev: word penalty, bigram scale and beam."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 
@@ -23,6 +23,7 @@ from hmmdt.support.workers import Summable, Workers
 PENALTIES = (0, 15, 30, 45, 60, 80, 110, 150)
 BIGRAM_SCALES, BIGRAM_PENALTIES = (7, 13, 20), (5, 30, 55)
 USUAL_PENALTY = 60  # errors change little around it, so it serves where there is no dev
+FEW_TAKES_PENALTY = -30  # words from a few takes fit new ones loosely, and would lose to background
 MOST_CELLS = 5_000_000_000  # frames times states: some ten seconds of searching
 
 
@@ -64,7 +65,10 @@ def affordable(dev: Dataset, graphs: list[Graph]) -> Dataset:
 
 def untuned(model: Model, penalty: float | None = None) -> Tuning:
     """The settings where there is no dev set."""
-    return Tuning(USUAL_PENALTY * model.unit if penalty is None else penalty)
+    usual, lone = USUAL_PENALTY * model.unit, FEW_TAKES_PENALTY * model.unit
+    if penalty is not None:
+        usual = lone = penalty
+    return Tuning(usual, lone_penalty=lone if model.has_background else 0.0)
 
 
 def tune(model: Model, dev: Dataset, workers: Workers, penalty: float | None = None) -> Tuning:
@@ -91,10 +95,14 @@ def tune(model: Model, dev: Dataset, workers: Workers, penalty: float | None = N
     beam = pruning.choose_beam(np.array(trials.needed_beams))
     flat_errors, bigram_errors = np.split(trials.errors, [len(penalties)])
     (best,) = _valley(flat_errors)
+    lone = penalties[best] if model.has_background else 0.0
+    tuning = Tuning(penalties[best], beam=beam, lone_penalty=lone)
     if bigram is not None:
         bigram_errors = bigram_errors.reshape(len(scales), len(bigram_penalties))
         row, column = _valley(bigram_errors)
         chance = np.sqrt(flat_errors[best]) / 2
         if bigram_errors[row, column] < flat_errors[best] - chance:
-            return Tuning(penalties[best], scales[row], bigram_penalties[column], beam)
-    return Tuning(penalties[best], beam=beam)
+            return replace(
+                tuning, bigram_scale=scales[row], bigram_penalty=bigram_penalties[column]
+            )
+    return tuning

@@ -7,7 +7,7 @@ from itertools import product
 import naive
 import numpy as np
 import pytest
-from conftest import RATE, as_options, cli, samples_of
+from conftest import QUICK, RATE, as_options, cli, samples_of
 from praatio import textgrid
 from scipy.stats import norm
 
@@ -36,12 +36,6 @@ nine N AY1 N
 to T UW1
 fine F AY1 N
 """
-QUICK = {
-    "ml.mixtures": 2,
-    "discriminative.epochs": 2,
-    "examples.copied_hours": 0.05,
-    "examples.final_pass": False,
-}
 
 
 @pytest.mark.parametrize(

@@ -46,9 +46,9 @@ def test_the_demo_shows_what_lm_mce_gains(tmp_path):
 
 
 @pytest.mark.parametrize("jobs", [1, 7])
-def test_the_saved_config_gives_the_same_bytes_for_any_jobs(experiment, jobs, tmp_path):
-    hmmdt.run(experiment / "config.toml", tmp_path, jobs=jobs, stop_stage="decode")
-    assert (tmp_path / "model.npz").read_bytes() == (experiment / "model.npz").read_bytes()
+def test_the_saved_config_gives_the_same_bytes_for_any_jobs(quick, jobs, tmp_path):
+    hmmdt.run(quick / "config.toml", tmp_path, jobs=jobs, stop_stage="decode")
+    assert (tmp_path / "model.npz").read_bytes() == (quick / "model.npz").read_bytes()
 
 
 def test_the_stage_commands_make_the_model_that_run_does(sets, tmp_path):
@@ -57,7 +57,8 @@ def test_the_stage_commands_make_the_model_that_run_does(sets, tmp_path):
     cli("train-ml", "features", "ml", *options, cwd=tmp_path)
     cli("train-mce", "ml", "features", "mce", "--criterion", "mce", *options, cwd=tmp_path)
     assert len(list((tmp_path / "ml/features").glob("*.f32"))) == 1  # dev's alone
-    hmmdt.run("demo.toml", tmp_path / "all", **sets, settings=SMALL, stop_stage=3)
+    (tmp_path / "c.toml").write_text("[systems.ml]\n[systems.mce]")
+    hmmdt.run(tmp_path / "c.toml", tmp_path / "all", **sets, settings=SMALL, stop_stage=3)
     for name in ("ml", "mce"):
         assert (tmp_path / name / "model.npz").read_bytes() == (
             tmp_path / "all" / name / "model.npz"
@@ -185,7 +186,7 @@ def test_a_stage_that_is_named_is_done_again(sets, tmp_path):
             *as_options(SMALL),
         )
         printed = cli("run", "demo.toml", *arguments, *options).stderr
-        return printed.count("ML:"), printed.count("lm-mce epoch 1:")
+        return printed.count("ML:"), printed.count("lm-mce epoch 3:")
 
     assert [messages(), messages(), messages("--stage", 3), messages("--stage", 2)] == [
         (1, 1),

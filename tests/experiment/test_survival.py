@@ -11,11 +11,12 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, SMALL, as_options, cli
+from conftest import QUICK, ROOT, as_options, cli
 
 import hmmdt
 from hmmdt import InputError
 from hmmdt.experiment.folder import claim
+from hmmdt.training.discriminative.descent import Descent
 
 KILLS = int(os.environ.get("HMMDT_TEST_KILLS", 6))
 
@@ -30,11 +31,11 @@ def command(sets, tmp_path):
         sets["dev"],
         "--test",
         sets["test"],
-        *as_options(SMALL),
+        *as_options(QUICK),
     ]
 
 
-def test_killed_runs_resume_to_the_same_model(command, experiment, tmp_path):
+def test_killed_runs_resume_to_the_same_model(command, quick, tmp_path):
     rng, kills, out = random.Random(0), 0, tmp_path / "out"
     while kills < KILLS:
         shutil.rmtree(out, ignore_errors=True)
@@ -50,28 +51,39 @@ def test_killed_runs_resume_to_the_same_model(command, experiment, tmp_path):
                 process.communicate()
                 kills += 1
         cli(*command)
-        assert (out / "model.npz").read_bytes() == (experiment / "model.npz").read_bytes()
+        assert (out / "model.npz").read_bytes() == (quick / "model.npz").read_bytes()
         assert not list(out.rglob("*.partial"))
 
 
-def test_training_resumes_from_its_last_epoch(command, tmp_path):
-    with subprocess.Popen(
-        ["hmmdt", *map(str, command)], stderr=subprocess.PIPE, text=True
-    ) as process:
-        next(line for line in process.stderr if "epoch 1:" in line)
-        process.send_signal(signal.SIGINT)
-        assert "Traceback" not in process.stderr.read()
-    assert "epoch 1:" not in cli(*command).stderr
+def test_training_resumes_from_its_last_epoch(ml, sets, tmp_path, monkeypatch):
+    begun, train_epoch = [], Descent.train_epoch
+
+    def interrupted_once(self, *arguments):
+        begun.append(arguments[-1])
+        if begun == [0, 1]:
+            raise KeyboardInterrupt
+        return train_epoch(self, *arguments)
+
+    monkeypatch.setattr(Descent, "train_epoch", interrupted_once)
+    arguments = ml["model"], sets["train"], tmp_path
+    options = {
+        "dev": sets["dev"],
+        "settings": {"discriminative.epochs": 3, "discriminative.rate": 0.01},
+    }
+    with pytest.raises(KeyboardInterrupt):
+        hmmdt.train_mce(*arguments, **options)
+    hmmdt.train_mce(*arguments, **options)
+    assert begun == [0, 1, 1, 2]
 
 
-def test_a_full_disk_loses_nothing(command, experiment, tmp_path):
+def test_a_full_disk_loses_nothing(command, quick, tmp_path):
     def fill_up():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
     assert "run the same command again" in cli(*command, status=1, preexec_fn=fill_up).stderr
     assert not list(tmp_path.rglob("*.partial"))
     cli(*command)
-    assert (tmp_path / "out/model.npz").read_bytes() == (experiment / "model.npz").read_bytes()
+    assert (tmp_path / "out/model.npz").read_bytes() == (quick / "model.npz").read_bytes()
 
 
 def test_a_folder_in_use_or_not_ours_is_left_alone(command, sets, tmp_path):
@@ -111,15 +123,15 @@ def outputs(folder):
     return {path: path.read_bytes() for path in own if path.is_file()}
 
 
-def test_old_outputs_stay_until_new_ones_replace_them(command, experiment, tmp_path):
-    before = outputs(shutil.copytree(experiment, tmp_path / "out"))
+def test_old_outputs_stay_until_new_ones_replace_them(command, quick, tmp_path):
+    before = outputs(shutil.copytree(quick, tmp_path / "out"))
     retrain = [*command, "--overwrite", "--set=seed=1"]
     assert "cannot be used" in cli(*retrain, "--set=ml.states=100", status=1).stderr
     assert outputs(tmp_path / "out") == before
     with subprocess.Popen(
         ["hmmdt", *map(str, retrain)], stderr=subprocess.PIPE, text=True
     ) as process:
-        next(line for line in process.stderr if "epoch 1:" in line)
+        next(line for line in process.stderr if line.startswith("ML:"))
         process.kill()
     assert outputs(tmp_path / "out") == before
     cli(*retrain)
@@ -139,14 +151,14 @@ def test_a_model_can_be_trained_on_in_its_own_folder(ml, sets, tmp_path):
 
 @pytest.mark.parametrize("stop_stage", [2, 3])
 def test_models_of_a_run_that_stopped_early_are_protected(stop_stage, sets, tmp_path):
-    hmmdt.run("demo.toml", tmp_path, **sets, settings=SMALL, stop_stage=stop_stage)
+    hmmdt.run("demo.toml", tmp_path, **sets, settings=QUICK, stop_stage=stop_stage)
     with pytest.raises(InputError, match="--overwrite"):
-        hmmdt.run("demo.toml", tmp_path, **sets, settings=SMALL | {"seed": 1})
+        hmmdt.run("demo.toml", tmp_path, **sets, settings=QUICK | {"seed": 1})
 
 
-def test_damaged_caches_are_made_again(command, experiment, tmp_path):
-    shutil.copytree(experiment, tmp_path / "out")
+def test_damaged_caches_are_made_again(command, quick, tmp_path):
+    shutil.copytree(quick, tmp_path / "out")
     for path in [*tmp_path.glob("out/stages/*"), *tmp_path.glob("out/features/*")]:
         path.write_bytes(path.read_bytes()[:100])
     cli(*command)
-    assert (tmp_path / "out/model.npz").read_bytes() == (experiment / "model.npz").read_bytes()
+    assert (tmp_path / "out/model.npz").read_bytes() == (quick / "model.npz").read_bytes()
