@@ -2,9 +2,10 @@
 """Measure the error rates in docs/accuracy.md.
 
 DATA holds an4, commands, fsdd, speechocean and tidigits, each from `hmmdt prepare`.
+speechocean's lexicon.txt goes beside its train folder.
 """
 
-from measure import accuracy, listening
+from measure import accuracy, listening, phones
 from measure.harness import run_sections
 
 if __name__ == "__main__":
@@ -13,5 +14,6 @@ if __name__ == "__main__":
         accuracy.headline, accuracy.left_out, accuracy.peers, accuracy.criteria,
         accuracy.few_examples, accuracy.mismatch,
         listening.spotting, listening.rejection, listening.pins,
+        phones.new_words, phones.boundaries,
         accuracy.pruning, accuracy.estimator,
     )  # fmt: skip

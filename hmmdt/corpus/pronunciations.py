@@ -44,14 +44,18 @@ def _without_stress(phone: str) -> str:
     return unicodedata.normalize("NFC", phone.translate(_IPA_MARKS))
 
 
-def _pronunciation(fields: list[str]) -> Pronunciation:
-    """The aligner's form has three more numbers after the probability, all about pauses."""
-    numbers = 0
-    while (
-        numbers < len(fields)
-        and fields[numbers][0] in "0123456789.-+"
-        and _NUMBER.fullmatch(fields[numbers])
-    ):
+def _fields(line: str) -> list[str]:
+    line = line.lstrip("\ufeff \t")
+    return (_COMMENT.sub("", line) if "#" in line or ";" in line else line).split()
+
+
+def _pronunciation(fields: list[str], is_weighted: bool) -> Pronunciation:
+    """The aligner's form has three more numbers after the probability, all about pauses.
+
+    SAMPA has phones such as 3, so a whole number is a probability only if all lines have one.
+    """
+    numbers = int(is_weighted)
+    while numbers < len(fields) and "." in fields[numbers] and _NUMBER.fullmatch(fields[numbers]):
         numbers += 1
     probability = float(fields[0]) if numbers else 1.0
     phones = tuple(filter(None, map(_without_stress, fields[numbers:])))
@@ -68,16 +72,14 @@ def parse_lexicon(text: str, name: str) -> Pronunciations:
     if len(lines) > limits.LEXICON_LINES:
         cause = f"has {len(lines):,} lines; the limit is {limits.LEXICON_LINES:,}"
         raise refuse(name, cause, "Keep the words that you may use")
+    rows = [(number, fields) for number, fields in enumerate(map(_fields, lines), 1) if fields]
+    is_weighted = all(fields[1:] and _NUMBER.fullmatch(fields[1]) for _, fields in rows)
     lexicon: Pronunciations = {}
     problems = []
-    for number, line in enumerate(lines, 1):
-        line = line.lstrip("\ufeff \t")
-        fields = (_COMMENT.sub("", line) if "#" in line or ";" in line else line).split()
-        if not fields:
-            continue
+    for number, fields in rows:
         word = _VARIANT.sub("", fields[0]) if fields[0][-1] == ")" else fields[0]
         try:
-            said = _pronunciation(fields[1:])
+            said = _pronunciation(fields[1:], is_weighted)
         except ValueError as error:
             problems.append(Problem(f"{name}:{number}", f"'{word}' {error}", _FORM))
             continue

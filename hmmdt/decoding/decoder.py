@@ -29,7 +29,8 @@ BEAM_MARGIN = 1.2  # new speakers can need a wider beam than any in dev did
 # In the model's units (see `Model.unit`):
 UNFINISHED_COST = 150.0  # at an utterance's end, a whole string wins unless it fits this much worse
 RESTART_COST = 200.0  # for each second of the pause that should have come between two strings
-CROWDED_CONFIDENCE = 0.25  # that a word needs within unbroken sound, even if nothing is rejected
+# The confidence that a word needs within unbroken sound: always, and at the usual sensitivity.
+CROWDED_CONFIDENCE, SPOTTED_CONFIDENCE = 0.4, 0.85
 SENSITIVITY_SCALE = 2.0  # logits of the evidence for each logit of the sensitivity
 
 
@@ -199,11 +200,7 @@ class Decoder:
         if scores and (calibration := model.calibration):
             evidence = confidence.evidence(model, scores, self.graph, paths)
             beliefs = expit(evidence @ calibration.correct).round(4)
-            if self.sensitivity is not None:
-                threshold = rejection_threshold(calibration, self.sensitivity)
-                surpluses = evidence @ calibration.known - threshold
-            elif kind.is_crowded:
-                surpluses = evidence @ calibration.correct - logit(CROWDED_CONFIDENCE)
+            surpluses = self._surpluses(evidence, calibration, kind.is_crowded)
         times = part.stored("times").astype(float).round(4)  # or ties would round either way
         words = self._timed(model.words, segments, times, beliefs.tolist())
         arcs = graph.arcs[paths.arcs[segments.starts]]
@@ -215,6 +212,17 @@ class Decoder:
             phones = [tuple(timed[first:end]) for first, end in edges]
         nodes = arcs["source"].tolist(), arcs["target"].tolist()
         return list(map(Token, words, *nodes, surpluses.tolist(), phones))
+
+    def _surpluses(self, evidence: Array, calibration: Calibration, is_crowded: bool) -> Array:
+        """For each word, the least by which it passes a test that applies; 0 if none does."""
+        tests, needed = [], logit(CROWDED_CONFIDENCE)
+        if self.sensitivity is not None:
+            threshold = rejection_threshold(calibration, self.sensitivity)
+            tests.append(evidence @ calibration.known - threshold)
+            needed = logit(SPOTTED_CONFIDENCE) - SENSITIVITY_SCALE * logit(self.sensitivity)
+        if is_crowded:
+            tests.append(evidence @ calibration.correct - needed)
+        return np.min(tests, axis=0) if tests else np.zeros(len(evidence))
 
     def _timed(
         self, names: Sequence[str], segments: Segments, times: Array, beliefs: list[float | None]

@@ -90,12 +90,13 @@ def tune(model: Model, dev: Dataset, workers: Workers, penalty: float | None = N
         languages += [Language(bigram, own, scale) for scale, own in grid]
     graphs = [compile_graph(language, hmms) for language in languages]
     usual = PENALTIES.index(USUAL_PENALTY) if penalty is None else 0
-    sample = affordable(dev, graphs)
+    # To silence a background that has its own model, a penalty would grow until faint words went.
+    sample = affordable(dev[dev.has_words] if model.has_background else dev, graphs)
     trials = workers.sum(partial(_try_graphs, hmms, graphs, usual), sample.chunks(), "Tuning")
     beam = pruning.choose_beam(np.array(trials.needed_beams))
     flat_errors, bigram_errors = np.split(trials.errors, [len(penalties)])
     (best,) = _valley(flat_errors)
-    lone = penalties[best] if model.has_background else 0.0
+    lone = penalty if penalty is not None and model.has_background else 0.0
     tuning = Tuning(penalties[best], beam=beam, lone_penalty=lone)
     if bigram is not None:
         bigram_errors = bigram_errors.reshape(len(scales), len(bigram_penalties))

@@ -66,3 +66,17 @@ def test_the_first_releases_folders_open(tmp_path):
     again = "run", "config.toml", "--out", "experiment"
     assert "--overwrite" in cli(*again, cwd=tmp_path, status=1).stderr
     assert "| lm-mce" in cli(*again, "--overwrite", cwd=tmp_path).stdout
+
+
+def test_a_stored_model_of_format_2_gives_its_words_and_phones():
+    """It has triphones, a background, LDA and adaptation."""
+    recognizer = hmmdt.load(STORED / "format-2.npz")
+    assert recognizer.model.format == 2
+    for example, line in zip(
+        hmmdt.demo_examples("train", 5),
+        (STORED / "format-2.txt").read_text().splitlines(),
+        strict=True,
+    ):
+        heard = recognizer.recognize(example.samples, example.rate).text
+        phones = recognizer.align(example.samples, heard, example.rate).phones
+        assert f"{heard}: {' '.join(phone.text for phone in phones)}" == line

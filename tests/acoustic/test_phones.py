@@ -16,7 +16,7 @@ from hmmdt import InputError
 from hmmdt.acoustic.lexicon import Lexicon
 from hmmdt.acoustic.phones import Phones
 from hmmdt.corpus.kaldi import write_directory
-from hmmdt.corpus.pronunciations import parse_lexicon
+from hmmdt.corpus.pronunciations import lexicon_text, parse_lexicon
 from hmmdt.corpus.reading import read_corpus
 from hmmdt.grammar import arpa
 from hmmdt.training.ml import tree
@@ -60,11 +60,21 @@ def test_ipa_keeps_its_phones_and_loses_its_stress():
     ]  # fmt: skip
 
 
+def test_a_digit_may_be_a_phone():
+    lexicon = parse_lexicon("urn 3 n\nit 1 t\nat { t\n", "f")
+    assert [entry.pronunciations[0].phones for entry in lexicon.values()] == [
+        ("3", "n"),
+        ("1", "t"),
+        ("{", "t"),
+    ]
+    assert parse_lexicon(lexicon_text(lexicon), "f") == lexicon
+
+
 def test_every_bad_line_is_named():
     with pytest.raises(
         InputError, match=r"f:2: 'b' has no phones.*\nf:3: 'c' has the probability 7"
     ):
-        parse_lexicon("a A\nb\nc 7 K\n", "f")
+        parse_lexicon("a A\nb\nc 7.5 K\n", "f")
 
 
 def test_a_lexicon_of_whole_words_is_the_whole_word_lexicon():

@@ -1,6 +1,6 @@
 """Whatever a file holds, reading it either works or raises InputError.
 
-For a long run: pytest tests/test_fuzz.py --hypothesis-profile=fuzz
+For a long run: pytest tests/public/test_fuzz.py --hypothesis-profile=fuzz
 """
 
 import json
@@ -14,9 +14,11 @@ from hypothesis import strategies as st
 
 import hmmdt
 from hmmdt import InputError
+from hmmdt.corpus.pronunciations import read_lexicon
 from hmmdt.corpus.reading import read_corpus
 from hmmdt.experiment.config import load_config, parse_assignments
 from hmmdt.experiment.schema import schema
+from hmmdt.grammar import arpa
 from hmmdt.grammar.user import read_grammar
 from hmmdt.support import archive
 
@@ -83,6 +85,27 @@ def test_grammars(folder, header, content):
         assert grammar.targets.max(initial=0) < grammar.node_counts[0]
 
 
+@given(soup("a ", "b(2) ", "AH0 ", "K ", "0.5 ", "1 ", "#", ";;;", "\u02c8", "."))
+def test_lexicons(folder, content):
+    (folder / "l").write_bytes(content)
+    with suppress(InputError):
+        ways = [
+            way for entry in read_lexicon(folder / "l").values() for way in entry.pronunciations
+        ]
+        assert all(way.phones and 0 < way.probability <= 1 for way in ways)
+
+
+@given(
+    soup("-1 a\n", "-1 </s>\n", "-2 a b\n", "<s> ", "b ", "-inf ", "\\2-grams:\n", "\\end\\\n"),
+    st.integers(0, 3),
+)
+def test_language_models(folder, content, count):
+    (folder / "lm").write_bytes(b"\\data\\\nngram 1=%d\n\\1-grams:\n-1 b\n" % count + content)
+    with suppress(InputError):
+        grammar = arpa.arpa_grammar(arpa.read_arpa(folder / "lm"), {"a": 0, "b": 1}, "lm")
+        assert np.isfinite(grammar.log_weights).all()
+
+
 @given(
     soup(
         "[ml]\n",
@@ -129,8 +152,10 @@ def test_model_bytes(folder, place, removed, added):
 
 
 @given(st.data())
-def test_model_contents(folder, experiment, data):
-    plain, arrays = archive.read(data.draw(st.sampled_from([STORED, experiment / "model.npz"])))
+def test_model_contents(folder, data):
+    plain, arrays = archive.read(
+        data.draw(st.sampled_from([STORED, STORED.with_name("format-2.npz")]))
+    )
     if data.draw(st.booleans()):
         holder = plain
         while (
