@@ -145,6 +145,8 @@ class Decoder:
         if self.listening is None:
             return self._one_string_graph
         restart_cost = RESTART_COST * self.model.unit * self.pause_between
+        # A closed set's word is spared the penalty, but a second one may well be an insertion.
+        restart_cost += max(self.model.tuning.penalty - self.language.penalty, 0)
         grammar = self.listening.repeated(restart_cost, unfinished_cost)
         return compile_graph(self.language._replace(grammar=grammar), self.model.hmms)
 

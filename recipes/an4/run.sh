@@ -9,4 +9,4 @@ prepare sphinx
 experiment an4.toml papers
 echo
 ((stage > 0)) || cp "$(find "$corpus" -name an4.dic -print -quit)" "$work/an4.dic"
-experiment best.toml phones --set "ml.lexicon=$work/an4.dic"
+experiment an4-phones.toml phones --set "ml.lexicon=$work/an4.dic"
