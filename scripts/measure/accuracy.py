@@ -110,9 +110,9 @@ def peers(setup: Setup) -> None:
             recognizer = best(setup, corpus, front_end)
             recognizer.recognize(test[0].recording.path)
             with threadpool_limits(1):
-                began = time.perf_counter()
+                began = time.process_time()  # as the peers are timed
                 results = [recognizer.recognize(u.recording.path) for u in test]
-                speed = sum(r.seconds for r in results) / (time.perf_counter() - began)
+                speed = sum(r.seconds for r in results) / (time.process_time() - began)
             rows.append(
                 [corpus, f"hmmdt, {front_end}", wer(test, [r.text for r in results]), speed]
             )

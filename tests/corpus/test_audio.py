@@ -169,7 +169,7 @@ def test_spans_are_slices_and_their_file_is_decoded_once(name, monkeypatch):
     reader = audio.SpanReader(spans)
     for span in spans:
         expected = whole[round(span.start * RATE) : span.end and round(span.end * RATE)]
-        assert reader.read(span, 60).samples.tolist() == expected.tolist()
+        assert audio.joined(reader.blocks(span), 60, name).samples.tolist() == expected.tolist()
     assert len(opened) == 1
 
 

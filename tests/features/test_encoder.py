@@ -126,11 +126,14 @@ def test_training_needs_only_the_option_and_the_model_stands_alone(folder, sets,
         cli("train", sets["train"], tmp_path / str(jobs), *options)
     assert (tmp_path / "1/model.npz").read_bytes() == (tmp_path / "2/model.npz").read_bytes()
     shutil.rmtree(own)
-    recognizer, samples = hmmdt.load(tmp_path / "1", grammar="4"), samples_of(clip)
+    recognizer, samples = hmmdt.load(tmp_path / "1"), samples_of(clip)
     assert recognizer.model.info()["front_end"]["encoder"] == "weights"
-    heard = recognizer.recognize(samples, RATE).text  # random weights hear little, but the same
-    assert len(heard.split()) == 4
-    assert [r.text for r in recognizer.stream(np.array_split(samples, 9), RATE)] == [heard]
+    heard = recognizer.recognize(samples, RATE).words  # random weights hear little, but the same
+    assert heard
+    assert (
+        tuple(w for r in recognizer.stream(np.array_split(samples, 9), RATE) for w in r.words)
+        == heard
+    )
 
     plain, arrays = archive.read(tmp_path / "1/model.npz")
     name = plain["front_end"]["weights"]["layers.0.fc1.bias"]

@@ -40,6 +40,8 @@ def test_an4_downloads_its_corpus_and_resumes_by_stage(server, utterances, tmp_p
         for u in own:
             (source / "wav" / u.speaker).mkdir(parents=True, exist_ok=True)
             shutil.copy(u.recording.path, source / "wav" / u.speaker)
+    words = {word for u in utterances for word in u.words}
+    (source / "etc/an4.dic").write_text("".join(f"{word} {' '.join(word)}\n" for word in words))
     with tarfile.open(tmp_path / "an4.tar.gz", "w:gz") as archive:
         archive.add(source, source.name)
     assert (
@@ -51,6 +53,7 @@ def test_an4_downloads_its_corpus_and_resumes_by_stage(server, utterances, tmp_p
     )
     assert [path.parent.name for path in tmp_path.glob("exp/an4/papers/*/model.npz")] == ["ml"]
     assert "| parzen" in recipe("an4", "--stage", "3", cwd=tmp_path).stdout
+    assert (tmp_path / "exp/an4/phones/lm-mce/model.npz").exists()
 
 
 def test_tidigits_prints_the_papers_tables_and_draws_its_figures(tmp_path):

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from conftest import SMALL, as_options, cli
+from conftest import QUICK, as_options, cli
 from distributed import Client, LocalCluster
 
 
@@ -26,24 +26,24 @@ def cluster():
                 worker.wait()
 
 
-def test_the_model_is_the_local_one_though_a_worker_is_killed(cluster, experiment, sets, tmp_path):
+def test_the_model_is_the_local_one_though_a_worker_is_killed(cluster, quick, sets, tmp_path):
     address, workers = cluster
     command = [
         "hmmdt",
         "run",
-        experiment / "config.toml",
+        quick / "config.toml",
         "--out",
         tmp_path,
         "--scheduler",
         address,
     ]
     with subprocess.Popen(
-        command + as_options(SMALL), stderr=subprocess.PIPE, text=True
+        command + as_options(QUICK), stderr=subprocess.PIPE, text=True
     ) as process:
-        next(line for line in process.stderr if "epoch 1:" in line)
+        next(line for line in process.stderr if line.startswith("ML:"))
         workers[0].kill()
         messages = process.stderr.read()
     assert process.returncode == 0, messages
-    assert (tmp_path / "model.npz").read_bytes() == (experiment / "model.npz").read_bytes()
-    decode = "decode", experiment, sets["test"], "--json"
+    assert (tmp_path / "model.npz").read_bytes() == (quick / "model.npz").read_bytes()
+    decode = "decode", quick, sets["test"], "--json"
     assert cli(*decode, "--scheduler", address).stdout == cli(*decode).stdout
