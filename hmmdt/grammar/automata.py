@@ -48,8 +48,8 @@ class Grammar(NamedTuple):
 
     @property
     def allows_one_word_at_most(self) -> bool:
-        """Whether every arc leads from the start to the only other node."""
-        return len(self.finals) == 2 and bool((self.sources != self.targets).all())
+        """Whether every arc leads from the start, and none back to it."""
+        return bool((self.sources == 0).all() and (self.targets != 0).all())
 
 
 def automaton(arcs: Sequence[Arc], finals: dict[int, float]) -> Grammar:

@@ -90,3 +90,11 @@ def test_jsgf_as_other_toolkits_take_it(path):
     if "qualified" in path.stem:
         expected = {string: 0 for n in range(1, 7) for string in product(range(4), repeat=n)}
     assert weights == pytest.approx(expected)
+
+
+def test_a_list_of_single_words_is_a_closed_set():
+    closed = [
+        read_grammar(spec, WORDS).allows_one_word_at_most
+        for spec in (WORDS[:2], "word", "loop", "2")
+    ]
+    assert closed == [True, True, False, False]
