@@ -221,8 +221,9 @@ class Decoder:
         if self.sensitivity is not None:
             threshold = rejection_threshold(calibration, self.sensitivity)
             tests.append(evidence @ calibration.known - threshold)
-        if self.sensitivity is not None and self.model.grammar != "loop":  # which expects no pauses
-            needed = logit(SPOTTED_CONFIDENCE) - SENSITIVITY_SCALE * logit(self.sensitivity)
+            if self.model.grammar != "loop":  # a loop expects its words in unbroken speech
+                needed = logit(SPOTTED_CONFIDENCE)
+            needed -= SENSITIVITY_SCALE * logit(self.sensitivity)
         if is_crowded:
             tests.append(evidence @ calibration.correct - needed)
         return np.min(tests, axis=0) if tests else np.zeros(len(evidence))
