@@ -60,8 +60,11 @@ class Phones:
         return phones, parts
 
     def _row(self, phones: list[int]) -> Array:
+        """One pronunciation's states: each part of each phone, between its neighbours."""
         edge = len(self.names)
-        return self.tying[phones, :, [edge, *phones[:-1]], [*phones[1:], edge]].ravel()
+        left, right = [edge, *phones[:-1]], [*phones[1:], edge]
+        states = self.tying[phones, :, left, right]  # (phones, parts)
+        return states.ravel()
 
     def lexicon(
         self, words: Sequence[str], pronunciations: Pronunciations, non_words: Lexicon

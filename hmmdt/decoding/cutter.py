@@ -11,6 +11,7 @@ import numpy as np
 
 from hmmdt.corpus.samples import Sound
 from hmmdt.kernels import levels as kernel
+from hmmdt.kernels.levels import AT_START, NO_ONSET
 from hmmdt.support.arrays import Array
 
 STEP = 0.05  # seconds; the cutter's clock
@@ -20,7 +21,6 @@ LEAD_IN = 4  # steps of a pause that lead into the next piece, with any weak ons
 # replaced, as the first piece had not heard what followed; but for the earliest, which the next
 # piece has not heard the start of.
 OVERLAP, REPLACED = 22, 8  # steps
-NO_ONSET, AT_START = -1, -2
 
 
 class Piece(NamedTuple):

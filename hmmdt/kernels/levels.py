@@ -15,6 +15,8 @@ JUMP = 10.0  # dB in every band; within a word, the two bands peak in turn
 PLATEAU, DROP = 1.5, 40.0  # dB under the peak, before and after a sound stops dead
 SHORTEST_WORD = 4  # steps
 
+# In place of an onset: no sound has begun; or none has, and nothing came before.
+NO_ONSET, AT_START = -1, -2
 # What `scan` has come to.
 STEADY, SOUNDING, PAUSED, TOO_LONG, DROWNED, STOPPED = range(6)
 
@@ -103,7 +105,7 @@ def scan(
     done
         How many steps have been looked at.
     onset
-        The step in which the piece's sound began; -1 if none has, and -2 if nothing came before.
+        The step in which the piece's sound began, or NO_ONSET, or AT_START.
 
     Returns
     -------
@@ -112,10 +114,10 @@ def scan(
     while done < len(levels):
         done += 1
         if onset < 0:
-            if _has_risen(levels[first:done], onset == -2):
+            if _has_risen(levels[first:done], onset == AT_START):
                 onset = done - 1
             elif done - first > pause:
-                first, onset = first + 1, -1
+                first, onset = first + 1, NO_ONSET
         elif done - onset > pause and _ends_in_pause(levels[first:done], pause):
             return PAUSED, first, done, onset
         elif done - onset > SHORTEST_WORD + 2 and _ends_in_jump(levels[first:done]):

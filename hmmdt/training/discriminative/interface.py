@@ -2,7 +2,7 @@
 
 Its first argument is the variable that it returns slopes in, of shape (utterances, rivals). That is
 the raw score difference if it is called `advantage`, and otherwise d. Further arguments with no
-default are any of EVIDENCE, by name. Those with defaults are its parameters, which a config can
+default name attributes of `Measures`. Those with defaults are its parameters, which a config can
 set. It returns a loss of shape (utterances,), and that loss's slope in each entry of the variable.
 
     def mce(d): ...
@@ -20,7 +20,6 @@ from hmmdt.support.arrays import Array
 Criterion = Callable[..., tuple[Array, Array]]
 
 NO_RIVAL = -1e6  # as d, it fills the row of an utterance that has fewer rivals than the others
-EVIDENCE = ("d", "advantage", "errors", "lengths", "divisors")
 NEGLIGIBLE_SLOPE = 0.01  # of the peak
 DRIFT = 2  # in d; a rival can gain about this much between searches
 
