@@ -3,6 +3,7 @@
 
 demo      the small corpus that ships in the wheel, as Kaldi data directories
 tidigits  a stand-in with the layout and size of the adult part of TIDigits
+noisy     the same voices in more noise
 
 In the demo, no espeak-ng variant is in both the training and the test set. The stand-in's voices
 differ too, but like TIDigits' speakers they are drawn from one population.
@@ -39,6 +40,7 @@ VARIANTS = {
     ("test", "woman"): "f2 f4 Andrea linda steph2 anika",
 }
 STRING_LENGTHS = (2, 3, 4, 5, 7)
+SNR_RANGES = {"demo": (12, 24), "tidigits": (8, 22), "noisy": (4, 18)}  # dB, over the voices
 
 
 @dataclass(frozen=True)
@@ -107,18 +109,18 @@ def record(
         yield name, mixed * rng.uniform(0.2, 0.7) / np.abs(mixed).max()
 
 
-def write_tidigits_voice(out: Path, voice: Voice) -> None:
+def write_tidigits_voice(out: Path, snr_range: tuple[float, float], voice: Voice) -> None:
     folder = out / voice.part / voice.sex / voice.name
     folder.mkdir(parents=True, exist_ok=True)
-    for name, samples in record(voice, 20000, 22, 11, (8, 22)):
+    for name, samples in record(voice, 20000, 22, 11, snr_range):
         soundfile.write(folder / f"{name}.wav", samples, 20000, "PCM_16")
 
 
-def write_demo_voice(out: Path, voice: Voice) -> dict[str, list[str]]:
+def write_demo_voice(out: Path, snr_range: tuple[float, float], voice: Voice) -> dict[str, list[str]]:
     """One compressed recording a voice keeps the wheel small; `segments` cuts it up."""
     rate, start, pieces = 8000, 0, []
     tables: dict[str, list[str]] = {"segments": [], "text": [], "utt2spk": []}
-    for name, samples in record(voice, rate, 2, 2, (12, 24)):
+    for name, samples in record(voice, rate, 2, 2, snr_range):
         key, end = f"{voice.name}-{name}", start + len(samples)
         tables["segments"].append(f"{key} {voice.name} {start / rate:.4f} {end / rate:.4f}")
         tables["text"].append(" ".join([key, *(TIDIGITS_WORDS[d] for d in name[:-1])]))
@@ -135,7 +137,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("corpus", choices=("demo", "tidigits"))
+    parser.add_argument("corpus", choices=SNR_RANGES)
     parser.add_argument("out", type=Path)
     args = parser.parse_args()
     if not shutil.which("espeak-ng"):
@@ -146,7 +148,7 @@ def main() -> None:
     if args.out.exists():
         sys.exit(f"{args.out} exists already; give a new folder")
     unfinished = args.out.with_name(args.out.name + ".partial")
-    write = partial(write_demo_voice if demo else write_tidigits_voice, unfinished)
+    write = partial(write_demo_voice if demo else write_tidigits_voice, unfinished, SNR_RANGES[args.corpus])
     with ProcessPoolExecutor() as pool:
         written = list(tqdm(pool.map(write, speakers), "voices", len(speakers), disable=None))
     for part in ("train", "test") if demo else ():

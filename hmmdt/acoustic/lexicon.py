@@ -83,6 +83,13 @@ class Lexicon:
         """The rows of these entries, end to end."""
         return self.states[ranges(self.bounds[entries], self.state_counts[entries])]
 
+    def without_state(self, state: int) -> "Lexicon":
+        """Only the entries that do not begin with this state."""
+        kept = np.flatnonzero(self.states[self.bounds[:-1]] != state)
+        return Lexicon(
+            self.words[kept], self.state_counts[kept], self.states_of(kept), self.log_weights[kept]
+        )
+
     def spell(self, words: Sequence[int]) -> Array:
         """The states of a string, with each word by its first entry."""
         return self.states_of(np.searchsorted(self.words, words))

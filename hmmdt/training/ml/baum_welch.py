@@ -1,4 +1,4 @@
-"""Baum-Welch: the expectation step and the maximisation step.
+"""Baum-Welch: the expectation step, its Viterbi approximation, and the maximisation step.
 
 See Rabiner (1989), "A tutorial on hidden Markov models", eqs. 40 and 52 to 54.
 """
@@ -9,11 +9,12 @@ import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.mixtures import SMALLEST_WEIGHT, Mixtures
-from hmmdt.acoustic.statistics import Statistics
+from hmmdt.acoustic.statistics import Cells, Statistics
 from hmmdt.features.dataset import Dataset
 from hmmdt.search.forward_backward import posteriors
 from hmmdt.search.graph import transcript_graphs
 from hmmdt.search.scoring import score_own_states
+from hmmdt.search.viterbi import CONTINUES, align
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Summable
 
@@ -41,18 +42,44 @@ class Expectation(Summable):
     log_likelihood: float = 0.0
     frames: int = 0
 
+    @staticmethod
+    def zeros(hmms: AcousticModel) -> "Expectation":
+        """Of no utterances."""
+        return Expectation(Statistics.zeros(hmms.mixtures), np.zeros(hmms.state_count))
+
+    def count(self, log_scores: Array, frame_counts: Array) -> None:
+        """Add those of some utterances that could be aligned."""
+        aligned = np.isfinite(log_scores)
+        self.log_likelihood += float(log_scores[aligned].sum())
+        self.frames += int(frame_counts[aligned].sum())
+
 
 def expect(hmms: AcousticModel, chunk: Dataset) -> Expectation:
     """Forward-backward through each utterance's transcript. One that is too short adds nothing."""
-    total = Expectation(Statistics.zeros(hmms.mixtures), np.zeros(hmms.state_count))
+    total = Expectation.zeros(hmms)
     for part, batch in chunk.batches(hmms.state_count):
         graphs = transcript_graphs(part.transcripts, hmms)
         lattice = posteriors(score_own_states(hmms, batch, graphs), graphs, SMALLEST_POSTERIOR)
         total.statistics.add(hmms.mixtures, batch, lattice.cells, np.exp(lattice.gaps))
         total.visits += lattice.visits
-        aligned = np.isfinite(lattice.log_scores)
-        total.log_likelihood += float(lattice.log_scores[aligned].sum())
-        total.frames += int(part.frame_counts[aligned].sum())
+        total.count(lattice.log_scores, part.frame_counts)
+    return total
+
+
+def expect_best_path(hmms: AcousticModel, chunk: Dataset) -> Expectation:
+    """Viterbi training: each frame belongs wholly to its state on the coarse model's best path.
+
+    It costs a fraction of `expect`, and serves while the model is still taking shape.
+    """
+    total = Expectation.zeros(hmms)
+    for part, batch in chunk.batches(hmms.state_count):
+        paths = align(hmms.coarse, part, batch)
+        times = batch.times_of(paths.found)
+        states = paths.states[times]
+        total.statistics.add(hmms.mixtures, batch, Cells(times, states), np.ones(len(times)))
+        is_new = (paths.entered[times] != CONTINUES) | (states != np.roll(states, 1))
+        total.visits += np.bincount(states[is_new], minlength=hmms.state_count)
+        total.count(paths.log_scores, part.frame_counts)
     return total
 
 

@@ -21,7 +21,7 @@ from hmmdt.support.workers import Workers
 from hmmdt.training.checkpoint import UNSAVED, Checkpoint
 from hmmdt.training.ml import topology, triphones
 from hmmdt.training.ml.background import MOST_CLUSTERS, Clusters, with_background
-from hmmdt.training.ml.baum_welch import expect, maximise
+from hmmdt.training.ml.baum_welch import Expectation, expect, expect_best_path, maximise
 from hmmdt.training.ml.flat_start import EARLY_VARIANCE_PRIOR, flat_start
 from hmmdt.training.ml.lda import fit_classes
 from hmmdt.training.ml.sampling import Sampler, transcript_visits
@@ -55,8 +55,16 @@ class MlProgress:
     phones: Phones | None = None
     steps_done: int = 0
 
+    @property
+    def for_speech(self) -> AcousticModel:
+        """Without the background, which would take the words' faint edges and learn them."""
+        if self.background_state is None:
+            return self.hmms
+        return replace(self.hmms, lexicon=self.hmms.lexicon.without_state(self.background_state))
+
 
 Step = Callable[[MlProgress], MlProgress]
+Expect = Callable[[AcousticModel, Dataset], Expectation]
 
 
 @dataclass
@@ -100,11 +108,13 @@ class MlTraining:
     def _plan(self) -> list[Step]:
         settings = self.settings
         early_prior = max(settings.variance_prior, EARLY_VARIANCE_PRIOR)
-        early_pass: Step = partial(self._baum_welch, variance_prior=early_prior)
-        sample_pass = partial(self._baum_welch, variance_prior=settings.variance_prior)
-        full_pass = partial(sample_pass, on_all=True)
+        first_pass: Step = partial(self._reestimate, expect, early_prior)
+        early_pass: Step = partial(self._reestimate, expect_best_path, early_prior)
+        sample_pass = partial(self._reestimate, expect_best_path, settings.variance_prior)
+        full_pass = partial(self._reestimate, expect, settings.variance_prior, on_all=True)
 
-        plan: list[Step] = [early_pass] * 4 + [self._settle_topology] + [early_pass] * 3
+        # At first the alignment is a guess, and a best path alone would hold on to it.
+        plan: list[Step] = [first_pass] * 4 + [self._settle_topology] + [early_pass] * 3
         if self.monophones and settings.lda:  # for better alignments, which the trees will trust
             plan += [partial(self._classify_afresh, joins_background=False), *[early_pass] * 4]
         if self.monophones and settings.context == "triphone":
@@ -146,14 +156,17 @@ class MlTraining:
         hmms = flat_start(sample, lexicon, self.settings, self.workers)
         return MlProgress(hmms, projection, np.zeros(hmms.state_count), phones=self.monophones)
 
-    def _baum_welch(
-        self, progress: MlProgress, variance_prior: float, on_all: bool = False
+    def _reestimate(
+        self, expect: Expect, variance_prior: float, progress: MlProgress, on_all: bool = False
     ) -> MlProgress:
         hmms, chosen = progress.hmms, self._usable(progress.background_state is not None)
         if not on_all:
             chosen &= self._sampler.enough_for(hmms.mixtures.sizes[~hmms.is_non_word].max())
         data = self._vectors(progress)[chosen]
-        expectation = self.workers.sum(partial(expect, hmms), data.chunks())
+        expectation = Expectation.zeros(hmms)
+        for model, own in ((progress.for_speech, data.has_words), (hmms, ~data.has_words)):
+            if own.any():
+                expectation += self.workers.sum(partial(expect, model), data[own].chunks())
         frames = hmms.mixtures.state_sums(expectation.statistics.occupancy)
         in_sample, in_all = (transcript_visits(hmms.lexicon, own) for own in (data, self.data))
         likelihood = expectation.log_likelihood / max(expectation.frames, 1)
@@ -213,7 +226,7 @@ class MlTraining:
         return replace(progress, hmms=joined, background_state=hmms.state_count)
 
     def _adapt(self, progress: MlProgress) -> MlProgress:
-        target, guide = progress.hmms.mixtures.merged(), partial(align, progress.hmms)
+        target, guide = progress.hmms.mixtures.merged(), partial(align, progress.for_speech)
         data = self._vectors(progress)
         transforms = estimate_transforms(target, data, guide, self.workers, passes=1)
         return replace(progress, adaptation_target=target, transforms=transforms)
