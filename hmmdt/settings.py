@@ -137,7 +137,7 @@ class Ml(Section, frozen=True):
     frames_per_gaussian: Annotated[
         float, about("A state grows only while each Gaussian has this many frames", 1, 10000)
     ] = 20.0
-    iterations: Annotated[int, about("Baum-Welch passes at the final size", 1, 1000)] = 4
+    iterations: Annotated[int, about("Baum-Welch passes at the final size", 1, 1000)] = 2
     variance_floor: Annotated[float, about("As a share of the data's variance", 1e-6, 1)] = 0.1
     variance_prior: Annotated[
         float, about("Frames' worth of the pooled variance added to each Gaussian's", 0, 10000)
@@ -229,7 +229,7 @@ class Decoding(Section, frozen=True):
         Literal["auto"] | Annotated[float, Meta(ge=-1000, le=10_000)],
         about("The word penalty, in nats; `auto` tunes it on dev"),
     ] = "auto"
-    exact: Annotated[bool, about("Score every state at every frame, in training too")] = False
+    exact: Annotated[bool, about("No pruning in decoding, or in the search for rivals")] = False
 
 
 class Settings(Section, frozen=True):

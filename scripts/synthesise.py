@@ -116,7 +116,9 @@ def write_tidigits_voice(out: Path, snr_range: tuple[float, float], voice: Voice
         soundfile.write(folder / f"{name}.wav", samples, 20000, "PCM_16")
 
 
-def write_demo_voice(out: Path, snr_range: tuple[float, float], voice: Voice) -> dict[str, list[str]]:
+def write_demo_voice(
+    out: Path, snr_range: tuple[float, float], voice: Voice
+) -> dict[str, list[str]]:
     """One compressed recording a voice keeps the wheel small; `segments` cuts it up."""
     rate, start, pieces = 8000, 0, []
     tables: dict[str, list[str]] = {"segments": [], "text": [], "utt2spk": []}
@@ -148,7 +150,9 @@ def main() -> None:
     if args.out.exists():
         sys.exit(f"{args.out} exists already; give a new folder")
     unfinished = args.out.with_name(args.out.name + ".partial")
-    write = partial(write_demo_voice if demo else write_tidigits_voice, unfinished, SNR_RANGES[args.corpus])
+    write = partial(
+        write_demo_voice if demo else write_tidigits_voice, unfinished, SNR_RANGES[args.corpus]
+    )
     with ProcessPoolExecutor() as pool:
         written = list(tqdm(pool.map(write, speakers), "voices", len(speakers), disable=None))
     for part in ("train", "test") if demo else ():

@@ -91,7 +91,7 @@ def decode_utterances(
     work = [[utterances[n] for n in group] for group in groups]
     ready: dict[int, Result | Problem] = {}
     next_number = 0
-    outcomes = workers.map(partial(_decode_group, pipeline), work, "Decoding")
+    outcomes = workers.for_python().map(partial(_decode_group, pipeline), work, "Decoding")
     for group, own in zip(groups, outcomes, strict=True):
         ready.update(zip(group, own, strict=True))
         while next_number in ready:

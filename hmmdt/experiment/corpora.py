@@ -1,6 +1,7 @@
 """An experiment's recordings: analysed once, and served as the datasets that each system needs."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -46,9 +47,9 @@ class Corpora:
     ) -> None:
         self.parts = parts
         self.workers = workers
-        self._save_in = out / extraction.FOLDER if out else None
+        self._save_in = out.absolute() / extraction.FOLDER if out else None
         folders = [] if redo else [out, *(corpus.folder for corpus in parts.values())]
-        self._look_in = [folder / extraction.FOLDER for folder in folders if folder]
+        self._look_in = [folder.absolute() / extraction.FOLDER for folder in folders if folder]
         self._stores: dict[tuple[str, str, Augmentation], Store] = {}
         self._front_ends: dict[Features, AnyFrontEnd] = {}
         self._places = {
@@ -56,6 +57,12 @@ class Corpora:
             for part, corpus in reversed(list(parts.items()))
             for number, utterance in enumerate(corpus.utterances)
         }
+
+    def alone(self) -> "Corpora":
+        """The same, with no workers but the calling thread."""
+        other = copy(self)
+        other.workers = Workers()
+        return other
 
     def front_end(self, settings: Features) -> AnyFrontEnd:
         """The one that these settings describe, for these recordings."""

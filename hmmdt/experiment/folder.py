@@ -43,13 +43,14 @@ class Folder:
 
     def __init__(self, path: Path, overwrite: bool) -> None:
         self.path = path
+        self._stages = path.absolute() / STAGES  # a cluster's workers have other directories
         self._overwrite = overwrite
         self._state_file = path / OWN / "state.json"
         self._aside = path / OWN / "new"
         self._origins = _read_origins(self._state_file)  # the identity of what made each output
         self._identity = self._origins.get("results.json", "")
         self._written: set[str] = set()
-        self._stages_used: set[str] = set()
+        self.stages_used: set[str] = set()
 
     def begin(self, identity: str) -> None:
         """Name the work to come by its settings, data and code. Other work needs --overwrite."""
@@ -93,11 +94,11 @@ class Folder:
 
         With `redo`, what earlier runs left of it does not count.
         """
-        path = self.path / STAGES / f"{key}.npz"
-        if redo and key not in self._stages_used:
+        path = self._stages / f"{key}.npz"
+        if redo and key not in self.stages_used:
             for earlier in path.parent.glob(f"{key}.*"):
                 earlier.unlink()
-        self._stages_used.add(key)
+        self.stages_used.add(key)
         if (result := archive.load_cached(path, kind)) is None:
             archive.save(path, make(Checkpoint(path.with_suffix(".checkpoint.npz"))))
             result = archive.convert(*archive.read(path), kind)  # as a later run will see it
@@ -105,7 +106,7 @@ class Folder:
 
     def prune(self, feature_keys: Iterable[str]) -> None:
         """Delete the checkpoints, and the caches that this run did not use."""
-        used = {*self._stages_used, *feature_keys}
+        used = {*self.stages_used, *feature_keys}
         store.close_files()
         for path in [*self.path.glob(f"{STAGES}/*"), *self.path.glob(f"{extraction.FOLDER}/*")]:
             match = _CACHE_FILE.fullmatch(path.name)

@@ -14,8 +14,8 @@ from hmmdt.experiment.corpora import Corpora
 from hmmdt.experiment.exports import as_csv, as_latex
 from hmmdt.experiment.folder import CONFIG, Folder
 from hmmdt.experiment.parts import read_parts
-from hmmdt.experiment.records import System
 from hmmdt.experiment.results import Outcome, Results, compare
+from hmmdt.experiment.side_by_side import train_side_by_side
 from hmmdt.experiment.split_data import SplitData
 from hmmdt.experiment.splits import Split, cross_validation, single_split
 from hmmdt.experiment.stages import Plan, Stage
@@ -56,9 +56,11 @@ class Experiment:
             return None
         splits = self._splits()
         data = self.config.data
-        for (number, split), repeat, name in product(
-            enumerate(splits, 1), range(data.seeds), self.config.systems
-        ):
+        runs = list(product(enumerate(splits, 1), range(data.seeds), self.config.systems))
+        if self.corpora.workers.remote_threads > 1 and len(runs) > 1:
+            trainers = [self._trainer(name, split, repeat) for (_, split), repeat, name in runs]
+            train_side_by_side(trainers, self.corpora.workers)
+        for (number, split), repeat, name in runs:
             fold = f", fold {number} of {len(splits)}" if data.folds else ""
             seed = f", seed {repeat + 1} of {data.seeds}" if data.seeds > 1 else ""
             log.info(f"System {name}{fold}{seed}")
@@ -106,10 +108,9 @@ class Experiment:
 
     def _train_and_test(self, name: str, repeat: int, split: Split, id_prefix: str) -> None:
         trainer = self._trainer(name, split, repeat)
-        start = trainer.ml()
-        if trainer.settings.discriminative.is_on and not self.plan.reaches(Stage.TRAIN_MCE):
+        if (finished := trainer.run()) is None:
             return
-        system: System = trainer.final(trainer.discriminative(start))
+        system, decoded = finished
         if not (self.config.data.folds or repeat):
             save_model(self.folder.output(f"{name}/model.npz"), system.model)
         outcome = self.outcomes[name].setdefault(trainer.settings.seed, Outcome(system))
@@ -117,8 +118,7 @@ class Experiment:
         outcome.dev.add(split.dev, system.dev_hypotheses, id_prefix)
         outcome.no_gain.append(system.no_gain)
         outcome.seconds["train"] += system.seconds
-        if split.test and self.plan.reaches(Stage.DECODE):
-            decoded = trainer.test(system)
+        if decoded:
             outcome.test.add(split.test, decoded.hypotheses)
             outcome.seconds["decode_test"] += decoded.seconds
 

@@ -48,6 +48,31 @@ class Trainer:
         own = self.settings.decoding
         return Evaluator(self.data, own.exact, None if own.penalty == "auto" else own.penalty)
 
+    def alone(self) -> "Trainer":
+        """One that does all its work in one thread, and can be sent to another machine."""
+        return replace(self, data=replace(self.data, corpora=self.data.corpora.alone()))
+
+    def run(self) -> tuple[System, Decoded | None] | None:
+        """Every stage of the plan. None if that stops short of the finished system."""
+        start = self.ml()
+        if self.settings.discriminative.is_on and not self.plan.reaches(Stage.TRAIN_MCE):
+            return None
+        system = self.final(self.discriminative(start))
+        is_tested = self.data.split.test and self.plan.reaches(Stage.DECODE)
+        return system, self.test(system) if is_tested else None
+
+    def with_dev(self) -> "Trainer | None":
+        """The trainer of the final pass, if there is to be one."""
+        split = self.data.split
+        if not (self.settings.examples.final_pass and split.dev):
+            return None
+        return replace(self, data=replace(self.data, split=Split([*split.train, *split.dev])))
+
+    @property
+    def last_stage(self) -> Stage:
+        """Of its training."""
+        return Stage.TRAIN_MCE if self.settings.discriminative.is_on else Stage.TRAIN_ML
+
     def ml(self, stage: Stage = Stage.TRAIN_ML) -> System:
         """The maximum-likelihood model, tuned on dev."""
 
@@ -79,17 +104,14 @@ class Trainer:
         Every choice stays as it was made for `chosen`. It goes on from `start` if one is given,
         and otherwise trains a new ML model first.
         """
-        split = self.data.split
-        if not (self.settings.examples.final_pass and split.dev):
+        if (both := self.with_dev()) is None:
             return chosen
-        both = replace(self, data=replace(self.data, split=Split([*split.train, *split.dev])))
-        stage = Stage.TRAIN_MCE if self.settings.discriminative.is_on else Stage.TRAIN_ML
-        result = start or both.ml(stage)
+        result = start or both.ml(self.last_stage)
         seconds = chosen.seconds + result.seconds
         if chosen.discriminative and chosen.discriminative.rates:
             again = DiscriminativeStage(both.data, self.settings, result, self.function)
             repeat = partial(again.repeat, chosen)
-            result = both._stage(stage, "final", (result.key, chosen.key), repeat)
+            result = both._stage(self.last_stage, "final", (result.key, chosen.key), repeat)
             seconds += result.seconds
         model = replace(
             result.model,

@@ -49,6 +49,8 @@ def _row(results: Results, name: str, part: str) -> dict[str, str]:
         "SER (95%)": _with_interval(figures, "ser"),
         "String accuracy": f"{figures['string_accuracy']:.2f}",
     }
+    if part == "dev":
+        del row["Dev WER"]
     if published:
         row["Published"] = f"{published[name]:.2f}" if name in published else ""
     row["p"] = f"{max(figures['p'], SMALLEST_P):.3f}" if "p" in figures else ""

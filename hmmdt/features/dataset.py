@@ -16,7 +16,7 @@ from hmmdt.kernels.signal import project
 from hmmdt.support.arrays import Array, bounds_of, ranges
 
 # A batch's scores should stay in the processor's cache.
-BATCH_FRAMES, BATCH_CELLS = 4_000, 1_500_000
+BATCH_FRAMES, BATCH_CELLS = 4_000, 3_000_000
 
 
 class Chunking(NamedTuple):

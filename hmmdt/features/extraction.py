@@ -102,14 +102,14 @@ class Extraction:
         look_in = [folder for folder in look_in if folder.is_dir()]
         key = self._key(recordings) if save_in or look_in else ""
         for folder in look_in:
-            if store := find_on_disk(folder.absolute() / key):
+            if store := find_on_disk(folder / key):
                 return store
         chunks = _chunks(recordings)
         work = [[recordings[number] for number in chunk] for chunk in chunks]
-        parts = workers.map(self._analyse, work, "Features")
+        parts = workers.for_python().map(self._analyse, work, "Features")
         if save_in is None:
             return join_in_memory(parts, np.concatenate(chunks))
-        return join_on_disk(parts, np.concatenate(chunks), save_in.absolute() / key)
+        return join_on_disk(parts, np.concatenate(chunks), save_in / key)
 
     def _key(self, recordings: Sequence[Recording]) -> str:
         code = source_digest("corpus", "features", "kernels")

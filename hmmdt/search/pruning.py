@@ -4,9 +4,9 @@ import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.features.dataset import Batch
-from hmmdt.kernels.trellis import Graph
+from hmmdt.kernels.trellis import Graph, Scores
 from hmmdt.search.forward_backward import Lattice, within_beam
-from hmmdt.search.scoring import score_all, score_near
+from hmmdt.search.scoring import score_all, score_near, score_own_states
 from hmmdt.search.viterbi import Paths, best_paths
 from hmmdt.support.arrays import Array
 
@@ -15,12 +15,21 @@ SAFE_SHARE = 0.6  # of the beam; a path that goes deeper may have had a better o
 SMALLEST_SAVING = 3  # Gaussians for each coarse one; with fewer, two passes cost more than one
 NARROWEST, WIDEST = 20.0, 1000.0  # nats
 SAFE_QUANTILE = 0.98  # of utterances, that should need no second search
+ALIGNMENT_BEAM = 40.0  # nats; with the words known, the coarse model is seldom further out
 FEWEST_UTTERANCES = 50  # to measure that quantile on
 
 
 def is_worthwhile(hmms: AcousticModel) -> bool:
     """Whether the coarse model is enough smaller to pay for a second pass."""
     return hmms.gaussian_count >= SMALLEST_SAVING * hmms.coarse.gaussian_count
+
+
+def score_transcripts(hmms: AcousticModel, batch: Batch, graphs: Graph) -> Scores:
+    """The cells that matter on the way through each utterance's own graph."""
+    if not is_worthwhile(hmms):
+        return score_own_states(hmms, batch, graphs)
+    lattice = within_beam(score_own_states(hmms.coarse, batch, graphs), graphs, ALIGNMENT_BEAM)
+    return score_near(hmms, batch, lattice.cells)
 
 
 def _depths(paths: Paths, lattice: Lattice) -> Array:

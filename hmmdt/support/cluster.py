@@ -51,6 +51,11 @@ class Cluster(Workers):
     def __init__(self, client: Client) -> None:
         self._client = client
 
+    @property
+    def remote_threads(self) -> int:
+        """How many the cluster has now."""
+        return sum(self._client.nthreads().values())
+
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self._client.submit(function, *arguments, key=f"hmmdt-{uuid.uuid4().hex}")
 
@@ -62,7 +67,7 @@ class Cluster(Workers):
     def _results(
         self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk]
     ) -> Iterator[Result]:
-        room = TASKS_PER_THREAD * max(sum(self._client.nthreads().values()), 1)
+        room = TASKS_PER_THREAD * max(self.remote_threads, 1)
         running: deque[Any] = deque()
         for future in self._futures(function, chunks):
             running.append(future)

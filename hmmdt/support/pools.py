@@ -1,11 +1,13 @@
-"""Starting workers: threads on this machine, or a Dask cluster."""
+"""Starting workers: threads or processes on this machine, or a Dask cluster."""
 
 import os
+import signal
+import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -13,26 +15,90 @@ import numpy as np
 from hmmdt.support.errors import refuse
 from hmmdt.support.workers import Chunk, Result, Workers
 
-WAITING_PER_THREAD = 3  # results; those that wait their turn hold memory
+WAITING_PER_JOB = 3  # results; those that wait their turn hold memory
+FEWEST_TO_FORK = 20  # chunks; with fewer, starting processes costs more than it saves
+
+
+def _in_order(
+    pool: Executor, jobs: int, function: Callable[[Chunk], Result], chunks: Sequence[Chunk]
+) -> Iterator[Result]:
+    """The function of each chunk. The pool is shut down afterwards."""
+    running: deque[Future[Result]] = deque()
+    try:
+        for chunk in chunks:
+            running.append(pool.submit(function, chunk))
+            if len(running) > WAITING_PER_JOB * jobs:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 class Threads(Workers):
     """Threads run in parallel, because the kernels release the GIL."""
 
-    def __init__(self, pool: ThreadPoolExecutor, jobs: int) -> None:
-        self._pool = pool
+    def __init__(self, jobs: int) -> None:
         self._jobs = jobs
+
+    def for_python(self) -> Workers:
+        """Python code holds the GIL, so it needs processes."""
+        return Forks(self._jobs)
 
     def _results(
         self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk]
     ) -> Iterator[Result]:
-        running: deque[Future[Result]] = deque()
-        for chunk in chunks:
-            running.append(self._pool.submit(function, chunk))
-            if len(running) > WAITING_PER_THREAD * self._jobs:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        return _in_order(ThreadPoolExecutor(self._jobs), self._jobs, function, chunks)
+
+
+_inherited: dict[str, Any] = {}  # in a forked process: its function, and all the chunks
+
+
+def _start_fork(function: Callable[[Any], Any], chunks: Sequence[Any]) -> None:
+    from multiprocessing import parent_process
+
+    def end_with_parent() -> None:  # an orphan would keep the output folder locked
+        parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    _inherited.update(function=function, chunks=chunks)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports it
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+def _work_in_fork(number: int) -> Any:
+    return _inherited["function"](_inherited["chunks"][number])
+
+
+def _can_fork() -> bool:
+    """It is safe only on Linux, and only while no other thread may hold a lock."""
+    from multiprocessing import current_process
+
+    is_alone = threading.active_count() == 1 and not current_process().daemon
+    return sys.platform == "linux" and is_alone
+
+
+class Forks(Threads):
+    """Copies of this process, where that is safe and pays. They start with its model and code."""
+
+    def _results(
+        self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk]
+    ) -> Iterator[Result]:
+        first = self._jobs if len(chunks) >= FEWEST_TO_FORK + self._jobs else len(chunks)
+        yield from super()._results(function, chunks[:first])  # this loads the kernels, once
+        rest = chunks[first:]
+        if not (rest and _can_fork()):
+            yield from super()._results(function, rest)
+            return
+
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import get_context
+
+        pool = ProcessPoolExecutor(self._jobs, get_context("fork"), _start_fork, (function, rest))
+        try:
+            yield from _in_order(pool, self._jobs, _work_in_fork, range(len(rest)))
+        except BrokenExecutor:
+            raise OSError("A worker process was killed, perhaps for lack of memory") from None
 
 
 class _OneBlasThread:
@@ -42,7 +108,7 @@ class _OneBlasThread:
     """
 
     def __init__(self) -> None:
-        self._lock = Lock()
+        self._lock = threading.Lock()
         self._callers = 0
         self._limits: Any = None
 
@@ -86,11 +152,5 @@ def start_workers(jobs: int | None = None, scheduler: str | None = None) -> Iter
                 raise refuse("--scheduler", "needs Dask", "Install hmmdt[dask]") from None
             with connect(scheduler) as cluster:
                 yield cluster
-        elif jobs == 1:
-            yield Workers()
         else:
-            pool = ThreadPoolExecutor(jobs)
-            try:
-                yield Threads(pool, jobs)
-            finally:
-                pool.shutdown(cancel_futures=True)
+            yield Workers() if jobs == 1 else Threads(jobs)

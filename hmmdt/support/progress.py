@@ -18,7 +18,10 @@ def track(items: Iterable[Item], task: str, total: int) -> Iterator[Item]:
     if log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
         from tqdm import tqdm
 
-        yield from tqdm(items, task, total, leave=False, delay=0.3, unit="")
+        class Bar(tqdm):
+            monitor_interval = 0  # its thread would keep the workers from forking
+
+        yield from Bar(items, task, total, leave=False, delay=0.3, unit="")
         return
     last_line = time.monotonic()
     for done, item in enumerate(items, 1):

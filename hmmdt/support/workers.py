@@ -30,6 +30,15 @@ class Summable:
 class Workers:
     """Does the work in the calling thread. Subclasses spread it out."""
 
+    @property
+    def remote_threads(self) -> int:
+        """How many a cluster has."""
+        return 0
+
+    def for_python(self) -> "Workers":
+        """Those for work that spends much of its time in Python, and returns little."""
+        return self
+
     def map(
         self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk], task: str = ""
     ) -> Iterator[Result]:

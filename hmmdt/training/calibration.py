@@ -17,7 +17,7 @@ from hmmdt.search.viterbi import best_paths
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Summable, Workers
 
-ENOUGH_UTTERANCES = 1000  # for eight weights
+ENOUGH_WORDS = 1200  # for eight weights
 RIGHT_WORDS_REJECTED = 0.025  # on dev; new speakers lose about twice as many
 # Unknown words count as errors too: a few, since dev may have none of its own; and for a model that
 # is to listen among other talk, so many for each right word.
@@ -100,7 +100,8 @@ def regress(positive: Array, negative: Array, negative_weights: Array) -> Array:
 
 def calibrate(model: Model, dev: Dataset, workers: Workers) -> Calibration:
     """From how the model fares on held-out speech and background."""
-    chunks = dev.sample(ENOUGH_UTTERANCES).chunks()
+    word_count = sum(map(len, dev.transcripts))
+    chunks = dev[:: word_count // ENOUGH_WORDS + 1].chunks()
     examples = workers.sum(partial(collect_examples, model), chunks)
     right, unknown = np.vstack(examples.right), np.vstack(examples.unknown)
     wrong = np.vstack(examples.wrong + examples.false_alarms)

@@ -13,7 +13,7 @@ from hmmdt.acoustic.statistics import Cells, Statistics
 from hmmdt.features.dataset import Dataset
 from hmmdt.search.forward_backward import posteriors
 from hmmdt.search.graph import transcript_graphs
-from hmmdt.search.scoring import score_own_states
+from hmmdt.search.pruning import score_transcripts
 from hmmdt.search.viterbi import CONTINUES, align
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Summable
@@ -59,7 +59,7 @@ def expect(hmms: AcousticModel, chunk: Dataset) -> Expectation:
     total = Expectation.zeros(hmms)
     for part, batch in chunk.batches(hmms.state_count):
         graphs = transcript_graphs(part.transcripts, hmms)
-        lattice = posteriors(score_own_states(hmms, batch, graphs), graphs, SMALLEST_POSTERIOR)
+        lattice = posteriors(score_transcripts(hmms, batch, graphs), graphs, SMALLEST_POSTERIOR)
         total.statistics.add(hmms.mixtures, batch, lattice.cells, np.exp(lattice.gaps))
         total.visits += lattice.visits
         total.count(lattice.log_scores, part.frame_counts)

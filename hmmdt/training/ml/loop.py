@@ -28,7 +28,7 @@ from hmmdt.training.ml.sampling import Sampler, transcript_visits
 from hmmdt.training.ml.splitting import grow, grow_silence
 
 FAMILY_SIZE = 8  # Gaussians at full size; merged, they still find nearly the same paths
-LDA_SAMPLE = 10  # LDA needs as many examples as this many Gaussians a state do
+LDA_SAMPLE = 20  # LDA needs as many examples as this many Gaussians a state do
 
 
 @dataclass(frozen=True, eq=False)

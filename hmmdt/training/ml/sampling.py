@@ -8,9 +8,9 @@ from hmmdt.acoustic.lexicon import Lexicon
 from hmmdt.features.dataset import Dataset
 from hmmdt.support.arrays import Array, ranges, row_numbers
 
-EXAMPLES_PER_GAUSSIAN = 40  # of each word: all that an early pass needs
+EXAMPLES_PER_GAUSSIAN = 20  # of each word: all that an early pass needs
 BACKGROUND_WORDS = 10  # the background has as many Gaussians as so many words
-FEWEST_EXAMPLES = 2000  # of all words together; a smaller sample would save no time
+FEWEST_EXAMPLES = 1000  # of all words together; a smaller sample would save no time
 
 
 class Sampler:
