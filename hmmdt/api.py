@@ -40,6 +40,7 @@ from hmmdt.support.source import DEMO
 from hmmdt.support.workers import Workers
 from hmmdt.training.discriminative import catalogue
 from hmmdt.training.discriminative.interface import Criterion
+from hmmdt.warm_up import warm_up
 
 Overrides = Mapping[str, Any] | None
 Data = Where | Sequence[Where]  # one DATA, or several to pool
@@ -62,6 +63,7 @@ def _working_in(
         if Path(out).resolve() == Path(data).resolve():
             raise refuse(out, "is also an input", "Choose another folder for the output")
     with claim(Path(out), overwrite) as folder, start_workers(jobs, scheduler) as workers:
+        warm_up()
         yield folder, workers
 
 

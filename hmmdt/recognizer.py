@@ -30,6 +30,7 @@ from hmmdt.support import limits
 from hmmdt.support.errors import InputError, Problem, refuse
 from hmmdt.support.files import Where
 from hmmdt.support.pools import start_workers
+from hmmdt.warm_up import warm_up
 
 USUAL_SENSITIVITY = 0.5
 
@@ -57,6 +58,7 @@ class Recognizer:
         if reject and sensitivity is None:
             sensitivity = USUAL_SENSITIVITY
         model, language = language_for(model, grammar, lexicon)
+        warm_up()
         self.model = model
         waits = Waits.of(pause and min(pause, limits.PAUSE_SECONDS), model.has_background)
         decoder = Decoder(model, language, waits.closed, exact, sensitivity=sensitivity)

@@ -198,9 +198,9 @@ class Discriminative(Section, frozen=True):
     keep: Annotated[
         Literal["best", "last"], about("The best epoch on dev; or the last, however harmful")
     ] = "best"
-    epochs: Annotated[int, about("Passes over the training data", 1, 1000)] = 20
+    epochs: Annotated[int, about("Passes over the training data", 1, 1000)] = 6
     rate: Annotated[float, about("GPD's first learning rate; 0 finds it on dev", 0, 1000)] = 0.0
-    search_every: Annotated[int, about("Epochs between searches for rivals", 1, 1000)] = 5
+    search_every: Annotated[int, about("Epochs between searches for rivals", 1, 1000)] = 3
 
     def __post_init__(self) -> None:
         if isinstance(self.shifts, tuple) and self.shifts[0] > self.shifts[1]:

@@ -13,5 +13,5 @@ if __name__ == "__main__":
     run_sections(
         __doc__,
         speed.kaldi, speed.kernels, speed.threads, speed.optimisers, speed.commands, speed.scale,
-        speed.vocabulary, speed.cluster,
+        speed.vocabulary, speed.awkward, speed.cluster,
     )  # fmt: skip

@@ -18,6 +18,9 @@ from hmmdt.support.arrays import Array
 FORMAT = 2
 EVIDENCE_SIZE = 8  # columns of `decoding.confidence.evidence`
 CEPSTRAL_CONTRAST = 5000.0  # nats a second; models of cepstra reach about this much at most
+# Units a frame, for models of connected speech. A word that is short or slurred fits the background
+# about as well as itself, while a noise fits the background far better than any word.
+BACKGROUND_COST = 4.0
 
 AnyFrontEnd = Cepstra | Encoder | External
 
@@ -74,6 +77,7 @@ class Language(NamedTuple):
     penalty: float = 0.0  # for each word
     scale: float = 1.0  # of the grammar's log weights
     is_free: bool = False  # whether it allows every string
+    background_cost: float = 0.0  # for each frame of the background, which is the last state
 
 
 def measure_unit(hmms: AcousticModel, hop: float) -> float:
@@ -141,14 +145,22 @@ class Model:
         """Of the training text, if it was counted."""
         return None if self.word_pairs is None else ngram.bigram(self.word_pairs, len(self.words))
 
+    @property
+    def background_cost(self) -> float:
+        """See `Language`."""
+        return BACKGROUND_COST * self.unit if self.has_background and self.grammar == "loop" else 0
+
     def language(self, grammar: Grammar | None = None) -> Language:
         """What to decode with: the model's own grammar or bigram, or another grammar."""
+        tuning = self.tuning
         if grammar is not None:
             is_lone = grammar.allows_one_word_at_most
-            return Language(grammar, self.tuning.lone_penalty if is_lone else self.tuning.penalty)
-        if self.tuning.bigram_scale and (bigram := self.bigram):
-            return Language(bigram, self.tuning.bigram_penalty, self.tuning.bigram_scale, True)
-        return self.flat_language()
+            language = Language(grammar, tuning.lone_penalty if is_lone else tuning.penalty)
+        elif tuning.bigram_scale and (bigram := self.bigram):
+            language = Language(bigram, tuning.bigram_penalty, tuning.bigram_scale, is_free=True)
+        else:
+            language = self.flat_language()
+        return language._replace(background_cost=self.background_cost)
 
     def flat_language(self) -> Language:
         """The model's own grammar, with no bigram."""

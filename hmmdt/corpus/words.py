@@ -35,6 +35,7 @@ def _bare(token: str) -> str:
     return unicodedata.normalize("NFC", word)
 
 
+@lru_cache(maxsize=65536)  # so that equal transcripts share their memory
 def split_words(text: str) -> tuple[str, ...]:
     """The words of a transcript, without the punctuation around them."""
     return tuple(filter(None, map(_bare, text.split())))

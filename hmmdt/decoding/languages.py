@@ -34,7 +34,9 @@ def _with_language_model(model: Model, path: Path) -> tuple[Model, Language]:
     if not scale:
         scale, penalty = USUAL_SCALE * model.unit, USUAL_PENALTY * model.unit
     grammar = arpa.arpa_grammar(ngrams, numbering(model.words), path)
-    return model, Language(grammar, penalty, scale, is_free=True)
+    return model, Language(
+        grammar, penalty, scale, is_free=True, background_cost=model.background_cost
+    )
 
 
 def language_for(

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,11 +21,6 @@ from hmmdt.settings import Features
 from hmmdt.support import archive
 from hmmdt.support.arrays import bounds_of
 from hmmdt.support.workers import Workers
-
-
-class _Place(NamedTuple):
-    part: str
-    number: int
 
 
 class Corpora:
@@ -52,11 +46,10 @@ class Corpora:
         self._look_in = [folder.absolute() / extraction.FOLDER for folder in folders if folder]
         self._stores: dict[tuple[str, str, Augmentation], Store] = {}
         self._front_ends: dict[Features, AnyFrontEnd] = {}
-        self._places = {
-            utterance: _Place(part, number)
-            for part, corpus in reversed(list(parts.items()))
-            for number, utterance in enumerate(corpus.utterances)
-        }
+        # Each utterance's number among those of all the parts, end to end.
+        everything = [utterance for corpus in parts.values() for utterance in corpus.utterances]
+        self._numbers = {everything[n]: n for n in reversed(range(len(everything)))}
+        self._bounds = bounds_of([len(corpus.utterances) for corpus in parts.values()])
 
     def alone(self) -> "Corpora":
         """The same, with no workers but the calling thread."""
@@ -91,17 +84,12 @@ class Corpora:
 
     def fingerprints(self, front_end: FrontEnd) -> Fingerprint:
         """Equal for copies of one recording. One with no sound is a copy of nothing."""
-        numbers = {
-            utterance: number
+        numbers = np.concatenate([
+            self.store(part, front_end).contents.entries["fingerprint"]
             for part, corpus in self.parts.items()
             if corpus.utterances
-            for utterance, number in zip(
-                corpus.utterances,
-                self.store(part, front_end).contents.entries["fingerprint"].tolist(),
-                strict=True,
-            )
-        }
-        return lambda utterance: numbers[utterance] or utterance
+        ])  # fmt: skip
+        return lambda utterance: int(numbers[self._numbers[utterance]]) or utterance
 
     def digest(self, front_end: FrontEnd) -> str:
         """Of all the lists and the audio."""
@@ -133,17 +121,20 @@ class Corpora:
         augmentation: Augmentation = UNALTERED,
     ) -> Dataset:
         """These utterances, from any parts, with their words as numbers."""
-        places = [self._places[utterance] for utterance in utterances]
-        parts = list(dict.fromkeys(place.part for place in places))
-        wholes = [Dataset.of(self.store(part, front_end, augmentation)) for part in parts]
-        firsts = dict(zip(parts, bounds_of([len(whole) for whole in wholes]), strict=False))
+        numbers = np.fromiter((self._numbers[utterance] for utterance in utterances), int)
+        owners = np.searchsorted(self._bounds, numbers, "right") - 1
+        used, which = np.unique(owners, return_inverse=True)
+        names = list(self.parts)
+        wholes = [Dataset.of(self.store(names[n], front_end, augmentation)) for n in used]
+        firsts = bounds_of([len(whole) for whole in wholes])
         data = Dataset.join(wholes)
-        table = data.table[[firsts[part] + number for part, number in places]]
-        numbers = numbering(vocabulary)
-        table["words"] = np.fromiter(
-            (tuple(numbers.get(canonical(w), UNKNOWN) for w in u.words or ()) for u in utterances),
-            object,
-        )
+        table = data.table[firsts[which] + numbers - self._bounds[owners]]
+        word_numbers = numbering(vocabulary)
+        strings = {
+            words: tuple(word_numbers.get(canonical(word), UNKNOWN) for word in words or ())
+            for words in {utterance.words for utterance in utterances}
+        }
+        table["words"] = np.fromiter((strings[u.words] for u in utterances), object)
         table["id"] = [utterance.id for utterance in utterances]
         table["speaker"] = speaker_numbers(utterances) if use_speakers else UNKNOWN
         return replace(data, table=table)

@@ -6,12 +6,13 @@ from functools import cached_property, partial
 import msgspec
 import numpy as np
 
-from hmmdt.acoustic.model import Model
+from hmmdt.acoustic.model import Language, Model
 from hmmdt.decoding.adaptation import estimate_transforms
 from hmmdt.experiment.evaluator import Evaluator
 from hmmdt.experiment.records import DiscriminativeRecord, Histogram, System
 from hmmdt.experiment.split_data import SplitData
 from hmmdt.features.dataset import Dataset
+from hmmdt.grammar import automata
 from hmmdt.search import pruning
 from hmmdt.search.viterbi import align, can_align
 from hmmdt.settings import Settings
@@ -23,10 +24,11 @@ from hmmdt.training.discriminative.catalogue import Shifts
 from hmmdt.training.discriminative.descent import Candidate, Descent
 from hmmdt.training.discriminative.interface import NO_RIVAL, Criterion
 from hmmdt.training.discriminative.loop import DiscriminativeTraining, Progress
+from hmmdt.training.discriminative.pieces import in_pieces
 
 # Against a background. With more, a false word's best path is so short that its d looks safe, and
 # nothing holds the words back from taking the background's sounds.
-LARGEST_PENALTY = 0.0
+LARGEST_PENALTY = 30.0
 HISTOGRAM_EDGES = np.arange(-50, 20.5, 0.5)  # of d
 HISTOGRAM_UTTERANCES = 1000  # enough for its shape
 
@@ -51,7 +53,7 @@ class DiscriminativeStage:
         """The best epoch, tuned; or the start, if that makes clearly fewer errors on dev."""
         start, own = self.start, self.settings.discriminative
         dev = evaluator.prepared_dev(start.model)
-        judges = None if dev is None else dev[can_align(start.model.hmms, dev)]
+        judges = None if dev is None else self._in_pieces(dev[can_align(start.model.hmms, dev)])
         runs = self._runs(judges, checkpoint)
         shifts = min(runs, key=lambda shifts: runs[shifts].best_risk)
         progress, descent = runs[shifts], self._descent(start.model, shifts)
@@ -105,17 +107,30 @@ class DiscriminativeStage:
         if model.adaptation_target and transforms is None:
             guide, workers = partial(align, model.hmms), self.data.corpora.workers
             transforms = estimate_transforms(model.adaptation_target, data, guide, workers)
-        return data.adapted(transforms)
+        return self._in_pieces(data.adapted(transforms))
+
+    def _in_pieces(self, data: Dataset) -> Dataset:
+        model = self.start.model
+        if model.grammar != "loop":  # part of a phrase is no string of its grammar
+            return data
+        return in_pieces(model.hmms, data, self.data.corpora.workers)
+
+    def _rival_language(self, model: Model) -> Language:
+        """With a background, a closed set may repeat, so that no noise becomes a second word."""
+        if not model.has_background:
+            return model.flat_language()
+        grammar = automata.loop(len(model.words))
+        if model.grammar == "phrases":
+            grammar = automata.phrases([(), *model.phrases], repeated=True)
+        penalty = model.tuning.penalty
+        if self.settings.decoding.penalty == "auto":
+            penalty = min(penalty, LARGEST_PENALTY * model.unit)
+        return Language(grammar, penalty)
 
     def _descent(self, model: Model, shifts: Shifts | None = None) -> Descent:
-        language = model.flat_language()
-        if model.has_background and self.settings.decoding.penalty == "auto":
-            language = language._replace(
-                penalty=min(language.penalty, LARGEST_PENALTY * model.unit)
-            )
         return Descent.set_up(
             self._examples,
-            language,
+            self._rival_language(model),
             self.settings.discriminative,
             self.settings.seed,
             self.data.corpora.workers,

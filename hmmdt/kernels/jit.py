@@ -2,8 +2,10 @@
 
 import logging
 import pickle
+import sys
 import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -45,12 +47,20 @@ class _Cache(caching.FunctionCache):
             return None
 
 
+def kernel_folder() -> Path:
+    """One for each installation and state of the kernels.
+
+    Numba itself notices a change in a kernel's own file only, and not in those of its helpers.
+    """
+    installation = Path(__file__).parent, Path(__file__).stat().st_mtime, sys.version_info[:2]
+    stamp = zlib.crc32(repr((installation, numba.__version__)).encode())
+    return cache_folder() / f"kernels-{source_digest('kernels')}-{stamp:08x}"
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, so threads run it in parallel."""
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    # Numba notices a change in a kernel's own file only, so the folder is named after them all.
-    folder = cache_folder() / f"kernels-{source_digest('kernels')}"
-    theirs, config.CACHE_DIR = config.CACHE_DIR, str(folder)
+    theirs, config.CACHE_DIR = config.CACHE_DIR, str(kernel_folder())
     try:
         compiled._cache = _Cache(function)
     finally:

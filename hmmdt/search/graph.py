@@ -70,7 +70,9 @@ def compile_graph(language: Language, hmms: AcousticModel) -> Graph:
     states = np.zeros(offsets["slot"][-1] + LANES + 1, np.uint16)
     states[ranges(gates + 1, state_counts)] = lexicon.states_of(entries)
 
-    log_self_loops = np.log(hmms.self_loops).astype(np.float32)[None, states]
+    by_state = np.log(hmms.self_loops).astype(np.float32)
+    by_state[-1] -= language.background_cost
+    log_self_loops = by_state[None, states]
     finals = (language.scale * grammar.finals).astype(np.float32)
     return Graph(
         offsets, arcs, given[~is_word], finals, states, np.ascontiguousarray(log_self_loops)

@@ -88,7 +88,10 @@ def tune(model: Model, dev: Dataset, workers: Workers, penalty: float | None = N
     if bigram is not None:
         grid = product(scales, bigram_penalties)
         languages += [Language(bigram, own, scale) for scale, own in grid]
-    graphs = [compile_graph(language, hmms) for language in languages]
+    graphs = [
+        compile_graph(own._replace(background_cost=model.background_cost), hmms)
+        for own in languages
+    ]
     usual = PENALTIES.index(USUAL_PENALTY) if penalty is None else 0
     # To silence a background that has its own model, a penalty would grow until faint words went.
     sample = affordable(dev[dev.has_words] if model.has_background else dev, graphs)

@@ -15,13 +15,15 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from synthesise import speak
 from threadpoolctl import threadpool_limits
 
 import hmmdt
 from hmmdt.acoustic.statistics import Cells, Statistics
 from hmmdt.corpus.kaldi import write_directory
+from hmmdt.corpus.pronunciations import read_lexicon
 from hmmdt.corpus.reading import read_corpus
-from hmmdt.corpus.records import Utterance
+from hmmdt.corpus.records import Recording, Utterance
 from hmmdt.experiment.corpora import Corpora
 from hmmdt.search.forward_backward import within_beam
 from hmmdt.search.graph import compile_graph
@@ -472,6 +474,54 @@ def vocabulary(setup: Setup) -> None:
         ["Words", "States", "`train-ml`, s", "`train-mce`, s", "`decode`, s", "MB"],
         rows,
     )
+
+
+def _long_files(setup: Setup, folder: Path) -> list[Utterance]:
+    """Ten speakers' strings, joined into a file of a hundred digits each."""
+    everyone, made = utterances(setup, "train"), []
+    for speaker in sorted({u.speaker for u in everyone})[::9][:10]:
+        own = [u for u in everyone if u.speaker == speaker]
+        own = own[: np.searchsorted(np.cumsum([len(u.words) for u in own]), 100) + 1]
+        samples = np.concatenate([soundfile.read(u.recording.path)[0] for u in own])
+        soundfile.write(path := folder / f"{speaker}.wav", samples, 20000)
+        words = tuple(word for u in own for word in u.words)
+        made.append(Utterance(speaker, Recording(str(path)), words, speaker))
+    return made
+
+
+def _many_words(setup: Setup, folder: Path) -> list[Utterance]:
+    """Three synthetic takes of each of 500 words."""
+    rng, made = np.random.default_rng(0), []
+    words = [w for w in read_lexicon(setup.data / "speechocean/lexicon.txt") if w.isalpha()]
+    for word, take in product(rng.choice(words, 500, replace=False).tolist(), range(3)):
+        samples, rate = speak(word, "en-us", rng.uniform(150, 190), rng.uniform(40, 60))
+        samples = np.pad(samples, rate // 5)
+        path = folder / f"{word}-{take}.wav"
+        soundfile.write(path, samples + rng.normal(0, 0.003, len(samples)), rate)
+        made.append(Utterance(path.stem, Recording(str(path)), (word,), "one"))
+    return made
+
+
+def awkward(setup: Setup) -> None:
+    """`hmmdt train` on data of odd shapes, and on as many seconds of ordinary digit strings."""
+    rows, ordinary = [], utterances(setup, "train")
+    lengths = np.cumsum([soundfile.info(u.recording.path).duration for u in ordinary])
+    shapes = {"Ten files of 100 digits": _long_files, "500 words of three takes": _many_words}
+    for name, make in shapes.items():
+        folder = setup.work / make.__name__
+        if not (folder / "odd").exists():
+            folder.mkdir(exist_ok=True)
+            write_directory(folder / "odd", make(setup, folder))
+        listed = read_corpus(folder / "odd").checked()
+        seconds = sum(soundfile.info(u.recording.path).duration for u in listed)
+        write_directory(folder / "plain", ordinary[: np.searchsorted(lengths, seconds)])
+        odd, plain = (
+            timed("train", folder / own, fresh(setup.work / "scratch"), "--jobs", 1)
+            for own in ("odd", "plain")
+        )
+        ratio = odd.seconds / plain.seconds
+        rows.append([name, seconds / 60, odd.seconds, plain.seconds, ratio, odd.megabytes])
+    table("On one core", ["Data", "Minutes", "Seconds", "Ordinary speech, s", "Ratio", "MB"], rows)
 
 
 def cluster(setup: Setup) -> None:

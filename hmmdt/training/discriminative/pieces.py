@@ -1,0 +1,44 @@
+"""Cutting long utterances between their words, before any rivals are sought.
+
+A criterion counts strings. The best rival of a hundred words disputes one of them and leaves the
+rest untrained, and the search for it takes time that grows with the square of the length.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.features.dataset import Dataset
+from hmmdt.search.viterbi import align
+from hmmdt.support.arrays import Array
+from hmmdt.support.workers import Workers
+
+MOST_WORDS = 20  # in an utterance that stays whole
+PIECE_WORDS = 5
+
+
+def _piece_edges(hmms: AcousticModel, utterance: Dataset) -> Array:
+    """The first frame of each piece, half way through any pause; and then the end."""
+    _, starts, ends = align(hmms, utterance, utterance.batch()).segments()
+    between_words = (ends[:-1] + starts[1:]) // 2
+    return np.r_[0, between_words[PIECE_WORDS - 1 :: PIECE_WORDS], utterance.frame_counts]
+
+
+def in_pieces(hmms: AcousticModel, data: Dataset, workers: Workers) -> Dataset:
+    """The short utterances, and then the pieces of the long ones. All must be alignable."""
+    is_long = np.array([len(words) > MOST_WORDS for words in data.transcripts])
+    if not is_long.any():
+        return data
+    utterances = [data[n : n + 1] for n in np.flatnonzero(is_long)]
+    tables = [data.table[~is_long]]
+    all_edges = workers.map(partial(_piece_edges, hmms), utterances)
+    for utterance, edges in zip(utterances, all_edges, strict=True):
+        (words,), pieces = utterance.transcripts, utterance.table.repeat(len(edges) - 1)
+        pieces["start"] += edges[:-1]
+        pieces["frame_count"] = np.diff(edges)
+        firsts = range(0, len(words), PIECE_WORDS)
+        pieces["words"] = np.fromiter((words[n : n + PIECE_WORDS] for n in firsts), object)
+        tables.append(pieces)
+    return replace(data, table=np.concatenate(tables))

@@ -1,0 +1,56 @@
+"""Compiling every kernel at first use, so that no later command or option stops to do it."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.acoustic.lexicon import Lexicon
+from hmmdt.acoustic.mixtures import Mixtures
+from hmmdt.acoustic.statistics import Statistics, score_cells
+from hmmdt.corpus.samples import Sound
+from hmmdt.decoding.adaptation import TransformSums
+from hmmdt.decoding.cutter import Cutter
+from hmmdt.features.cepstra import Cepstra
+from hmmdt.features.dataset import Dataset
+from hmmdt.kernels import network
+from hmmdt.kernels.jit import kernel_folder
+from hmmdt.kernels.lanes import LANES
+from hmmdt.search.forward_backward import posteriors
+from hmmdt.search.graph import transcript_graphs
+from hmmdt.search.nbest import best_strings
+from hmmdt.search.scoring import score_all, score_near
+from hmmdt.search.viterbi import best_paths
+
+
+def call_every_kernel() -> None:
+    """Once each, on a toy, with the types that real work gives it."""
+    sound = Sound(np.random.default_rng(0).random(1600, np.float32), 8000)
+    Cutter(sound.sample_rate, pause=1, longest=10).feed(sound.samples)
+    (frames,) = Cepstra(8000).analyse([sound])
+    batch, dims = Dataset.of_vectors([frames.values]).batch(), frames.values.shape[1]
+
+    mixtures = Mixtures.single_gaussians(2, np.zeros(dims), np.ones(dims), np.zeros(dims))
+    hmms = AcousticModel(mixtures, np.full(2, 0.5), Lexicon.whole_words([1], 1))
+    graph, scores = transcript_graphs([(0,)], hmms), score_all(hmms, batch)
+    best_paths(scores, graph)
+    best_strings(scores, graph, 1)
+    lattice = posteriors(scores, graph, 0.1)
+    score_near(hmms, batch, lattice.cells)
+    score_cells(mixtures, batch, lattice.cells)
+    Statistics.zeros(mixtures).add(mixtures, batch, lattice.cells, np.exp(lattice.gaps))
+    TransformSums(np.ones((1, 1, 1)), np.zeros((1, 1)), 1.0).best_transform()
+
+    rows = np.ones((1, LANES), np.float32)
+    network.layer_norm(rows, rows)
+    network.biased_gelu(rows, rows)
+    network.softmax_rows(rows, LANES)
+
+
+def warm_up() -> None:
+    """Nothing, if it has been done for this code on this machine."""
+    done = kernel_folder() / "complete"
+    if not done.exists():
+        call_every_kernel()
+        with suppress(OSError):  # the kernels are then compiled again, as they are not kept either
+            done.touch()
