@@ -17,8 +17,6 @@ from hmmdt.corpus.records import Corpus, Recording
 from hmmdt.corpus.sources import SoundLike, checked_rate, open_sound
 from hmmdt.corpus.words import in_units, numberer, split_words
 from hmmdt.decoding.corpora import decode_utterances
-from hmmdt.decoding.decoder import Decoder
-from hmmdt.decoding.endpointing import Waits
 from hmmdt.decoding.languages import language_for
 from hmmdt.decoding.live import Listener
 from hmmdt.decoding.pipeline import Pipeline, Stream
@@ -60,9 +58,8 @@ class Recognizer:
         model, language = language_for(model, grammar, lexicon)
         warm_up()
         self.model = model
-        waits = Waits.of(pause and min(pause, limits.PAUSE_SECONDS), model.has_background)
-        decoder = Decoder(model, language, waits.closed, exact, sensitivity=sensitivity)
-        self._pipeline = Pipeline(decoder, waits)
+        pause = pause and min(pause, limits.PAUSE_SECONDS)
+        self._pipeline = Pipeline.of(model, language, pause, exact, sensitivity)
 
     def recognize(
         self,
@@ -172,14 +169,14 @@ class Recognizer:
     def _asking(self, confidence: bool, nbest: int) -> Pipeline:
         if not 0 <= nbest <= limits.RIVALS:
             raise refuse("nbest", f"is {nbest}", f"Ask for at most {limits.RIVALS} strings")
-        return replace(self._pipeline, decoder=self._pipeline.decoder.asking(confidence, nbest))
+        return self._pipeline.asking(confidence, nbest)
 
     def _aligning(self, model: Model, confidence: bool) -> Pipeline:
         """For the model itself, or the same with more words."""
         pipeline = self._pipeline
         if model is not self.model:
             pipeline = Recognizer(model)._pipeline
-        return replace(pipeline, decoder=pipeline.decoder.asking(confidence, 0), is_aligning=True)
+        return replace(pipeline.asking(confidence), is_aligning=True)
 
     def _stream_of(
         self, sound: Any, rate: int | None, transcript: String | None, longest: float = math.inf

@@ -1,7 +1,7 @@
 """One search of some frames, with words, times and, on request, confidences and alternatives."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -97,6 +97,8 @@ class Decoder:
 
     Attributes
     ----------
+    listening
+        None if any string is allowed.
     pause_between
         The seconds that are expected between two strings of the grammar.
     sensitivity
@@ -107,48 +109,44 @@ class Decoder:
 
     model: Model
     language: Language
+    listening: Listening | None
     pause_between: float
     exact: bool = False
     confidence: bool = True
     sensitivity: float | None = None
     alternatives: int = 0
+    # Copies that differ only in what they return share these.
+    graphs: dict[object, Graph] = field(default_factory=dict, repr=False)
 
-    @cached_property
-    def listening(self) -> Listening | None:
-        """None if any string is allowed."""
-        return None if self.language.is_free else Listening(self.language.grammar)
-
-    @cached_property
+    @property
     def graph(self) -> Graph:
         """For frames that may stop in the middle of a string."""
-        return self._repeated(unfinished_cost=0)
+        return self._listening_graph(is_over=False, is_crowded=False)
 
-    @cached_property
-    def _last_graph(self) -> Graph:
-        return self._repeated(UNFINISHED_COST * self.model.unit)
+    def _listening_graph(self, is_over: bool, is_crowded: bool) -> Graph:
+        """Within unbroken sound, other talk is the rule, so the background pays nothing."""
+        key = is_over and self.listening is not None, is_crowded
+        if key not in self.graphs:
+            language = self._repeated(UNFINISHED_COST * self.model.unit if is_over else 0)
+            if is_crowded:
+                language = language._replace(background_cost=0.0)
+            self.graphs[key] = compile_graph(language, self.model.hmms)
+        return self.graphs[key]
 
-    @cached_property
     def _one_string_graph(self) -> Graph:
-        return compile_graph(self.language, self.model.hmms)
+        if "one string" not in self.graphs:
+            self.graphs["one string"] = compile_graph(self.language, self.model.hmms)
+        return self.graphs["one string"]
 
-    def asking(self, confidence: bool, alternatives: int) -> "Decoder":
-        """The same decoder, with its graphs, but with other things to return."""
-        graphs = {
-            name: getattr(self, name)
-            for name in ("listening", "graph", "_last_graph", "_one_string_graph")
-        }
-        other = replace(self, confidence=confidence, alternatives=alternatives)
-        vars(other).update(graphs)
-        return other
-
-    def _repeated(self, unfinished_cost: float) -> Graph:
+    def _repeated(self, unfinished_cost: float) -> Language:
         if self.listening is None:
-            return self._one_string_graph
+            return self.language
         restart_cost = RESTART_COST * self.model.unit * self.pause_between
         # A closed set's word is spared the penalty, but a second one may well be an insertion.
         restart_cost += max(self.model.tuning.penalty - self.language.penalty, 0)
-        grammar = self.listening.repeated(restart_cost, unfinished_cost)
-        return compile_graph(self.language._replace(grammar=grammar), self.model.hmms)
+        return self.language._replace(
+            grammar=self.listening.repeated(restart_cost, unfinished_cost)
+        )
 
     def answer(
         self, queries: Sequence[Query], speakers: Sequence[int], known: Speakers
@@ -171,7 +169,7 @@ class Decoder:
 
     def _graph_for(self, part: Dataset, kind: _Kind) -> Graph:
         if not kind.is_aligning:
-            return self._last_graph if kind.is_over else self.graph
+            return self._listening_graph(kind.is_over, kind.is_crowded)
         grammar = chains(part.transcripts)
         if not kind.is_over:
             grammar.finals[:] = 0
@@ -200,7 +198,9 @@ class Decoder:
         model, segments = self.model, paths.segments()
         beliefs, surpluses = np.full(len(segments.words), None), np.zeros(len(segments.words))
         if scores and (calibration := model.calibration):
-            evidence = confidence.evidence(model, scores, self.graph, paths)
+            evidence = confidence.evidence(
+                model, scores, self._listening_graph(False, kind.is_crowded), paths
+            )
             beliefs = expit(evidence @ calibration.correct).round(4)
             surpluses = self._surpluses(evidence, calibration, kind.is_crowded)
         times = part.stored("times").astype(float).round(4)  # or ties would round either way
@@ -248,5 +248,5 @@ class Decoder:
                 )
                 for words, score in ranked
             )
-            for ranked in best_strings(scores, self._one_string_graph, self.alternatives)
+            for ranked in best_strings(scores, self._one_string_graph(), self.alternatives)
         ]

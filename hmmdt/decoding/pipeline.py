@@ -6,9 +6,10 @@ share batches, and so that a speaker's files can share one adaptation.
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from hmmdt.acoustic.model import Language, Model
 from hmmdt.corpus.records import UNKNOWN
 from hmmdt.corpus.samples import Sound
 from hmmdt.decoding.adaptation import Speakers
@@ -19,6 +20,7 @@ from hmmdt.decoding.results import Result, whole_recording
 from hmmdt.features.extraction import BATCH_SAMPLES
 from hmmdt.features.front_end import Frames
 from hmmdt.grammar.automata import String
+from hmmdt.grammar.listening import Listening
 from hmmdt.search.graph import too_large
 from hmmdt.support import limits
 from hmmdt.support.errors import InputError, Problem
@@ -78,6 +80,25 @@ class Pipeline:
     decoder: Decoder
     waits: Waits
     is_aligning: bool = False
+
+    @staticmethod
+    def of(
+        model: Model,
+        language: Language,
+        pause: float | None = None,
+        exact: bool = False,
+        sensitivity: float | None = None,
+    ) -> "Pipeline":
+        """With the options of `hmmdt.load`."""
+        waits = Waits.of(pause, model.has_background)
+        listening = None if language.is_free else Listening(language.grammar)
+        decoder = Decoder(model, language, listening, waits.closed, exact, sensitivity=sensitivity)
+        return Pipeline(decoder, waits)
+
+    def asking(self, confidence: bool, alternatives: int = 0) -> "Pipeline":
+        """The same, with other things to return."""
+        decoder = replace(self.decoder, confidence=confidence, alternatives=alternatives)
+        return replace(self, decoder=decoder)
 
     def cutter(self, sample_rate: float) -> Cutter:
         """For a new stream."""

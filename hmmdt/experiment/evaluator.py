@@ -9,8 +9,6 @@ from hmmdt.acoustic.model import Model
 from hmmdt.corpus.records import Utterance, references_of
 from hmmdt.decoding.adaptation import adapted
 from hmmdt.decoding.corpora import decode_utterances
-from hmmdt.decoding.decoder import Decoder
-from hmmdt.decoding.endpointing import Waits
 from hmmdt.decoding.pipeline import Pipeline
 from hmmdt.decoding.results import Result
 from hmmdt.evaluation.error_rates import Score, score
@@ -38,13 +36,10 @@ class Evaluator:
 
     def decode(self, model: Model, utterances: Sequence[Utterance]) -> list[Result]:
         """As `hmmdt decode` would."""
-        waits = Waits.of(None, model.has_background)
-        decoder = Decoder(model, model.language(), waits.closed, self.exact, confidence=False)
+        pipeline = Pipeline.of(model, model.language(), exact=self.exact).asking(confidence=False)
         if not self.data.examples.speakers:
             utterances = [utterance._replace(speaker=None) for utterance in utterances]
-        outcomes = list(
-            decode_utterances(Pipeline(decoder, waits), utterances, self.data.corpora.workers)
-        )
+        outcomes = list(decode_utterances(pipeline, utterances, self.data.corpora.workers))
         if problems := [outcome for outcome in outcomes if isinstance(outcome, Problem)]:
             raise InputError(*problems)
         return [outcome for outcome in outcomes if isinstance(outcome, Result)]
