@@ -1,5 +1,6 @@
 """Every setting, with its type, range, default and meaning. docs/config.md is made from this."""
 
+import math
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
@@ -198,13 +199,27 @@ class Discriminative(Section, frozen=True):
     keep: Annotated[
         Literal["best", "last"], about("The best epoch on dev; or the last, however harmful")
     ] = "best"
-    epochs: Annotated[int, about("Passes over the training data", 1, 1000)] = 6
+    epochs: Annotated[
+        int, about("Passes over the training data; 0 is 20 for `rprop`, and otherwise 4", 0, 1000)
+    ] = 0
     rate: Annotated[float, about("GPD's first learning rate; 0 finds it on dev", 0, 1000)] = 0.0
-    search_every: Annotated[int, about("Epochs between searches for rivals", 1, 1000)] = 3
+    search_every: Annotated[
+        int, about("Epochs between searches for rivals; 0 is half of them, up to 5", 0, 1000)
+    ] = 0
 
     def __post_init__(self) -> None:
         if isinstance(self.shifts, tuple) and self.shifts[0] > self.shifts[1]:
             raise ValueError("its shifts run backwards")
+
+    @property
+    def epoch_count(self) -> int:
+        """What `epochs` comes to. Rprop takes one small step in each."""
+        return self.epochs or (20 if self.optimiser == "rprop" else 4)
+
+    @property
+    def epochs_a_search(self) -> int:
+        """What `search_every` comes to."""
+        return self.search_every or min(math.ceil(self.epoch_count / 2), 5)
 
     @property
     def is_on(self) -> bool:

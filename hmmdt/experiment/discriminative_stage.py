@@ -88,7 +88,7 @@ class DiscriminativeStage:
         """The epochs that led to `chosen`, with its choices and no dev set."""
         record = chosen.discriminative
         assert record is not None
-        tuning = replace(chosen.model.tuning, penalty=record.penalty, lone_penalty=record.penalty)
+        tuning = replace(chosen.model.tuning, penalty=record.penalty)
         searching = replace(self.start.model, tuning=tuning)
         training = DiscriminativeTraining(
             self._descent(searching, record.shifts), None, record.rates
@@ -116,14 +116,12 @@ class DiscriminativeStage:
         return in_pieces(model.hmms, data, self.data.corpora.workers)
 
     def _rival_language(self, model: Model) -> Language:
-        """With a background, a closed set may repeat, so that no noise becomes a second word."""
-        if not model.has_background:
-            return model.flat_language()
+        """A closed set repeats, as it does in decoding. Otherwise words learn to take noises."""
         grammar = automata.loop(len(model.words))
         if model.grammar == "phrases":
             grammar = automata.phrases([(), *model.phrases], repeated=True)
         penalty = model.tuning.penalty
-        if self.settings.decoding.penalty == "auto":
+        if model.has_background and self.settings.decoding.penalty == "auto":
             penalty = min(penalty, LARGEST_PENALTY * model.unit)
         return Language(grammar, penalty)
 

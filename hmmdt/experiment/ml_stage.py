@@ -45,7 +45,7 @@ def _monophones(settings: Ml, words: Sequence[str], hop: float) -> Phones | None
     """None for whole words."""
     if not settings.lexicon:
         return None
-    parts = 3 if 3 * hop <= SHORTEST_PHONE else 2
+    parts = int(np.clip(round(SHORTEST_PHONE / hop), 2, 4))
     if isinstance(settings.states, int):
         parts = settings.states
     return triphones.monophones(

@@ -22,7 +22,7 @@ from hmmdt.support.workers import Summable, Workers
 # In the model's units (see `Model.unit`). Each grid spans the best values of all the recipes.
 PENALTIES = (0, 15, 30, 45, 60, 80, 110, 150)
 BIGRAM_SCALES, BIGRAM_PENALTIES = (7, 13, 20), (5, 30, 55)
-USUAL_PENALTY = 60  # errors change little around it, so it serves where there is no dev
+USUAL_PENALTY = 45  # errors change little around it, so it serves where there is no dev
 FEW_TAKES_PENALTY = -30  # words from a few takes fit new ones loosely, and would lose to background
 MOST_CELLS = 5_000_000_000  # frames times states: some ten seconds of searching
 
@@ -45,16 +45,30 @@ def _try_graphs(hmms: AcousticModel, graphs: list[Graph], usual: int, chunk: Dat
     return trials
 
 
-def _valley(errors: Array) -> tuple[int, ...]:
-    """The middle of a grid's lowest region. Neighbours vote, since single points are noisy."""
+def _smoothed(errors: Array) -> Array:
+    """A grid in which neighbours have voted, since single points are noisy."""
 
     def smooth(line: Array) -> Array:
-        return np.convolve(np.pad(line, 1, "edge"), [1, 2, 1], "valid")
+        return np.convolve(np.pad(line, 1, "edge"), [0.25, 0.5, 0.25], "valid")
 
     for axis in range(errors.ndim):
         errors = np.apply_along_axis(smooth, axis, errors)
-    lowest = np.argwhere(errors == errors.min())
-    return tuple(lowest[len(lowest) // 2])
+    return errors
+
+
+def _chance(errors: float) -> float:
+    """By how many errors two settings differ by luck alone. They share most of them."""
+    return float(np.sqrt(errors)) / 2
+
+
+def nearest_of_the_best(errors: Array, usual: int) -> int:
+    """Of the settings that are within chance of the best, the one nearest to the usual one.
+
+    Errors rise slowly on either side, so a small dev set's very best may lie far out.
+    """
+    errors = _smoothed(errors)
+    good = np.flatnonzero(errors <= errors.min() + _chance(errors.min()))
+    return int(good[np.abs(good - usual).argmin()])
 
 
 def affordable(dev: Dataset, graphs: list[Graph]) -> Dataset:
@@ -98,14 +112,13 @@ def tune(model: Model, dev: Dataset, workers: Workers, penalty: float | None = N
     trials = workers.sum(partial(_try_graphs, hmms, graphs, usual), sample.chunks(), "Tuning")
     beam = pruning.choose_beam(np.array(trials.needed_beams))
     flat_errors, bigram_errors = np.split(trials.errors, [len(penalties)])
-    (best,) = _valley(flat_errors)
+    best = nearest_of_the_best(flat_errors, usual)
     lone = penalty if penalty is not None and model.has_background else 0.0
     tuning = Tuning(penalties[best], beam=beam, lone_penalty=lone)
     if bigram is not None:
         bigram_errors = bigram_errors.reshape(len(scales), len(bigram_penalties))
-        row, column = _valley(bigram_errors)
-        chance = np.sqrt(flat_errors[best]) / 2
-        if bigram_errors[row, column] < flat_errors[best] - chance:
+        row, column = np.unravel_index(_smoothed(bigram_errors).argmin(), bigram_errors.shape)
+        if bigram_errors[row, column] < flat_errors[best] - _chance(flat_errors[best]):
             return replace(
                 tuning, bigram_scale=scales[row], bigram_penalty=bigram_penalties[column]
             )

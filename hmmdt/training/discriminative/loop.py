@@ -17,7 +17,7 @@ from hmmdt.training.discriminative.descent import Candidate, Descent
 from hmmdt.training.discriminative.interface import evaluate, horizon
 from hmmdt.training.discriminative.rivals import Rivals
 
-TRIAL_RATES = (0.003, 0.01, 0.03, 0.1)
+TRIAL_RATES = (0.01, 0.03, 0.1)
 CAUTION = 0.5  # the best rate for a single epoch is too high for many
 USUAL_RATE = 0.015  # what the trials most often give, and so the rate where there is no dev
 SAFE_D = -8  # a dev utterance this far ahead will not be lost before the next search
@@ -127,10 +127,10 @@ class DiscriminativeTraining:
         else:
             search = first or self.first_search(start)
             progress = self._begin(Candidate(start), search)
-        epochs = settings.epochs if self.fixed_rates is None else len(self.fixed_rates)
+        epochs = settings.epoch_count if self.fixed_rates is None else len(self.fixed_rates)
         left = range(len(progress.history) - 1, epochs)
         for done in track(left, settings.criterion, len(left)):
-            if done and done % settings.search_every == 0:
+            if done and done % settings.epochs_a_search == 0:
                 pool = self._still_in_reach(progress, search)
                 progress = replace(progress, searched_with=progress.current, pool=pool)
                 del search  # two sets of rivals would double the peak memory
@@ -200,7 +200,7 @@ class DiscriminativeTraining:
 
     def _epoch(self, progress: Progress, search: Search, done: int) -> Progress:
         if self.fixed_rates is None:
-            rate = progress.learning_rate * (1 - done / self.descent.settings.epochs)
+            rate = progress.learning_rate * (1 - done / self.descent.settings.epoch_count)
         else:
             rate = self.fixed_rates[done]
         trained = self.descent.train_epoch(progress.current, search.rivals, rate, done)
@@ -222,5 +222,5 @@ class DiscriminativeTraining:
         )
         if self.dev is not None:
             line += f", {epoch.dev_ser:.2f}% dev, dev risk {epoch.dev_risk:.2f}%"
-        is_last = epoch.number == self.descent.settings.epochs
+        is_last = epoch.number == self.descent.settings.epoch_count
         log.log(logging.INFO if is_last else logging.DEBUG, line)

@@ -22,7 +22,7 @@ from hmmdt.support.workers import Summable, Workers
 from hmmdt.training.ml import tree
 
 FEWEST_FRAMES = 40  # in a tied state, not counting altered copies
-LEAVES_PER_ROOT_FRAME = 1.2  # the trees get this many leaves times the square root of the frames
+LEAVES_PER_ROOT_FRAME = 1.6  # the trees get this many leaves times the square root of the frames
 PRIOR_FRAMES = 10  # of its monophone in each new state
 
 
