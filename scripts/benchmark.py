@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measure the times in docs/benchmarks.md. Run it on an idle machine, with GNU time installed.
 
-DATA holds an4, commands and tidigits, each from `hmmdt prepare`. For --kaldi FOLDER:
+DATA is as for evaluate.py. For --kaldi FOLDER:
 
     micromamba create -y -p FOLDER -c conda-forge 'kaldi=5.5.1172=cpu*'
 """
@@ -12,6 +12,6 @@ from measure.harness import run_sections
 if __name__ == "__main__":
     run_sections(
         __doc__,
-        speed.kaldi, speed.kernels, speed.threads, speed.optimisers, speed.commands, speed.scale,
-        speed.vocabulary, speed.awkward, speed.cluster,
+        speed.kaldi, speed.kernels, speed.threads, speed.optimisers, speed.commands, speed.calls,
+        speed.scale, speed.awkward, speed.cluster,
     )  # fmt: skip

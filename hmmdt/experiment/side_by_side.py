@@ -10,7 +10,6 @@ from functools import partial
 
 import msgspec
 
-from hmmdt.experiment.stages import Stage
 from hmmdt.experiment.systems import Trainer
 from hmmdt.settings import Discriminative
 from hmmdt.support import archive
@@ -46,9 +45,9 @@ def train_side_by_side(trainers: Sequence[Trainer], workers: Workers) -> None:
     for trainer in trainers:
         split, own = id(trainer.data.split), trainer.settings
         ml = archive.digest(msgspec.structs.replace(own, discriminative=Discriminative()))
-        starts[split, ml, Stage.TRAIN_ML] = trainer, Trainer.ml
+        starts[split, ml] = trainer, Trainer.ml
         if (both := trainer.with_dev()) and trainer.plan.reaches(stage := trainer.last_stage):
-            starts[split, ml, stage, "with dev"] = both, partial(Trainer.ml, stage=stage)
+            starts[split, ml, "with dev"] = both, partial(Trainer.ml, stage=stage)
         systems[split, archive.digest(own)] = trainer, Trainer.run
     _do_all(starts, workers, "ML models")
     _do_all(systems, workers, "Systems")

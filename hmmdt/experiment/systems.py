@@ -139,7 +139,8 @@ class Trainer:
     def _stage(
         self, stage: Stage, name: str, inputs: object, make: Callable[[Checkpoint], System]
     ) -> System:
-        key = archive.digest(stage.code, name, inputs)
+        # The final pass's ML model is the same whichever stage needs it.
+        key = archive.digest((Stage.TRAIN_ML if name == "ml" else stage).code, name, inputs)
 
         def timed(checkpoint: Checkpoint) -> System:
             if self.plan.skips(stage):

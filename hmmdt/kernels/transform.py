@@ -22,30 +22,37 @@ def improve_rows(
     inverse_g : (dimensions, width, width)
     """
     dims, width = matrix.shape
+    cofactors = np.empty(dims)  # of the row, but for a factor
     along = np.empty(width)  # G^-1 cofactors
-    base = np.empty(width)  # G^-1 k
+    base = np.zeros((dims, width))  # G^-1 k, for each row
     change = np.empty(dims)  # the row's step, times the inverse
+    for i in range(dims):
+        for r in range(width):
+            for c in range(width):
+                base[i, r] += inverse_g[i, r, c] * k[i, c]
     for _ in range(passes):
         for i in range(dims):
             # The best row is G^-1 (alpha * cofactors + k), where alpha solves a quadratic.
             quadratic = linear = 0.0
+            for c in range(dims):
+                cofactors[c] = inverse[c, i]
             for r in range(width):
-                along[r] = base[r] = 0.0
-                for c in range(width):
-                    along[r] += inverse_g[i, r, c] * inverse[c, i] if c < dims else 0.0
-                    base[r] += inverse_g[i, r, c] * k[i, c]
+                total = 0.0
+                for c in range(dims):
+                    total += inverse_g[i, r, c] * cofactors[c]
+                along[r] = total
             for r in range(dims):
-                quadratic += along[r] * inverse[r, i]
-                linear += base[r] * inverse[r, i]
+                quadratic += along[r] * cofactors[r]
+                linear += base[i, r] * cofactors[r]
             alpha = (np.sqrt(linear * linear + 4 * quadratic * count) - linear) / (2 * quadratic)
             for c in range(dims):
                 change[c] = 0.0
             for r in range(width):
-                step = alpha * along[r] + base[r] - matrix[i, r]
+                step = alpha * along[r] + base[i, r] - matrix[i, r]
                 matrix[i, r] += step
                 for c in range(dims if r < dims else 0):
                     change[c] += step * inverse[r, c]
             for r in range(dims):  # Sherman-Morrison
-                factor = inverse[r, i] / (1 + change[i])
+                factor = cofactors[r] / (1 + change[i])
                 for c in range(dims):
                     inverse[r, c] -= factor * change[c]

@@ -1,5 +1,6 @@
 """The error rates in docs/accuracy.md."""
 
+import shutil
 import time
 from collections.abc import Callable
 from functools import partial
@@ -21,11 +22,12 @@ from hmmdt.corpus.samples import Sound
 from hmmdt.features.cepstra import Cepstra
 from measure.harness import CONF, PARTS, Setup, table
 
-FOLDS = {"an4": 5, "commands": 5, "fsdd": 6}
+REAL, FSDD_SPEAKERS = ("an4", "commands", "fsdd"), 6
 WIDEBAND, RATE = ("an4", "commands"), 16000
 
 
 CONFIGS = {"cepstra": "best.toml", "whisper-tiny": "encoder.toml"}
+WITH_ML = {"systems.ml.discriminative.criterion": "ml"}
 
 
 def experiment(setup: Setup, config: str, corpus: str, name: str, settings: dict[str, Any]) -> Any:
@@ -35,13 +37,21 @@ def experiment(setup: Setup, config: str, corpus: str, name: str, settings: dict
     return results["systems"]
 
 
+def _train(setup: Setup, corpus: str, front_end: str, seed: int) -> Path:
+    """A folder with what `hmmdt train` makes in best/, and the same without LM-MCE in ml/."""
+    out, data = setup.work / f"{corpus}-{front_end}", setup.data / corpus
+    kept = out.with_name(f"{out.name}-{seed}")
+    if not kept.exists():
+        options = {"settings": WITH_ML | {"seed": seed}, "stop_stage": 4, "overwrite": True}
+        hmmdt.run(CONF / CONFIGS[front_end], out, train=data / "train", dev=data / "dev", **options)
+        for system in ("ml", "best"):
+            shutil.copytree(out / system, kept / system)
+    return kept
+
+
 def best(setup: Setup, corpus: str, front_end: str = "cepstra", **options: Any) -> hmmdt.Recognizer:
     """What `hmmdt train` makes."""
-    out, data = setup.work / f"{corpus}-{front_end}", setup.data / corpus
-    if not (out / "model.npz").exists():
-        encoder = None if front_end == "cepstra" else front_end
-        hmmdt.train(data / "train", out, dev=data / "dev", encoder=encoder, overwrite=True)
-    return hmmdt.load(out, **options)
+    return hmmdt.load(_train(setup, corpus, front_end, 0) / "best", **options)
 
 
 def held_out(setup: Setup, corpus: str) -> list[Utterance]:
@@ -59,43 +69,75 @@ def cell(figures: dict[str, Any]) -> str:
     return f"{figures['wer']:.2f}{spread}{p}"
 
 
+def _for_unseen_speakers(setup: Setup, config: str, corpus: str, **more: Any) -> Any:
+    """FSDD's test set has training's speakers, so each is left out in turn instead, once."""
+    settings = {"data.folds": FSDD_SPEAKERS, "data.seeds": 1} if corpus == "fsdd" else {}
+    return experiment(setup, config, corpus, Path(config).stem, settings | more)
+
+
+def _by_corpus(setup: Setup, config_of: Callable[[str], str]) -> None:
+    columns = {}
+    for corpus in setup.of(REAL):
+        systems = _for_unseen_speakers(setup, config_of(corpus), corpus)
+        columns[corpus] = [cell(system["test"]) for system in systems.values()]
+    rows = [*zip(systems, *columns.values(), strict=True)]
+    table("Word errors in percent", ["Criterion", *columns], rows)
+
+
 def criteria(setup: Setup) -> None:
     """Every criterion on the same ML models."""
-    columns = {}
-    for corpus in setup.of([*FOLDS]):
-        settings = {"data.folds": FOLDS[corpus]} if corpus == "fsdd" else {}
-        systems = experiment(setup, "criteria.toml", corpus, "criteria", settings)
-        columns[corpus] = [cell(system["test"]) for system in systems.values()]
-    table(
-        "Word errors in percent",
-        ["Criterion", *columns],
-        [*zip(systems, *columns.values(), strict=True)],
-    )
+    _by_corpus(setup, lambda _: "criteria.toml")
+
+
+def papers(setup: Setup) -> None:
+    """Each recipe's own config."""
+    _by_corpus(setup, lambda corpus: f"{corpus}.toml")
+
+
+def _with_and_without_ids(
+    recognizer: hmmdt.Recognizer, test: list[Utterance], folder: Path
+) -> list[float]:
+    rates = []
+    for own in (test, [u._replace(speaker=None) for u in test]):
+        write_directory(folder, own)
+        rates.append(wer(test, [r.text for r in recognizer.decode(folder, confidence=False)]))
+        shutil.rmtree(folder)
+    return rates
+
+
+HEADLINE = ["Test set", "Front end", "System", "With ids", "Lone files"]
 
 
 def headline(setup: Setup) -> None:
-    """What `hmmdt train` makes, with and without speaker ids."""
+    """`hmmdt train`, with and without LM-MCE and speaker ids."""
     rows = []
-    for corpus in setup.of(WIDEBAND):
-        test = held_out(setup, corpus)
-        for front_end in CONFIGS:
-            recognizer = best(setup, corpus, front_end)
-            together = [
-                r.text for r in recognizer.decode(setup.data / corpus / "test", confidence=False)
-            ]
-            lone = [recognizer.recognize(u.recording.path).text for u in test]
-            rows.append([corpus, front_end, wer(test, together), wer(test, lone)])
-    table("Word errors in percent", ["Test set", "Front end", "With ids", "Lone files"], rows)
+    for corpus, front_end, system in product(setup.of(WIDEBAND), CONFIGS, ("ml", "best")):
+        test, scratch = held_out(setup, corpus), setup.work / f"{corpus}-list"
+        folders = [_train(setup, corpus, front_end, seed) for seed in range(setup.seeds)]
+        rates = [_with_and_without_ids(hmmdt.load(f / system), test, scratch) for f in folders]
+        spreads = np.std(rates, axis=0, ddof=min(setup.seeds - 1, 1))
+        cells = [f"{m:.2f} ± {s:.2f}" for m, s in zip(np.mean(rates, axis=0), spreads, strict=True)]
+        rows.append([corpus, front_end, system, *cells])
+    table("Word errors in percent", HEADLINE, rows)
 
 
 def left_out(setup: Setup) -> None:
-    """FSDD, with each speaker left out in turn and no speaker ids."""
-    settings = {"data.folds": FOLDS["fsdd"], "examples.speakers": False}
-    for front_end, config in CONFIGS.items():
-        systems = experiment(setup, config, "fsdd", f"left-out-{front_end}", settings)
-        table(
-            "Word errors in percent", ["FSDD", "WER"], [[front_end, cell(systems["best"]["test"])]]
-        )
+    """The same for FSDD, with each speaker left out in turn. The encoder has no use for ids."""
+    pool = [u for part in PARTS for u in read_corpus(setup.data / "fsdd" / part).checked()]
+    pool.sort(key=lambda u: u.id)
+    rates: dict[str, list[list[float]]] = {"ml": [], "best": []}
+    for speaker in sorted({u.speaker for u in pool}):
+        folder, test = setup.work / f"fsdd-{speaker}", [u for u in pool if u.speaker == speaker]
+        write_directory(folder / "data", [u for u in pool if u.speaker != speaker])
+        options = {"settings": WITH_ML, "stop_stage": 4, "overwrite": True}
+        hmmdt.run(CONF / "best.toml", folder / "exp", train=folder / "data", **options)
+        for system, own in rates.items():
+            recognizer = hmmdt.load(folder / "exp" / system)
+            own.append(_with_and_without_ids(recognizer, test, folder / "list"))
+    rows = [["fsdd", "cepstra", system, *np.mean(own, axis=0)] for system, own in rates.items()]
+    for system, own in _for_unseen_speakers(setup, "encoder.toml", "fsdd", **WITH_ML).items():
+        rows.append(["fsdd", "whisper-tiny", system, "", cell(own["test"])])
+    table("Word errors in percent", HEADLINE, rows)
 
 
 def peers(setup: Setup) -> None:
@@ -230,10 +272,10 @@ def mismatch(setup: Setup) -> None:
 
 def pruning(setup: Setup) -> None:
     rows = []
-    for corpus in (*FOLDS, "tidigits"):
+    for corpus in setup.of(["tidigits", "noisy"]):
         data, out = setup.data / corpus, setup.work / f"{corpus}-pruning"
         hmmdt.train_ml(
-            data / "train", out, dev=data / "dev", settings={"ml.mixtures": 32}, overwrite=True
+            data / "train", out, dev=data / "dev", config="tidigits.toml", overwrite=True
         )
         test = held_out(setup, corpus)
         pruned, exact = (
@@ -244,12 +286,12 @@ def pruning(setup: Setup) -> None:
             for exact in (False, True)
         )
         unlike = sum(a != b for a, b in zip(pruned, exact, strict=True))
-        beam = hmmdt.load(out).model.beam or "unused"
+        beam = hmmdt.load(out).model.beam
         rows.append(
             [corpus, beam, f"{unlike} of {len(test):,}", wer(test, pruned), wer(test, exact)]
         )
     table(
-        "Pruning, with up to 32 Gaussians a state",
+        "Pruning, at TIDigits' size",
         ["Corpus", "Beam", "Unlike exact", "WER", "Exact WER"],
         rows,
     )

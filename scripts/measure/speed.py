@@ -1,8 +1,6 @@
 """The times in docs/benchmarks.md."""
 
-import json
 import os
-import pickle
 import shutil
 import subprocess
 import sys
@@ -32,8 +30,11 @@ from hmmdt.search.scoring import score_all
 from hmmdt.search.viterbi import best_paths
 from hmmdt.support.workers import Workers
 from hmmdt.training.ml.baum_welch import expect
+from hmmdt.warm_up import warm_up
+from measure.accuracy import CONFIGS, RATE, best
 from measure.harness import AN4_STATES, CONF, Run, Setup, assignments, cores, table, timed
 
+DIGITS = ("tidigits", "noisy")  # the synthetic stand-ins
 SHORTEN = sorted((CONF.parent / "tests/ldc-layout").rglob("*.WAV"))
 
 
@@ -44,7 +45,7 @@ def fresh(path: Path) -> Path:
 
 def same_size(corpus: str) -> dict[str, object]:
     """Settings that give the number of states and Gaussians that Kaldi is asked for."""
-    if corpus == "tidigits":
+    if corpus in DIGITS:
         return {"base": "tidigits.toml"}
     states: object = 12
     if corpus == "an4":
@@ -70,112 +71,71 @@ def train_ml(setup: Setup, corpus: str, name: str, *options: object) -> Run:
     )
 
 
-def train_mce(setup: Setup, name: str, *options: object) -> Run:
-    data = setup.data / "tidigits"
-    return timed(
-        "train-mce",
-        model(setup),
-        data / "train",
-        fresh(setup.work / name),
-        "--dev",
-        data / "dev",
-        *options,
-    )
+def train_mce(setup: Setup, name: str, *options: object, corpus: str = "tidigits") -> Run:
+    data, out = setup.data / corpus, fresh(setup.work / name)
+    sets = data / "train", out, "--dev", data / "dev"
+    return timed("train-mce", model(setup, corpus), *sets, "--config", "tidigits.toml", *options)
 
 
-def model(setup: Setup) -> Path:
+def model(setup: Setup, corpus: str = "tidigits") -> Path:
     """The ML model at TIDigits' size."""
-    if not (setup.work / "tidigits-ml/model.npz").exists():
-        train_ml(setup, "tidigits", "tidigits-ml")
-    return setup.work / "tidigits-ml"
+    if not (setup.work / f"{corpus}-ml/model.npz").exists():
+        train_ml(setup, corpus, f"{corpus}-ml")
+    return setup.work / f"{corpus}-ml"
 
 
 def utterances(setup: Setup, part: str, corpus: str = "tidigits") -> list[Utterance]:
     return read_corpus(setup.data / corpus / part).checked()
 
 
-def decode(setup: Setup, folder: Path, corpus: str, *options: object) -> tuple[Run, hmmdt.Score]:
-    runs = [timed("decode", folder, setup.data / corpus / "test", *options) for _ in range(3)]
-    run = sorted(runs)[1]  # the median, since short runs vary most
+def decode(
+    setup: Setup, folder: Path, corpus: str, *options: object, runs: int = 3
+) -> tuple[Run, hmmdt.Score]:
+    """The median run, since short ones vary most."""
+    done = [timed("decode", folder, setup.data / corpus / "test", *options) for _ in range(runs)]
+    run = sorted(done)[runs // 2]
     heard = {key: words for key, *words in map(str.split, run.output.splitlines())}
     return run, hmmdt.score({u.id: u.words for u in utterances(setup, "test", corpus)}, heard)
 
 
-def kaldi(setup: Setup) -> None:
-    timed("demo", "--out", fresh(setup.work / "demo"))  # compiles the kernels
-    rows = []
-    for corpus in setup.of(["tidigits", "an4", "commands"]):
-        theirs = setup.peer(corpus, setup.data / corpus, fresh(setup.work / "kaldi"))
-        seconds, errors = theirs["seconds"], theirs["test_errors"]
-        # Kaldi's script times all three sets' features together.
-        sizes = hmmdt.validate(
-            setup.data / corpus / "train",
-            dev=setup.data / corpus / "dev",
-            test=setup.data / corpus / "test",
-        )
-        testing = (
-            seconds["features"]
-            * sizes["test"]["seconds"]
-            / sum(s["seconds"] for s in sizes.values())
-        )
-        training = seconds["features"] - testing
+def _against_kaldi(setup: Setup, corpus: str) -> list[list[object]]:
+    data = setup.data / corpus
+    sizes = hmmdt.validate(data / "train", dev=data / "dev", test=data / "test")  # fills the cache
+    theirs = setup.peer(corpus, data, fresh(setup.work / "kaldi"))
+    seconds = theirs["seconds"]
+    # Kaldi's script times all three sets' features together.
+    test_share = sizes["test"]["seconds"] / sum(size["seconds"] for size in sizes.values())
+    testing, training = seconds["features"] * test_share, seconds["features"] * (1 - test_share)
 
-        def add(
-            job: str,
-            kaldi_seconds: float,
-            run: Run,
-            system: str,
-            score: hmmdt.Score,
-            corpus: str = corpus,
-            errors: dict = errors,
-        ) -> None:
-            ratio = kaldi_seconds / run.seconds
-            rates = (
-                f"{errors[system]['wer']:.2f} / {errors[system]['ser']:.2f}",
-                f"{score.wer:.2f} / {score.ser:.2f}",
-            )
-            rows.append([corpus, job, kaldi_seconds, run.seconds, ratio, run.megabytes, *rates])
+    def row(job: str, kaldi_seconds: float, run: Run, system: str, ours: hmmdt.Score) -> list:
+        errors = theirs["test_errors"][system]
+        rates = f"{errors['wer']:.2f} / {errors['ser']:.2f}", f"{ours.wer:.2f} / {ours.ser:.2f}"
+        ratio = kaldi_seconds / run.seconds
+        return [corpus, job, kaldi_seconds, run.seconds, ratio, run.megabytes, *rates]
 
-        trained, folder = train_ml(setup, corpus, f"{corpus}-ml"), setup.work / f"{corpus}-ml"
-        decoded, score = decode(setup, folder, corpus)
-        size = (
-            f"{theirs['gaussians']:,} / {hmmdt.load(folder).model.info()['gaussians']:,} Gaussians"
-        )
-        add(f"`train-ml`, {size}", training + seconds["train_ml"], trained, "ml", score)
-        add("`decode`", testing + seconds["decode_test_ml"], decoded, "ml", score)
-        features = timed("features", setup.data / corpus / "train", fresh(setup.work / "features"))
-        share = sizes["train"]["seconds"] / sizes["test"]["seconds"]
-        rows.append(
-            [
-                corpus,
-                "`features`",
-                testing * share,
-                features.seconds,
-                testing * share / features.seconds,
-                features.megabytes,
-                "",
-                "",
-            ]
-        )
-        if corpus == "tidigits":
-            run = train_mce(setup, "lm-mce")
-            add(
-                "`train-mce`",
-                training + seconds["train_mmi"],
-                run,
-                "boosted_mmi",
-                decode(setup, setup.work / "lm-mce", corpus)[1],
-            )
-    header = [
-        "Corpus",
-        "Job",
-        "Kaldi, s",
-        "hmmdt, s",
-        "Ratio",
-        "MB",
-        "Kaldi WER / SER",
-        "hmmdt WER / SER",
+    trained, folder = train_ml(setup, corpus, f"{corpus}-ml"), setup.work / f"{corpus}-ml"
+    decoded, score = decode(setup, folder, corpus)
+    size = f"{theirs['gaussians']:,} / {hmmdt.load_model(folder).hmms.gaussian_count:,} Gaussians"
+    rows = [
+        row(f"`train-ml`, {size}", training + seconds["train_ml"], trained, "ml", score),
+        row("`decode`", testing + seconds["decode_test_ml"], decoded, "ml", score),
     ]
+    out = fresh(setup.work / "scratch")
+    if corpus in DIGITS:
+        job, system, stage = "`train-mce`", "boosted_mmi", "train_mmi"
+        run = train_mce(setup, out.name, corpus=corpus)
+    else:
+        job, system, stage = "`train`, against plain ML", "ml", "train_ml"
+        run = timed("train", data / "train", out, "--dev", data / "dev")
+    _, score = decode(setup, out, corpus, runs=1)
+    return [*rows, row(job, training + seconds[stage], run, system, score)]
+
+
+def kaldi(setup: Setup) -> None:
+    warm_up()
+    rows = [row for c in setup.of([*DIGITS, "an4", "commands"]) for row in _against_kaldi(setup, c)]
+    header = ["Corpus", "Job", "Kaldi, s", "hmmdt, s", "Ratio", "MB"]
+    header += ["Kaldi WER / SER", "hmmdt WER / SER"]
     table(f"From audio files, on {cores()} cores", header, rows)
 
 
@@ -229,43 +189,25 @@ def kernels(setup: Setup) -> None:
 
 
 def threads(setup: Setup) -> None:
+    """By Amdahl's law, a gain of r on two cores means a serial share of 2 / r - 1."""
     jobs = {
         "`train-ml`": lambda *options: train_ml(setup, "tidigits", "scratch", *options),
         "`train-mce`": lambda *options: train_mce(setup, "scratch", *options),
-        "`decode`": lambda *options: decode(setup, model(setup), "tidigits", *options)[0],
+        "`decode`": lambda *options: decode(setup, model(setup), "tidigits", *options, runs=1)[0],
     }
     times = {name: [job("--jobs", n).seconds for n in (1, 2)] for name, job in jobs.items()}
-    table(
-        "At TIDigits' size",
-        ["Job", "One core, s", "Two, s", "Ratio"],
-        [[n, a, b, a / b] for n, (a, b) in times.items()],
-    )
+    rows = [[name, a, b, a / b, f"{2 * b / a - 1:.0%}"] for name, (a, b) in times.items()]
+    table("At TIDigits' size", ["Job", "One core, s", "Two, s", "Ratio", "Serial share"], rows)
 
 
 def optimisers(setup: Setup) -> None:
     rows = []
-    for criterion, optimiser in (("lm-mce", "gpd"), ("lm-mce", "rprop"), ("parzen", "gpd")):
-        run = train_mce(
-            setup,
-            "scratch",
-            "--criterion",
-            criterion,
-            f"--set=discriminative.optimiser={optimiser}",
-        )
-        rows.append(
-            [
-                criterion,
-                optimiser,
-                run.seconds,
-                run.megabytes,
-                decode(setup, setup.work / "scratch", "tidigits")[1].ser,
-            ]
-        )
-    table(
-        "Twenty epochs at TIDigits' size",
-        ["Criterion", "Optimiser", "Seconds", "MB", "Test SER"],
-        rows,
-    )
+    for criterion, optimiser in (("lm-mce", "gpd"), ("lm-mce", "rprop"), ("bmmi", "ebw")):
+        choice = f"--set=discriminative.optimiser={optimiser}"
+        run = train_mce(setup, "scratch", "--criterion", criterion, choice)
+        _, score = decode(setup, setup.work / "scratch", "tidigits", runs=1)
+        rows.append([criterion, optimiser, run.seconds, run.megabytes, score.ser])
+    table("At TIDigits' size", ["Criterion", "Optimiser", "Seconds", "MB", "Test SER"], rows)
 
 
 def recoded(folder: Path, originals: Sequence[Utterance], suffix: str) -> Path:
@@ -278,111 +220,85 @@ def recoded(folder: Path, originals: Sequence[Utterance], suffix: str) -> Path:
     return folder
 
 
-def commands(setup: Setup) -> None:
-    ml, work, test = model(setup), setup.work, utterances(setup, "test")
-    small, large, one = work / "small", setup.data / "tidigits/test", test[40].recording.path
-    write_directory(small, test[40:41])
-    (jsgf := work / "digits.jsgf").write_text(
-        f"public <pin> = <d> <d>* [<d>]; <d> = {' | '.join(hmmdt.load(ml).model.words)};"
-    )
-    minutes = np.concatenate(
-        [soundfile.read(u.recording.path, dtype="int16")[0] for u in test[:2200]]
-    )
-    soundfile.write(hour := work / "hour.wav", minutes[: 3600 * 20000], 20000)
-    timed("demo", "--out", work / "demo", "--overwrite")
+def _small_and_large(jobs: dict[str, list[list[object] | None]]) -> list[list[object]]:
+    rows = []
+    for name, (small, large) in jobs.items():
+        quick = timed(*small).seconds if small else ""
+        rows.append([name, quick, *(timed(*large)[:2] if large else ("", ""))])
+    return rows
 
-    def each(*arguments: object) -> list[list[object]]:
+
+def commands(setup: Setup) -> None:
+    ml, work, test = model(setup), setup.work, utterances(setup, "test")[:2000]
+    small, large = work / "small", work / "large"
+    write_directory(small, test[40:41])
+    write_directory(large, test)
+    words = " | ".join(hmmdt.load_model(ml).words)
+    (jsgf := work / "digits.jsgf").write_text(f"public <pin> = <d> <d>* [<d>]; <d> = {words};")
+    samples = np.concatenate([soundfile.read(u.recording.path, dtype="int16")[0] for u in test])
+    soundfile.write(hour := work / "hour.wav", samples, 20000)
+
+    def each(*arguments: object) -> list[list[object] | None]:
         return [[data if a is ... else a for a in arguments] for data in (small, large)]
 
     jobs = {
-        "`--help`": [["--help"]],
-        "`info`": [["info", ml]],
+        "`--help`": [["--help"], None],
+        "`info`": [["info", ml], None],
         "`score`": each("score", ..., large / "text"),
-        "`prepare tidigits`": [
-            ["prepare", "tidigits", s, work / "prepared", "--overwrite"]
-            for s in (SHORTEN[0].parents[3], Path(one).parents[3])
-        ],
+        "`score REF HYP HYP2`": each("score", ..., large / "text", small / "text"),
         "`validate`": each("validate", ...),
         "`align`": each("align", ml, ...),
+        "`export`": each("export", ml, ..., work / "exported", "--overwrite"),
         "`decode`": each("decode", ml, ...),
-        **{
-            f"`decode {' '.join(options)}`".replace(str(jsgf), "JSGF"): each(
-                "decode", ml, ..., *options
-            )
-            for options in (
-                ["--exact"],
-                ["--json"],
-                ["--reject"],
-                ["--nbest", "10"],
-                ["--grammar", "4"],
-                ["--grammar", str(jsgf)],
-            )
-        },
-        **{
-            f"`decode`, 1 and 2,000 {name} files": [
-                ["decode", ml, folder / f"0{suffix}"],
-                ["decode", ml, folder],
-            ]
-            for name, suffix in (("WAV", ".wav"), ("FLAC", ".flac"), ("shorten", ".sph"))
-            for folder in [recoded(work / name, test[:2000], suffix)]
-        },
-        "`decode`, one file of an hour": [None, ["decode", ml, hour]],
-        "`report`, of the demo": [["report", work / "demo"]],
+        "`decode --grammar JSGF`": each("decode", ml, ..., "--grammar", jsgf),
     }
-    rows = []
-    for name, (first, *second) in jobs.items():
-        quick = min(timed(*first).seconds for _ in range(3)) if first else ""
-        rows.append([name, quick, *(timed(*second[0])[:2] if second else ("", ""))])
-    with hour.open("rb") as pipe:
-        rows.append(
-            [
-                "`decode -`, an hour through a pipe",
-                "",
-                *timed("decode", ml, "-", "--rate", 20000, stdin=pipe)[:2],
-            ]
-        )
-    rows.append(["`demo`", timed("demo", "--out", fresh(work / "scratch")).seconds, "", ""])
+    for option in ("--exact", "--json", "--reject", "--nbest 10", "--grammar 4"):
+        jobs[f"`decode {option}`"] = each("decode", ml, ..., *option.split())
+    for name, suffix in (("FLAC", ".flac"), ("shorten", ".sph")):
+        folder = recoded(work / name, test, suffix)
+        jobs[f"`decode`, {name}"] = [["decode", ml, folder / f"0{suffix}"], ["decode", ml, folder]]
+    jobs["`decode`, as one file"] = [None, ["decode", ml, hour]]
+    rows = _small_and_large(jobs)
+    for options in ((), ("--partial",)):
+        with hour.open("rb") as pipe:
+            run = timed("decode", ml, "-", *options, stdin=pipe)
+        rows.append([f"`{' '.join(['decode -', *options])}`, through a pipe", "", *run[:2]])
+    rows.append(["`demo`", timed("demo", "--out", fresh(work / "demo")).seconds, "", ""])
+    rows.append(["`report`, of the demo", timed("report", work / "demo").seconds, "", ""])
     cold = os.environ | {"NUMBA_CACHE_DIR": str(fresh(work / "cache"))}
-    rows.append(
-        [
-            "`demo`, with compilation",
-            timed("demo", "--out", fresh(work / "scratch"), env=cold).seconds,
-            "",
-            "",
-        ]
-    )
-    for corpus in ("an4", "commands"):
-        data = setup.data / corpus
-        rows.append(
-            [
-                f"`train`, {corpus}",
-                "",
-                *timed("train", data / "train", fresh(work / "scratch"), "--dev", data / "dev")[:2],
-            ]
-        )
-    table(
-        "Whole commands. Small is one utterance, and large is 8,701",
-        ["Command", "Small, s", "Large, s", "Large, MB"],
-        rows,
-    )
+    rows.append(["The first `decode` ever", timed("decode", ml, small, env=cold).seconds, "", ""])
+    title = f"Small is one utterance, and large is {len(samples) / 20000 / 60:.0f} minutes"
+    table(title, ["Command", "Small, s", "Large, s", "Large, MB"], rows)
 
-    recognizer, pin = hmmdt.load(ml), hmmdt.load(ml, grammar="4", reject=True)
-    clip, long = minutes[:40000], minutes[: 600 * 20000]
-    calls = {
-        "`recognize`": lambda x: recognizer.recognize(x, 20000),
-        "`recognize`, with a grammar and `reject`": lambda x: pin.recognize(x, 20000),
-        "`recognize(nbest=10)`": lambda x: recognizer.recognize(x, 20000, nbest=10),
-        "`stream`, in chunks of 50 ms": lambda x: [*recognizer.stream(x.reshape(-1, 1000), 20000)],
-    }
-    rows = [
-        [name, 1000 * quickest(partial(call, clip), 20), 1000 * quickest(partial(call, long), 1)]
-        for name, call in calls.items()
-    ]
-    rows.append(
-        ["`align`", 1000 * quickest(lambda: recognizer.align(clip, "one two", 20000), 20), ""]
-    )
-    rows.append(["`load`", 1000 * quickest(lambda: hmmdt.load(ml)), ""])
-    table("The Python API", ["Call", "Two seconds of audio, ms", "Ten minutes, ms"], rows)
+
+def calls(setup: Setup) -> None:
+    """The Python API, with what `hmmdt train` makes of AN4."""
+    test = utterances(setup, "test", "an4")
+    samples = np.concatenate([soundfile.read(u.recording.path, dtype="int16")[0] for u in test])
+    clip, long, rows = samples[: 2 * RATE], samples[: 60 * RATE], []
+    for front_end in CONFIGS:
+        plain, spotter = (best(setup, "an4", front_end, reject=own) for own in (False, True))
+
+        def listen(x: np.ndarray, guesses: bool, own: hmmdt.Recognizer = plain) -> None:
+            [*own.events(x.reshape(-1, RATE // 20), RATE, partial=guesses)]
+
+        jobs = {
+            "`recognize`": partial(plain.recognize, rate=RATE),
+            "`recognize`, with `reject`": partial(spotter.recognize, rate=RATE),
+            "`recognize(nbest=10)`": partial(plain.recognize, rate=RATE, nbest=10),
+            "`events`, in chunks of 50 ms": partial(listen, guesses=False),
+            "The same with `partial`": partial(listen, guesses=True),
+        }
+        for name, job in jobs.items():
+            times = quickest(partial(job, clip)), quickest(partial(job, long), 1)
+            rows.append([name, front_end, *(1000 * seconds for seconds in times)])
+        aligning = quickest(partial(plain.align, clip, "one two", RATE))
+        loading = quickest(partial(best, setup, "an4", front_end))
+        rows += [
+            ["`align`", front_end, 1000 * aligning, ""],
+            ["`load`", front_end, 1000 * loading, ""],
+        ]
+    table("The Python API", ["Call", "Front end", "Two seconds, ms", "A minute, ms"], rows)
 
 
 def anonymous_peak(*arguments: object) -> tuple[float, float]:
@@ -416,62 +332,21 @@ def scale(setup: Setup) -> None:
         first = anonymous_peak(
             "train-ml", data, ml, "--dev", dev, *assignments(same_size("tidigits"))
         )
-        second = anonymous_peak("train-mce", ml, data, fresh(setup.work / "scratch"), "--dev", dev)
+        second = anonymous_peak(
+            "train-mce",
+            ml,
+            data,
+            fresh(setup.work / "scratch"),
+            "--dev",
+            dev,
+            "--config",
+            "tidigits.toml",
+        )
         rows.append([f"{copies * len(train):,}", *first, *second])
     rows.append(["Ratio", *(b / a for a, b in zip(rows[0][1:], rows[1][1:], strict=True))])
     table(
         "The stand-in once, and listed ten times",
         ["Utterances", "`train-ml`, s", "MB", "`train-mce`, s", "MB"],
-        rows,
-    )
-
-
-def vocabulary(setup: Setup) -> None:
-    """The same audio each time, with each digit relabelled at random as one of several words."""
-    rng, rows = np.random.default_rng(0), []
-    for size in (11, 100, 1000):
-        folder = setup.work / f"words-{size}"
-        words = hmmdt.load(model(setup)).model.words
-        names = {
-            word: [f"{word}{n}" for n in range(first, size, len(words))]
-            for first, word in enumerate(words)
-        }
-        for part, step in (("train", 2), ("dev", 8)):
-            renamed = [
-                u._replace(words=tuple(rng.choice(names[w]) for w in u.words))
-                for u in utterances(setup, part)[::step]
-            ]
-            write_directory(folder / part, renamed)
-        options = (
-            "--dev",
-            folder / "dev",
-            *assignments(
-                {
-                    "ml.states": 12,
-                    "ml.mixtures": 2,
-                    "ml.frames_per_gaussian": 1,
-                    "discriminative.epochs": 5,
-                    "discriminative.rate": 0.01,
-                }
-            ),
-        )
-        ml = timed("train-ml", folder / "train", fresh(folder / "ml"), *options)
-        mce = timed("train-mce", folder / "ml", folder / "train", fresh(folder / "mce"), *options)
-        decoded = timed("decode", folder / "ml", setup.data / "tidigits/dev")
-        states = json.loads(timed("info", folder / "ml", "--json").output)["states"]
-        rows.append(
-            [
-                size,
-                states,
-                ml.seconds,
-                mce.seconds,
-                decoded.seconds,
-                max(ml.megabytes, mce.megabytes),
-            ]
-        )
-    table(
-        "Vocabulary",
-        ["Words", "States", "`train-ml`, s", "`train-mce`, s", "`decode`, s", "MB"],
         rows,
     )
 
@@ -527,31 +402,28 @@ def awkward(setup: Setup) -> None:
 def cluster(setup: Setup) -> None:
     from distributed import LocalCluster
 
-    loaded, data = sample(setup)
-    chunk = data.split(32000)[0]
-    with threadpool_limits(1):
-        seconds = quickest(lambda: expect(loaded.hmms, chunk), 3)
-    sizes = [
-        len(pickle.dumps(thing)) / 1e6
-        for thing in (loaded.hmms, expect(loaded.hmms, chunk), chunk.table)
-    ]
-    table(
-        "One Baum-Welch task",
-        ["Model, MB", "Statistics, MB", "Chunk, MB", "Seconds"],
-        [[*sizes, seconds]],
-    )
+    data, out = setup.data / "commands", setup.work / "scratch"
+    sweep = "run", "criteria.toml", "--train", data / "train", "--dev", data / "dev", "--out", out
     jobs = {
-        "`train-ml`": lambda *options: train_ml(setup, "tidigits", "scratch", *options),
-        "`train-mce`, GPD": lambda *options: train_mce(setup, "scratch", *options),
-        "`train-mce`, Rprop": lambda *options: train_mce(
-            setup, "scratch", "--set=discriminative.optimiser=rprop", *options
+        "criteria.toml on the commands": (*sweep, "--stop-stage", 4),
+        "The encoder's features of them": (
+            "features",
+            data / "train",
+            out,
+            "--config",
+            "encoder.toml",
         ),
+        "`train-ml` on them": ("train-ml", data / "train", out, "--dev", data / "dev"),
     }
-    with LocalCluster(
-        n_workers=cores(), threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-    ) as local:
-        rows = [
-            [name, job("--scheduler", local.scheduler_address).seconds]
-            for name, job in jobs.items()
-        ]
-    table(f"{cores()} Dask workers on this machine, at TIDigits' size", ["Job", "Seconds"], rows)
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    for count in (1, 2):
+        with LocalCluster(
+            n_workers=count, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ) as local:
+            scheduler = "--scheduler", local.scheduler_address
+            timed("decode", model(setup), setup.data / "tidigits/dev", *scheduler)  # loads kernels
+            for name, arguments in jobs.items():
+                fresh(out)
+                times[name].append(timed(*arguments, *scheduler).seconds)
+    rows = [[name, one, two, one / two] for name, (one, two) in times.items()]
+    table("Dask workers on this machine", ["Job", "One worker, s", "Two, s", "Ratio"], rows)

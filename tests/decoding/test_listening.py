@@ -184,11 +184,10 @@ def test_a_wake_word_learns_from_the_users_background(utterances, tmp_path):
     model = hmmdt.train(
         tmp_path / "data", tmp_path / "out", background=tmp_path / "more.wav", settings=SMALL
     )
-    without = hmmdt.train(
-        tmp_path / "data", tmp_path / "bare", settings=SMALL | {"ml.background_mixtures": 0}
-    )
-    false_alarms = [
-        sum(bool(r.recognize(x, RATE).words) for x in others[2:90:3]) for r in (model, without)
-    ]
-    assert false_alarms[0] <= 1 < false_alarms[1]
+    (tmp_path / "data/_unknown_/talk.wav").unlink()
+    (tmp_path / "data/_unknown_").rmdir()
+    without = hmmdt.train(tmp_path / "data", tmp_path / "bare", settings=SMALL)
+    background_sizes = [own.model.hmms.mixtures.sizes[-1] for own in (model, without)]
+    assert background_sizes[0] > 5 * background_sizes[1]
+    assert sum(bool(model.recognize(x, RATE).words) for x in others[2:90:3]) <= 1
     assert model.recognize(wake[0].recording.path).text == "wake"

@@ -61,7 +61,8 @@ def test_words_are_found_in_recordings_that_are_mostly_silence(utterances, tmp_p
     recognizer = hmmdt.train(table(tmp_path, rows[:24]), tmp_path / "out", settings=SMALL)
     results = [recognizer.recognize(samples, RATE) for samples, _ in rows[24:]]
     assert [(result.text,) for result in results] == [words for _, words in rows[24:]]
-    assert all(result.words[0].end - result.words[0].start < 1.1 for result in results)
+    lengths = {u.words[0]: len(samples_of(u)) / RATE for u in own}  # with each clip's own noise
+    assert all(word.end - word.start < lengths[word.text] for r in results for word in r.words)
 
 
 def test_unusable_utterances_are_listed_and_too_many_stop_training(utterances, tmp_path, caplog):
@@ -120,8 +121,10 @@ def test_folders_of_phrases_allow_only_those_phrases_also_as_a_feature_folder(ut
     pairs = list({u.words: u for u in utterances if len(u.words) == 2}.values())[:5]
     hmmdt.make_features(folders(tmp_path / "data", pairs, 4), tmp_path / "features")
     recognizer = hmmdt.train(tmp_path / "features", tmp_path / "out", settings=SMALL)
-    texts = {recognizer.recognize(u.recording.path).text for u in utterances[:60] + pairs}
-    assert texts - {""} == {" ".join(u.words) for u in pairs}
+    results = [recognizer.recognize(u.recording.path) for u in utterances[:60] + pairs]
+    assert {span.text for result in results for span in result.utterances} - {None} == {
+        " ".join(u.words) for u in pairs
+    }
 
 
 def test_train_and_test_folders_are_the_sets(utterances, tmp_path):

@@ -47,3 +47,17 @@ def test_the_model_is_the_local_one_though_a_worker_is_killed(cluster, quick, se
     assert (tmp_path / "model.npz").read_bytes() == (quick / "model.npz").read_bytes()
     decode = "decode", quick, sets["test"], "--json"
     assert cli(*decode, "--scheduler", address).stdout == cli(*decode).stdout
+
+
+def test_systems_and_seeds_side_by_side_give_the_local_results(cluster, sets, tmp_path):
+    (tmp_path / "c.toml").write_text(
+        "data.seeds = 2\nml.mixtures = 1\nexamples.final_pass = true\n[systems.ml]\n"
+        "[systems.mce]\ndiscriminative = { epochs = 1, rate = 0.02 }\n"
+    )
+    command = ["run", "c.toml", "--stop-stage", 4, *(f"--{n}={path}" for n, path in sets.items())]
+    local = cli(*command, "--out", "local", cwd=tmp_path)
+    remote = cli(*command, "--out", "remote", "--scheduler", cluster[0], "--stage", 1, cwd=tmp_path)
+    assert remote.stdout == local.stdout
+    assert "ML:" in local.stderr and "ML:" not in remote.stderr  # the workers trained them
+    first, second = (tmp_path / out / "mce/model.npz" for out in ("local", "remote"))
+    assert first.read_bytes() == second.read_bytes()

@@ -13,11 +13,13 @@ from hmmdt.acoustic.model import Language
 from hmmdt.acoustic.statistics import Cells, Statistics
 from hmmdt.grammar.automata import counted, loop
 from hmmdt.settings import Discriminative
+from hmmdt.support.workers import Workers
 from hmmdt.training.discriminative import catalogue
 from hmmdt.training.discriminative.criteria import Hinge, SmoothedError, SoftMaximum
 from hmmdt.training.discriminative.gradient import Gradient, accumulate_gradient, gradient
 from hmmdt.training.discriminative.interface import NO_RIVAL
 from hmmdt.training.discriminative.optimisers import gpd_step, move, rprop_step
+from hmmdt.training.discriminative.pieces import in_pieces
 from hmmdt.training.discriminative.rival_search import RivalSearch
 from hmmdt.training.discriminative.rivals import measure
 
@@ -173,3 +175,17 @@ def test_an_rprop_step_grows_while_the_sign_holds_and_halves_when_it_turns():
         moves.append(stepped.means[0, 0])
         assert stepped.means[1, 0] == 5
     assert moves == pytest.approx(np.array([0.03, 0.036, -0.018]) / 2)  # ten frames earn half
+
+
+def test_long_utterances_are_cut_between_their_words():
+    rng = np.random.default_rng(0)
+    hmms = naive.random_hmms(rng, (2, 3, 2, 1), most=1)
+    hmms = naive.changed(hmms, means=30 * hmms.mixtures.means)
+    words = tuple(rng.integers(3, size=23).tolist())
+    said = [naive.sample(hmms, [word], rng) for word in words]
+    data = naive.dataset([np.vstack(said), said[0]], [words, words[:1]])
+    pieces = in_pieces(hmms, data, Workers())
+    assert pieces.transcripts == [words[:1], *(words[n : n + 5] for n in range(0, 23, 5))]
+    for number, first in enumerate(range(0, 23, 5), 1):
+        vectors = pieces[number : number + 1].batch().vectors
+        assert vectors == pytest.approx(np.vstack(said[first : first + 5]), abs=1e-4)

@@ -12,13 +12,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from hmmdt.decoding.adaptation import estimate_transforms
+from hmmdt.grammar.automata import chains
 from hmmdt.search.viterbi import align
 from hmmdt.settings import Ml
 from hmmdt.support.workers import Workers
 from hmmdt.training.calibration import regress
-from hmmdt.training.ml.baum_welch import expect, maximise
+from hmmdt.training.ml.baum_welch import expect, expect_best_path, maximise
 from hmmdt.training.ml.lda import decorrelation, discriminants
 from hmmdt.training.ml.loop import MlTraining
+from hmmdt.training.tuning import nearest_of_the_best
 
 
 def spoken(hmms, count, rng):
@@ -114,3 +116,19 @@ def test_the_calibrations_regression_is_scikit_learns():
     rows = np.column_stack([x, np.ones(4000)])
     theirs = make_pipeline(StandardScaler(), LogisticRegression()).fit(x, y).decision_function(x)
     assert rows @ regress(rows[y], rows[~y], np.ones(sum(~y))) == pytest.approx(theirs, abs=0.02)
+
+
+def test_viterbi_training_counts_the_best_of_all_paths():
+    rng = np.random.default_rng(0)
+    hmms, frames = naive.random_hmms(rng, (2, 1, 2, 2), most=1), rng.normal(size=(7, 3))
+    best = max(naive.all_paths(chains([(0, 2)]), hmms, frames), key=lambda path: path.score)
+    found = expect_best_path(hmms, naive.dataset([frames, frames[:2]], [(0, 2), (0, 2)]))
+    shares = np.eye(hmms.state_count)[best.states]
+    assert found.statistics.first_order == pytest.approx(shares.T @ frames, abs=1e-4)
+    assert found.visits.tolist() == np.bincount(best.visited, minlength=hmms.state_count).tolist()
+    assert (found.log_likelihood, found.frames) == pytest.approx((best.score, 7), abs=1e-3)
+
+
+def test_a_penalty_leaves_the_usual_one_only_for_more_than_chance():
+    assert nearest_of_the_best(np.array([40, 37, 36, 35, 35, 34, 33, 33]), usual=3) == 3
+    assert nearest_of_the_best(np.array([90, 80, 70, 60, 50, 34, 33, 33]), usual=3) == 6
