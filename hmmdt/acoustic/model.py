@@ -19,8 +19,9 @@ FORMAT = 2
 EVIDENCE_SIZE = 8  # columns of `decoding.confidence.evidence`
 CEPSTRAL_CONTRAST = 5000.0  # nats a second; models of cepstra reach about this much at most
 # Units a frame. A word that is short or slurred fits the background about as well as itself, while
-# a noise fits the background far better than any word.
-BACKGROUND_COST = 4.0
+# a noise fits the background far better than any word. A closed set's words pay no penalty, so
+# more would turn breaths and bumps into them.
+BACKGROUND_COSTS = {"loop": 4.0, "word": 2.0, "phrases": 2.0}
 
 AnyFrontEnd = Cepstra | Encoder | External
 
@@ -148,7 +149,7 @@ class Model:
     @property
     def background_cost(self) -> float:
         """See `Language`."""
-        return BACKGROUND_COST * self.unit if self.has_background else 0.0
+        return BACKGROUND_COSTS[self.grammar] * self.unit if self.has_background else 0.0
 
     def language(self, grammar: Grammar | None = None) -> Language:
         """What to decode with: the model's own grammar or bigram, or another grammar."""
