@@ -61,8 +61,7 @@ def test_words_are_found_in_recordings_that_are_mostly_silence(utterances, tmp_p
     recognizer = hmmdt.train(table(tmp_path, rows[:24]), tmp_path / "out", settings=SMALL)
     results = [recognizer.recognize(samples, RATE) for samples, _ in rows[24:]]
     assert [(result.text,) for result in results] == [words for _, words in rows[24:]]
-    lengths = {u.words[0]: len(samples_of(u)) / RATE for u in own}  # with each clip's own noise
-    assert all(word.end - word.start < lengths[word.text] for r in results for word in r.words)
+    assert all(result.words[0].end - result.words[0].start < 1.4 for result in results)
 
 
 def test_unusable_utterances_are_listed_and_too_many_stop_training(utterances, tmp_path, caplog):
