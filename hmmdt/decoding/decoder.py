@@ -198,9 +198,8 @@ class Decoder:
         model, segments = self.model, paths.segments()
         beliefs, surpluses = np.full(len(segments.words), None), np.zeros(len(segments.words))
         if scores and (calibration := model.calibration):
-            evidence = confidence.evidence(
-                model, scores, self._listening_graph(False, kind.is_crowded), paths
-            )
+            free = self._listening_graph(is_over=False, is_crowded=kind.is_crowded)
+            evidence = confidence.evidence(model, scores, free, paths)
             beliefs = expit(evidence @ calibration.correct).round(4)
             surpluses = self._surpluses(evidence, calibration, kind.is_crowded)
         times = part.stored("times").astype(float).round(4)  # or ties would round either way

@@ -128,7 +128,8 @@ class Corpora:
         wholes = [Dataset.of(self.store(names[n], front_end, augmentation)) for n in used]
         firsts = bounds_of([len(whole) for whole in wholes])
         data = Dataset.join(wholes)
-        table = data.table[firsts[which] + numbers - self._bounds[owners]]
+        numbers_in_part = numbers - self._bounds[owners]
+        table = data.table[firsts[which] + numbers_in_part]
         word_numbers = numbering(vocabulary)
         strings = {
             words: tuple(word_numbers.get(canonical(word), UNKNOWN) for word in words or ())

@@ -1,8 +1,8 @@
 """An experiment's systems, folds and seeds on a cluster: each whole, on a worker of its own.
 
-That sends nothing but the settings, where spreading each pass over the workers sends a model and
-its statistics again and again. The workers leave their stages in the shared folder, and the
-experiment then finds them there.
+That sends the settings and the lists once, where spreading each pass over the workers sends a
+model and its statistics again and again. The workers leave their stages in the shared folder, and
+the experiment then finds them there.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence

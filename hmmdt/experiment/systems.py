@@ -84,7 +84,8 @@ class Trainer:
 
         own = self.settings
         inputs = own.seed, own.examples, own.ml, own.decoding, self.units, self.data.identity()
-        return self._stage(stage, "ml", (inputs, lexicon_digest(own.ml.lexicon)), make)
+        code = Stage.TRAIN_ML.code  # the model is the same whichever stage needs it
+        return self._stage(stage, "ml", (inputs, lexicon_digest(own.ml.lexicon)), make, code)
 
     def discriminative(self, start: System) -> System:
         """The model that the criterion leads to from `start`; with none, `start` itself."""
@@ -137,10 +138,14 @@ class Trainer:
         return self.folder.stage(key, Decoded, make, self.plan.redoes(Stage.DECODE))
 
     def _stage(
-        self, stage: Stage, name: str, inputs: object, make: Callable[[Checkpoint], System]
+        self,
+        stage: Stage,
+        name: str,
+        inputs: object,
+        make: Callable[[Checkpoint], System],
+        code: str = "",
     ) -> System:
-        # The final pass's ML model is the same whichever stage needs it.
-        key = archive.digest((Stage.TRAIN_ML if name == "ml" else stage).code, name, inputs)
+        key = archive.digest(code or stage.code, name, inputs)
 
         def timed(checkpoint: Checkpoint) -> System:
             if self.plan.skips(stage):

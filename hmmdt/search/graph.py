@@ -71,7 +71,7 @@ def compile_graph(language: Language, hmms: AcousticModel) -> Graph:
     states[ranges(gates + 1, state_counts)] = lexicon.states_of(entries)
 
     by_state = np.log(hmms.self_loops).astype(np.float32)
-    by_state[-1] -= language.background_cost
+    by_state[-1] -= language.background_cost  # the last state is the background, if there is one
     log_self_loops = by_state[None, states]
     finals = (language.scale * grammar.finals).astype(np.float32)
     return Graph(

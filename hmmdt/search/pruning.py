@@ -15,8 +15,8 @@ SAFE_SHARE = 0.6  # of the beam; a path that goes deeper may have had a better o
 SMALLEST_SAVING = 3  # Gaussians for each coarse one; with fewer, two passes cost more than one
 NARROWEST, WIDEST = 20.0, 1000.0  # nats
 SAFE_QUANTILE = 0.98  # of utterances, that should need no second search
-ALIGNMENT_BEAM = 40.0  # nats; with the words known, the coarse model is seldom further out
 FEWEST_UTTERANCES = 50  # to measure that quantile on
+ALIGNMENT_BEAM = 40.0  # nats; with the words known, the coarse model is seldom further out
 
 
 def is_worthwhile(hmms: AcousticModel) -> bool:

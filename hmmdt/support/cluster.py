@@ -1,7 +1,6 @@
 """The same map and reduce as threads, on a Dask cluster that shares the output folder."""
 
 import uuid
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -13,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from hmmdt.support.errors import refuse
 from hmmdt.support.progress import track
-from hmmdt.support.workers import Chunk, Result, Workers
+from hmmdt.support.workers import Chunk, Result, Workers, results_in_order
 
 TASKS_PER_THREAD = 4  # in flight: enough to hide the scheduler's delay
 
@@ -68,13 +67,7 @@ class Cluster(Workers):
         self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk]
     ) -> Iterator[Result]:
         room = TASKS_PER_THREAD * max(self.remote_threads, 1)
-        running: deque[Any] = deque()
-        for future in self._futures(function, chunks):
-            running.append(future)
-            if len(running) > room:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        return results_in_order(self._futures(function, chunks), room)
 
     def sum(
         self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk], task: str = ""

@@ -4,18 +4,17 @@ import os
 import signal
 import sys
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from hmmdt.support.errors import refuse
-from hmmdt.support.workers import Chunk, Result, Workers
+from hmmdt.support.workers import Chunk, Result, Workers, results_in_order
 
-WAITING_PER_JOB = 3  # results; those that wait their turn hold memory
+WAITING_PER_JOB = 3  # results
 FEWEST_TO_FORK = 20  # chunks; with fewer, starting processes costs more than it saves
 
 
@@ -23,14 +22,9 @@ def _in_order(
     pool: Executor, jobs: int, function: Callable[[Chunk], Result], chunks: Sequence[Chunk]
 ) -> Iterator[Result]:
     """The function of each chunk. The pool is shut down afterwards."""
-    running: deque[Future[Result]] = deque()
     try:
-        for chunk in chunks:
-            running.append(pool.submit(function, chunk))
-            if len(running) > WAITING_PER_JOB * jobs:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        futures = (pool.submit(function, chunk) for chunk in chunks)
+        yield from results_in_order(futures, WAITING_PER_JOB * jobs)
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -5,15 +5,27 @@ added from left to right, so neither does any result.
 """
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from operator import iadd
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from hmmdt.support.progress import track
 
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
+
+
+def results_in_order(futures: Iterable[Any], most_waiting: int) -> Iterator[Any]:
+    """Their results, with only so many futures taken ahead, as those that wait hold memory."""
+    waiting: deque[Any] = deque()
+    for future in futures:
+        waiting.append(future)
+        if len(waiting) > most_waiting:
+            yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()
 
 
 @dataclasses.dataclass

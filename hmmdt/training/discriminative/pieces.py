@@ -23,7 +23,8 @@ def _piece_edges(hmms: AcousticModel, utterance: Dataset) -> Array:
     """The first frame of each piece, half way through any pause; and then the end."""
     _, starts, ends = align(hmms, utterance, utterance.batch()).segments()
     between_words = (ends[:-1] + starts[1:]) // 2
-    return np.r_[0, between_words[PIECE_WORDS - 1 :: PIECE_WORDS], utterance.frame_counts]
+    cuts = between_words[PIECE_WORDS - 1 :: PIECE_WORDS]  # after each piece's last word
+    return np.r_[0, cuts, utterance.frame_counts]
 
 
 def in_pieces(hmms: AcousticModel, data: Dataset, workers: Workers) -> Dataset:

@@ -77,7 +77,9 @@ def expect_best_path(hmms: AcousticModel, chunk: Dataset) -> Expectation:
         times = batch.times_of(paths.found)
         states = paths.states[times]
         total.statistics.add(hmms.mixtures, batch, Cells(times, states), np.ones(len(times)))
-        is_new = (paths.entered[times] != CONTINUES) | (states != np.roll(states, 1))
+        begins_word = paths.entered[times] != CONTINUES
+        previous_states = np.roll(states, 1)
+        is_new = begins_word | (states != previous_states)
         total.visits += np.bincount(states[is_new], minlength=hmms.state_count)
         total.count(paths.log_scores, part.frame_counts)
     return total
