@@ -206,6 +206,9 @@ class Discriminative(Section, frozen=True):
     search_every: Annotated[
         int, about("Epochs between searches for rivals; 0 is half of them, up to 5", 0, 1000)
     ] = 0
+    search_stride: Annotated[
+        int, about("An unpruned search for rivals scores one frame in so many", 1, 10)
+    ] = 1
 
     def __post_init__(self) -> None:
         if isinstance(self.shifts, tuple) and self.shifts[0] > self.shifts[1]:

@@ -7,7 +7,7 @@ import numpy as np
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.lexicon import Lexicon
 from hmmdt.acoustic.mixtures import Mixtures
-from hmmdt.acoustic.statistics import Statistics, score_cells
+from hmmdt.acoustic.statistics import Statistics, full_moments, score_cells
 from hmmdt.corpus.samples import Sound
 from hmmdt.decoding.adaptation import TransformSums
 from hmmdt.decoding.cutter import Cutter
@@ -39,6 +39,7 @@ def call_every_kernel() -> None:
     score_near(hmms, batch, lattice.cells)
     score_cells(mixtures, batch, lattice.cells)
     Statistics.zeros(mixtures).add(mixtures, batch, lattice.cells, np.exp(lattice.gaps))
+    full_moments(batch, np.zeros(len(frames.times)), 1, np.ones(len(frames.times)))
     TransformSums(np.ones((1, 1, 1)), np.zeros((1, 1)), 1.0).best_transform()
 
     rows = np.ones((1, LANES), np.float32)

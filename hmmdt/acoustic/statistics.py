@@ -7,7 +7,7 @@ import numpy as np
 
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.features.dataset import Batch
-from hmmdt.kernels import gmm
+from hmmdt.kernels import gmm, transform
 from hmmdt.kernels.lanes import LANES
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Summable
@@ -36,6 +36,21 @@ def score_cells(mixtures: Mixtures, batch: Batch, cells: Cells) -> Array:
     scores = np.empty((1, count + LANES), np.float32)
     gmm.score_cells(mixtures.packed, batch.columns, *_for_kernel(cells), scores)
     return scores[0, :count]
+
+
+def full_moments(batch: Batch, classes: Array, class_count: int, weights: Array) -> Array:
+    """For each class, the weighted sum of x x' over its frames, with a 1 appended to each x.
+
+    So the last column holds the sum of the frames, and the last entry their count.
+
+    Returns
+    -------
+    (classes, dimensions + 1, dimensions + 1)
+    """
+    width = len(batch.columns) + 1
+    products = np.zeros((class_count, width, width), np.float32)
+    transform.add_products(batch.columns, classes.astype("i8"), weights.astype("f4"), products)
+    return products
 
 
 @dataclass

@@ -14,6 +14,7 @@ from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.lexicon import NON_WORD
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.model import Model
+from hmmdt.acoustic.statistics import full_moments
 from hmmdt.corpus.records import UNKNOWN
 from hmmdt.features.dataset import Batch, Dataset
 from hmmdt.features.front_end import Frames
@@ -22,7 +23,7 @@ from hmmdt.features.store import Store
 from hmmdt.grammar.automata import String
 from hmmdt.kernels.transform import improve_rows
 from hmmdt.kernels.trellis import Graph
-from hmmdt.search.scoring import score_all
+from hmmdt.search.pruning import score_coarsely
 from hmmdt.search.viterbi import Paths, best_paths
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Summable, Workers
@@ -30,7 +31,7 @@ from hmmdt.support.workers import Summable, Workers
 PRIOR_FRAMES = 200.0  # that pull towards the identity, since a transform has a thousand entries
 ENOUGH_FRAMES = 4000  # of one speaker; more hardly change the transform
 SILENCE_WEIGHT = 0.2  # of a frame; a pause tells of the room, and little of the voice
-ROW_PASSES = 10  # over the transform's rows, each of which depends on the others
+ROW_PASSES = 5  # over the transform's rows, each of which depends on the others
 PASSES = 2  # of aligning and estimating, for a new speaker; a third gains nothing
 SPEAKERS_IN_A_CHUNK = 4
 
@@ -56,29 +57,29 @@ class TransformSums(Summable):
     frames: float
 
     @staticmethod
-    def of(vectors: Array, means: Array, variances: Array, weights: Array) -> "TransformSums":
-        """From three (frames, dimensions) arrays, and each frame's weight."""
-        extended = np.vstack([vectors.T, np.ones(len(vectors), np.float32)])
-        precisions = np.ascontiguousarray(weights.astype(np.float32) / variances.T)
-        g = np.stack([(extended * row) @ extended.T for row in precisions])
-        k = (precisions * means.T) @ extended.T
-        return TransformSums(g.astype(np.float64), k.astype(np.float64), float(weights.sum()))
+    def of(moments: Array, means: Array, variances: Array) -> "TransformSums":
+        """From some states' `full_moments`, and the target's (states, dimensions) for them."""
+        precisions = 1 / variances.T
+        g = np.tensordot(precisions, moments, 1)
+        k = (precisions * means.T) @ moments[:, -1]
+        frames = float(moments[:, -1, -1].sum())
+        return TransformSums(g.astype(np.float64), k.astype(np.float64), frames)
 
     def best_transform(self, passes: int = ROW_PASSES) -> Array:
         """The W = [A | b] that maximises frames log|det A| + sum of (w_i k_i - w_i G_i w_i / 2)."""
         matrix = np.eye(*self.k.shape)
         inverse, k = np.eye(len(matrix)), np.ascontiguousarray(self.k)
-        improve_rows(matrix, inverse, np.linalg.inv(self.g), k, self.frames, passes)
+        improve_rows(matrix, inverse, np.linalg.cholesky(self.g), k, self.frames, passes)
         return matrix
 
 
 def _prior(target: Mixtures) -> TransformSums:
     """What frames drawn from the target itself would give."""
-    weights = np.full(len(target.means), PRIOR_FRAMES / len(target.means))
-    sums = TransformSums.of(target.means, target.means, target.variances, weights)
-    diagonal = np.arange(len(sums.k))
-    sums.g[:, diagonal, diagonal] += (weights / target.variances.T) @ target.variances
-    return sums
+    count, dims = target.means.shape
+    extended = np.column_stack([target.means, np.ones(count, np.float32)])
+    moments = extended[:, :, None] * extended[:, None, :]
+    moments[:, range(dims), range(dims)] += target.variances
+    return TransformSums.of(moments * (PRIOR_FRAMES / count), target.means, target.variances)
 
 
 def _estimate(
@@ -91,9 +92,10 @@ def _estimate(
             paths = guide(part, batch)
             weights = np.where(paths.words_by_frame() == NON_WORD, SILENCE_WEIGHT, 1)
             weights *= np.repeat(paths.found, part.frame_counts)
-            unadapted = part.adapted(None).batch().vectors
-            means, variances = target.means[paths.states], target.variances[paths.states]
-            sums += TransformSums.of(unadapted, means, variances, weights)
+            unadapted = batch if part.transforms is None else part.adapted(None).batch()
+            states, classes = np.unique(paths.states, return_inverse=True)
+            moments = full_moments(unadapted, classes, len(states), weights)
+            sums += TransformSums.of(moments, target.means[states], target.variances[states])
         transforms.append(sums.best_transform())
     return transforms
 
@@ -133,7 +135,7 @@ def estimate_transforms(
 
 
 def _first_pass(hmms: AcousticModel, graph: Graph, _: Dataset, batch: Batch) -> Paths:
-    return best_paths(score_all(hmms, batch), graph)
+    return best_paths(score_coarsely(hmms, batch), graph)
 
 
 def adapted(
@@ -144,7 +146,7 @@ def adapted(
     if model.adaptation_target is None or (data.speakers == UNKNOWN).all():
         return data, None
     # The coarse model's words are nearly as good a guide as the full model's.
-    guide = partial(_first_pass, model.hmms.coarse, graph)
+    guide = partial(_first_pass, model.hmms, graph)
     transforms = estimate_transforms(model.adaptation_target, data, guide, workers)
     return data.adapted(transforms), transforms
 

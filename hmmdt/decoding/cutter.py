@@ -49,6 +49,14 @@ class Piece(NamedTuple):
         """Just after its last sample."""
         return self.start + self.sound.seconds
 
+    def since(self, time: float) -> "Piece":
+        """Without the sound before this time."""
+        samples, rate = self.sound
+        dropped = max(round((time - self.start) * rate), 0)
+        start = self.start + dropped / rate
+        keep_from = max(self.keep_from, start)
+        return self._replace(sound=Sound(samples[dropped:], rate), start=start, keep_from=keep_from)
+
 
 class Cutter:
     """Takes one stream's samples as they come.

@@ -1,12 +1,12 @@
 """One search of some frames, with words, times and, on request, confidences and alternatives."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
 
 from hmmdt.acoustic.model import Calibration, Language, Model
 from hmmdt.decoding import confidence
@@ -32,6 +32,11 @@ RESTART_COST = 200.0  # for each second of the pause that should have come betwe
 # The confidence that a word needs within unbroken sound: always, and at the usual sensitivity.
 CROWDED_CONFIDENCE, SPOTTED_CONFIDENCE = 0.4, 0.85
 SENSITIVITY_SCALE = 2.0  # logits of the evidence for each logit of the sensitivity
+
+
+def logit(probability: float) -> float:
+    """The log odds. Importing SciPy's would add a fifth to the time of a short command."""
+    return math.log(probability / (1 - probability))
 
 
 def rejection_threshold(calibration: Calibration, sensitivity: float) -> float:
@@ -200,7 +205,8 @@ class Decoder:
         if scores and (calibration := model.calibration):
             free = self._listening_graph(is_over=False, is_crowded=kind.is_crowded)
             evidence = confidence.evidence(model, scores, free, paths)
-            beliefs = expit(evidence @ calibration.correct).round(4)
+            log_odds = evidence @ calibration.correct
+            beliefs = np.exp(-np.logaddexp(0, -log_odds)).round(4)
             surpluses = self._surpluses(evidence, calibration, kind.is_crowded)
         times = part.stored("times").astype(float).round(4)  # or ties would round either way
         words = self._timed(model.words, segments, times, beliefs.tolist())

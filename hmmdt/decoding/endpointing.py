@@ -7,6 +7,7 @@ results. So one caller can batch the queries of many streams, and another can se
 
 import math
 from collections.abc import Generator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -96,6 +97,7 @@ class Follower:
         self._waits = waits
         self._frames: Frames | None = None
         self._answer = Answer([])
+        self._guessed: list[Token] = []  # the answer's, or those of a later guess
         self._settled = 0.0  # the frames before this time have given their results
         self._is_cut_short = False
         self._is_crowded = False  # whether the last piece was cut short at either end
@@ -107,6 +109,7 @@ class Follower:
         self._is_crowded = self._is_cut_short or piece.is_cut_short
         self._is_cut_short = piece.is_cut_short
         self._answer = yield from self._search(self._frames, is_over=False)
+        self._guessed = self._answer.tokens
         results += yield from self._settle(piece.end)
         tokens = self._answer.tokens
         if tokens:
@@ -128,12 +131,21 @@ class Follower:
             self._frames = None
         return results
 
-    def guess(self, piece: Heard | None) -> Asking:
-        """A partial result, with an unfinished piece if there is one. Nothing changes."""
-        answer = self._answer
+    def sure_until(self, now: float) -> float:
+        """Up to here a guess keeps the last one's words, so that its cost does not grow with them.
+
+        Under a grammar it keeps none, as the search must begin at a string's start.
+        """
+        ends = [token.word.end for token in self._guessed if token.word.end < now - LONGEST_WORD]
+        return ends[-1] if ends and self._listening is None else 0.0
+
+    def guess(self, piece: Heard | None, sure_until: float) -> Asking:
+        """A partial result, with an unfinished piece if there is one. No final one changes."""
         if piece is not None:
-            answer = yield from self._search(self._with(piece), False)
-        words = tuple(token.word for token in answer.tokens if token.surplus >= 0)
+            answer = yield from self._search(_from(self._with(piece), sure_until), is_over=False)
+            sure = [token for token in self._guessed if token.word.end <= sure_until]
+            self._guessed = sure + answer.tokens
+        words = tuple(token.word for token in self._guessed if token.surplus >= 0)
         return [Result("", words, seconds=words[-1].end, kind="partial")] if words else []
 
     def _with(self, piece: Heard) -> Frames:
@@ -171,7 +183,7 @@ class Follower:
     def _finished_count(self, now: float) -> int:
         """How many of the tokens are in strings that are over."""
         tokens, count = self._answer.tokens, 0
-        string_ends = np.cumsum([len(string) for string in self._strings(tokens)]).tolist()
+        string_ends = set(accumulate(map(len, self._strings(tokens))))
         for n, token in enumerate(tokens, 1):
             wait = self._wait_after(token)
             if n == len(tokens):
@@ -205,6 +217,7 @@ class Follower:
         if len(strings) > 1 or count < len(tokens):
             alternatives = ()  # they are of all the frames as one string
         self._settled, self._answer = end, Answer(tokens[count:])
+        self._guessed = self._answer.tokens
         self._frames = _from(self._frames, end)
         results = [self._result(string, alternatives) for string in strings]
         return [result for result in results if result is not None]

@@ -8,13 +8,13 @@ from hmmdt.corpus.records import UNKNOWN
 from hmmdt.corpus.samples import Chunks, check_sample_rate
 from hmmdt.decoding.adaptation import Speakers
 from hmmdt.decoding.cutter import Piece
-from hmmdt.decoding.endpointing import Asking
+from hmmdt.decoding.endpointing import CONTEXT, Asking
 from hmmdt.decoding.pipeline import Pipeline
 from hmmdt.decoding.results import Result
 from hmmdt.features.external import refuse_audio
 from hmmdt.support.errors import InputError, Problem, refuse
 
-PARTIAL_SECONDS = 0.3  # between guesses; each analyses the unfinished piece again
+PARTIAL_SECONDS = 0.3  # between guesses; each analyses the last second or two again
 
 
 class Listener:
@@ -28,12 +28,13 @@ class Listener:
             raise refuse_audio("The stream")
         check_sample_rate(rate)
         self._pipeline = pipeline
+        self._quick_pipeline = pipeline.asking(confidence=False)  # for guesses
+        self._nobody = Speakers(pipeline.decoder.model.projection)
         self._chunks = Chunks()
         self._cutter = pipeline.cutter(rate)
         self._follower = pipeline.follower()
         self._next_guess = 0.0 if partial else math.inf
         self._last_guess = ""
-        self._id = ""  # of the utterance that partial results have been given for
         self._is_over = False
 
     def feed(self, chunk: Any) -> list[Result]:
@@ -65,16 +66,16 @@ class Listener:
         return results
 
     def _guess(self) -> list[Result]:
-        piece = self._cutter.unfinished()
-        heard = self._pipeline.analyse([piece])[0] if piece else None
-        guesses = [r for r in self._ask(self._follower.guess(heard)) if r.text != self._last_guess]
+        piece, since = self._cutter.unfinished(), self._follower.sure_until(self._cutter.seconds)
+        heard = self._pipeline.analyse([piece.since(since - CONTEXT)])[0] if piece else None
+        found = self._ask(self._follower.guess(heard, since), self._quick_pipeline)
+        guesses = [result for result in found if result.text != self._last_guess]
         if guesses:
             self._last_guess = guesses[0].text
         return guesses
 
-    def _ask(self, asking: Asking) -> list[Result]:
-        nobody = Speakers(self._pipeline.decoder.model.projection)
-        (outcome,) = self._pipeline.serve([asking], [UNKNOWN], nobody)
+    def _ask(self, asking: Asking, pipeline: Pipeline | None = None) -> list[Result]:
+        (outcome,) = (pipeline or self._pipeline).serve([asking], [UNKNOWN], self._nobody)
         if isinstance(outcome, Problem):
             raise InputError(outcome)
         starts = [r.words[0].start if r.words else r.utterances[0].start for r in outcome]

@@ -44,7 +44,7 @@ class Corpora:
         self._save_in = out.absolute() / extraction.FOLDER if out else None
         folders = [] if redo else [out, *(corpus.folder for corpus in parts.values())]
         self._look_in = [folder.absolute() / extraction.FOLDER for folder in folders if folder]
-        self._stores: dict[tuple[str, str, Augmentation], Store] = {}
+        self._stores: dict[tuple[str, str, tuple[Augmentation, ...]], Store] = {}
         self._front_ends: dict[Features, AnyFrontEnd] = {}
         # Each utterance's number among those of all the parts, end to end.
         everything = [utterance for corpus in parts.values() for utterance in corpus.utterances]
@@ -67,13 +67,13 @@ class Corpora:
         return self._front_ends[settings]
 
     def store(
-        self, part: str, front_end: FrontEnd, augmentation: Augmentation = UNALTERED
+        self, part: str, front_end: FrontEnd, copies: tuple[Augmentation, ...] = (UNALTERED,)
     ) -> Store:
-        """The frames of one part."""
-        key = part, front_end.digest, augmentation
+        """The frames of one part: each utterance's copies in turn."""
+        key = part, front_end.digest, copies
         if key not in self._stores:
             recordings = [utterance.recording for utterance in self.parts[part].utterances]
-            job = extraction.Extraction(front_end, augmentation)
+            job = extraction.Extraction(front_end, copies)
             self._stores[key] = job.run(recordings, self.workers, self._save_in, self._look_in)
         return self._stores[key]
 
@@ -118,18 +118,19 @@ class Corpora:
         front_end: FrontEnd,
         vocabulary: Sequence[str],
         use_speakers: bool = True,
-        augmentation: Augmentation = UNALTERED,
+        copies: tuple[Augmentation, ...] = (UNALTERED,),
+        copy_number: int = 0,
     ) -> Dataset:
-        """These utterances, from any parts, with their words as numbers."""
+        """One of the `copies` of these utterances, from any parts, with their words as numbers."""
         numbers = np.fromiter((self._numbers[utterance] for utterance in utterances), int)
         owners = np.searchsorted(self._bounds, numbers, "right") - 1
         used, which = np.unique(owners, return_inverse=True)
         names = list(self.parts)
-        wholes = [Dataset.of(self.store(names[n], front_end, augmentation)) for n in used]
+        wholes = [Dataset.of(self.store(names[n], front_end, copies)) for n in used]
         firsts = bounds_of([len(whole) for whole in wholes])
         data = Dataset.join(wholes)
         numbers_in_part = numbers - self._bounds[owners]
-        table = data.table[firsts[which] + numbers_in_part]
+        table = data.table[firsts[which] + len(copies) * numbers_in_part + copy_number]
         word_numbers = numbering(vocabulary)
         strings = {
             words: tuple(word_numbers.get(canonical(word), UNKNOWN) for word in words or ())

@@ -32,7 +32,7 @@ def _do_all(jobs: Mapping[Hashable, Job], workers: Workers, task: str) -> None:
             _do(job)
         return
     for trainer, _ in jobs.values():
-        trainer.data.identity()  # makes the features here, or each job would make its own
+        _ = trainer.data.digest  # makes the features here, or each job would make its own
     sent = [(trainer.alone(), work) for trainer, work in jobs.values()]
     for (trainer, _), used in zip(sent, workers.map(_do, sent, task), strict=True):
         trainer.folder.stages_used |= used

@@ -17,6 +17,7 @@ from hmmdt.features.augmentation import BACKGROUND, TELEPHONE_RATE, UNALTERED, A
 from hmmdt.features.dataset import Dataset
 from hmmdt.search.viterbi import can_align
 from hmmdt.settings import Examples
+from hmmdt.support import archive
 from hmmdt.support.arrays import Array
 from hmmdt.support.errors import InputError, Problem, listing
 
@@ -70,9 +71,10 @@ class SplitData:
         self, utterances: Sequence[Utterance], augmentation: Augmentation = UNALTERED
     ) -> Dataset:
         """Of any of the experiment's utterances."""
-        use_speakers = self.examples.speakers
+        copies = (UNALTERED,) if augmentation == UNALTERED else tuple(self._altered)
+        use_speakers, number = self.examples.speakers, copies.index(augmentation)
         return self.corpora.dataset(
-            utterances, self.front_end, self.words, use_speakers, augmentation
+            utterances, self.front_end, self.words, use_speakers, copies, number
         )
 
     @cached_property
@@ -130,11 +132,13 @@ class SplitData:
         data = Dataset.join([*copies, *self.made_background(self.utterances)])
         return data[data.in_vocabulary & (data.frame_counts > 0)]
 
-    def identity(self) -> object:
-        """All of the data that training depends on, for `archive.digest`."""
+    @cached_property
+    def digest(self) -> str:
+        """Of all the data that training depends on."""
         dev = self.dataset(self.split.dev).identity() if self.split.dev else None
         are_phrases = all(u.is_phrase for u in self.utterances)
-        return self.front_end.digest, self.words, self.training_set().identity(), dev, are_phrases
+        train = self.training_set().identity()
+        return archive.digest(self.front_end.digest, self.words, train, dev, are_phrases)
 
     def fingerprints(self) -> Array:
         """Of the recordings to train on, sorted."""

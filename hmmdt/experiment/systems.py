@@ -83,7 +83,7 @@ class Trainer:
             return replace(system, model=model, dev_hypotheses=hypotheses)
 
         own = self.settings
-        inputs = own.seed, own.examples, own.ml, own.decoding, self.units, self.data.identity()
+        inputs = own.seed, own.examples, own.ml, own.decoding, self.units, self.data.digest
         code = Stage.TRAIN_ML.code  # the model is the same whichever stage needs it
         return self._stage(stage, "ml", (inputs, lexicon_digest(own.ml.lexicon)), make, code)
 
@@ -93,7 +93,7 @@ class Trainer:
         if not own.discriminative.is_on:
             return start
         criterion = own.discriminative, code_digest(own.discriminative, self.function)
-        inputs = start.key, criterion, own.seed, own.decoding, self.data.identity()
+        inputs = start.key, criterion, own.seed, own.decoding, self.data.digest
         train = partial(
             DiscriminativeStage(self.data, own, start, self.function).train, self.evaluator
         )

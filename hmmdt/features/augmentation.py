@@ -13,6 +13,7 @@ from hmmdt.support.arrays import Array
 TELEPHONE_RATE = 8000
 TELEPHONE_LOWEST_HZ = 300
 SHORTEST = 0.05  # seconds; less is not worth altering
+SEED_STRIDE = 16  # samples; so few tell recordings apart as well as all do
 
 # Ranges in dB, relative to the sound's power.
 SNR_RANGE = (5, 40)
@@ -54,7 +55,10 @@ class Augmentation(NamedTuple):
         """The altered sound. Its own samples seed every choice, so that a rerun repeats them."""
         if self != Augmentation(self.speed) and sound.seconds > SHORTEST:
             rng = np.random.default_rng(
-                [zlib.crc32(sound.samples.tobytes()), zlib.crc32(repr(self).encode())]
+                [
+                    zlib.crc32(sound.samples[::SEED_STRIDE].tobytes()),
+                    zlib.crc32(repr(self).encode()),
+                ]
             )
             if self.share < 1 and rng.random() >= self.share:
                 return Sound(sound.samples[:0], sound.sample_rate)
@@ -138,7 +142,7 @@ def _without_words(sound: Sound, rng: np.random.Generator) -> Sound:
     cuts = np.cumsum(sizes).astype(int)
     fragments = np.split((samples - samples.mean())[::-1], cuts[cuts < len(samples)])
     # Most of a clip may be pause, of which the silence model hears enough.
-    powers = np.array([np.mean(own**2) for own in fragments]) + 1e-30
+    powers = np.array([own @ own / len(own) for own in fragments]) + 1e-30
     chances = powers**0.25 / np.sum(powers**0.25)
     chosen = rng.choice(len(fragments), len(fragments), p=chances / chances.sum())
     return Sound(np.concatenate([fragments[n] for n in chosen]), rate * WARP ** rng.uniform(-1, 1))

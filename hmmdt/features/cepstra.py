@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-import scipy.fft
 from msgspec import Meta, Struct
 
 from hmmdt.corpus.samples import Sound
@@ -35,7 +34,7 @@ def mel_bank(sample_rate: int, bands: int) -> Array:
     """
     lowest, highest = np.log1p(np.array([LOWEST_HZ, HIGHEST_SHARE * sample_rate / 2]) / 700)
     corners = 700 * np.expm1(np.linspace(lowest, highest, bands + 2))
-    hertz = scipy.fft.rfftfreq(fft_size(sample_rate), 1 / sample_rate)
+    hertz = np.fft.rfftfreq(fft_size(sample_rate), 1 / sample_rate)
     return np.array([np.interp(hertz, corners[b : b + 3], [0, 1, 0]) for b in range(bands)])
 
 
@@ -55,7 +54,8 @@ def _tables(sample_rate: int, bands: int) -> _Tables:
     firsts = (bank > 0).argmax(axis=1)
     ends = bank.shape[1] - (bank[:, ::-1] > 0).argmax(axis=1)
     dct = np.zeros((bands, LANES), np.float32)
-    dct[:, :CEPSTRA] = scipy.fft.dct(np.eye(bands), norm="ortho")[:, :CEPSTRA]
+    angles = np.outer(np.arange(bands) + 0.5, np.arange(CEPSTRA)) * np.pi / bands
+    dct[:, :CEPSTRA] = np.cos(angles) / np.linalg.norm(np.cos(angles), axis=0)
     return _Tables(window, bank, np.column_stack([firsts, ends]).astype(np.uint32), dct)
 
 
@@ -110,7 +110,8 @@ class Cepstra(Struct, frozen=True, tag="cepstra", tag_field="kind"):
         energies = np.empty(count, np.float32)
         samples = np.concatenate([clip.samples for clip in clips])
         cut_frames(samples, starts, tables.window, windowed, energies)
-        spectra = scipy.fft.rfft(windowed).view(np.float32)
+        # The scale is of no account, and with this one NumPy keeps to float32.
+        spectra = np.fft.rfft(windowed, norm="forward").view(np.float32)
         floor = 10 ** (-self.floor_db / 10)
         cepstra = np.empty((count, LANES), np.float32)
         mel_cepstra(

@@ -13,7 +13,7 @@ from hmmdt.features.projection import Projection
 from hmmdt.features.store import MappedFrames, Store, open_frames
 from hmmdt.kernels.lanes import LANES
 from hmmdt.kernels.signal import project
-from hmmdt.support.arrays import Array, bounds_of, ranges
+from hmmdt.support.arrays import Array, bounds_of, ranges, row_numbers
 
 # A batch's scores should stay in the processor's cache.
 BATCH_FRAMES, BATCH_CELLS = 4_000, 3_000_000
@@ -63,16 +63,22 @@ class Batch(NamedTuple):
         """The frames of the chosen utterances."""
         return ranges(self.bounds[:-1][chosen], self.frame_counts[chosen])
 
+    def at(self, times: Array, frame_counts: Array) -> "Batch":
+        """These frames, as utterances of these lengths."""
+        padded_times = np.append(times, np.zeros(LANES, int))
+        return Batch(self.columns.take(padded_times, axis=1), bounds_of(frame_counts))
+
     def subset(self, chosen: Array) -> "Batch":
         """A batch of the chosen utterances."""
-        padded_times = np.pad(self.times_of(chosen), (0, LANES))
-        return Batch(self.columns.take(padded_times, axis=1), bounds_of(self.frame_counts[chosen]))
+        return self.at(self.times_of(chosen), self.frame_counts[chosen])
 
 
 def _for_kernel(matrices: Array) -> Array:
     """With zero rows up to a multiple of four."""
-    padding = [(0, 0)] * (matrices.ndim - 2) + [(0, -matrices.shape[-2] % 4), (0, 0)]
-    return np.ascontiguousarray(np.pad(matrices, padding), np.float32)
+    *others, rows, columns = matrices.shape
+    padded = np.zeros((*others, rows + -rows % 4, columns), np.float32)
+    padded[..., :rows, :] = matrices
+    return padded
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,7 +222,7 @@ class Dataset:
         if speaker_means is not None:
             known = self.speakers != UNKNOWN
             table["mean"][known] = speaker_means[self.speakers[known]]
-        with_offset = np.pad(projection.matrix, [(0, 0), (0, 1)])
+        with_offset = np.column_stack([projection.matrix, np.zeros(projection.dims)])
         return Dataset(self.stores, table, _for_kernel(with_offset), projection.dims)
 
     def adapted(self, transforms: Array | None) -> "Dataset":
@@ -255,6 +261,17 @@ class Dataset:
         arrays = [getattr(open_frames(frames), field) for frames in self.stores]
         places = self.table[["store", "start", "frame_count"]].tolist()
         return np.concatenate([arrays[n][start : start + count] for n, start, count in places])
+
+    def spliced(self, reach: int, times: Array) -> Array:
+        """What a projection multiplies at these times: (times, (2 * reach + 1) * width)."""
+        centred = self.stored("values") - self.table["mean"].repeat(self.frame_counts, axis=0)
+        bounds, own = bounds_of(self.frame_counts), row_numbers(self.frame_counts)[times, None]
+        neighbours = (times[:, None] + np.arange(-reach, reach + 1)).clip(
+            bounds[own], bounds[own + 1] - 1
+        )
+        return centred.take(neighbours, axis=0).reshape(
+            len(times), (2 * reach + 1) * centred.shape[1]
+        )
 
     def batch(self) -> Batch:
         """The feature vectors of all these utterances."""

@@ -55,14 +55,14 @@ def _file_identity(path: str) -> object:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _chunks(recordings: Sequence[Recording]) -> list[list[int]]:
+def _chunks(recordings: Sequence[Recording], size: int) -> list[list[int]]:
     """The recordings' numbers in units of work. A file's spans stay together, in time order."""
     spans_of: dict[Recording, list[int]] = defaultdict(list)
     for number, recording in enumerate(recordings):
         spans_of[recording.whole].append(number)
     chunks: list[list[int]] = [[]]
     for numbers in spans_of.values():
-        if len(chunks[-1]) >= CHUNK_UTTERANCES:
+        if len(chunks[-1]) >= size:
             chunks.append([])
         chunks[-1] += sorted(numbers, key=lambda number: recordings[number].start)
     return chunks
@@ -86,10 +86,13 @@ def _read_features(front_end: External, recordings: Sequence[Recording]) -> Stor
 
 @dataclass(frozen=True)
 class Extraction:
-    """How to turn recordings into frames, each as a whole. One over the limit gets a problem."""
+    """How to turn recordings into frames, each as a whole. One over the limit gets a problem.
+
+    Each recording is read once, and gives an utterance for each of the `augmentations` in turn.
+    """
 
     front_end: FrontEnd
-    augmentation: Augmentation = UNALTERED
+    augmentations: tuple[Augmentation, ...] = (UNALTERED,)
 
     def run(
         self,
@@ -104,17 +107,19 @@ class Extraction:
         for folder in look_in:
             if store := find_on_disk(folder / key):
                 return store
-        chunks = _chunks(recordings)
+        copies = len(self.augmentations)
+        chunks = _chunks(recordings, CHUNK_UTTERANCES // copies)
+        numbers = (copies * np.concatenate(chunks)[:, None] + np.arange(copies)).ravel()
         work = [[recordings[number] for number in chunk] for chunk in chunks]
         parts = workers.for_python().map(self._analyse, work, "Features")
         if save_in is None:
-            return join_in_memory(parts, np.concatenate(chunks))
-        return join_on_disk(parts, np.concatenate(chunks), save_in / key)
+            return join_in_memory(parts, numbers)
+        return join_on_disk(parts, numbers, save_in / key)
 
     def _key(self, recordings: Sequence[Recording]) -> str:
         code = source_digest("corpus", "features", "kernels")
         files = [*map(_file_identity, dict.fromkeys(recording.path for recording in recordings))]
-        return archive.digest(code, self.front_end.digest, self.augmentation, recordings, files)
+        return archive.digest(code, self.front_end.digest, self.augmentations, recordings, files)
 
     def _read(self, recordings: Sequence[Recording]) -> Iterator[Sound | Problem]:
         spans_of: dict[Recording, list[Recording]] = defaultdict(list)
@@ -132,13 +137,15 @@ class Extraction:
         if isinstance(self.front_end, External):
             return _read_features(self.front_end, recordings)
         frames: list[Frames] = []
-        problems, facts, waiting, waiting_samples = {}, [], [], 0
+        copies = len(self.augmentations)
+        facts: list[tuple[int, float, float]] = []
+        problems, waiting, waiting_samples = {}, [], 0
         for number, sound in enumerate(self._read(recordings)):
             if isinstance(sound, Problem):
-                problems[number], sound = sound, _NO_SOUND
-            facts.append((fingerprint(sound), sound.seconds, sound.sample_rate))
-            waiting.append(self.augmentation.apply(sound))
-            waiting_samples += len(sound.samples)
+                problems[len(facts)], sound = sound, _NO_SOUND
+            facts += [(fingerprint(sound), sound.seconds, sound.sample_rate)] * copies
+            waiting += [augmentation.apply(sound) for augmentation in self.augmentations]
+            waiting_samples += copies * len(sound.samples)
             if waiting_samples > BATCH_SAMPLES or number == len(recordings) - 1:
                 frames += self.front_end.analyse(waiting)
                 waiting, waiting_samples = [], 0

@@ -1,7 +1,9 @@
 """Sounds that are not words, made from nothing: noises, tones, knocks, and the echo of a room."""
 
+import math
+
 import numpy as np
-import scipy.fft
+import scipy
 
 from hmmdt.support.arrays import Array
 
@@ -9,7 +11,8 @@ Generator = np.random.Generator
 
 
 def _unit_power(samples: Array) -> Array:
-    return (samples / max(samples.std(), 1e-9)).astype(np.float32)
+    samples = samples.astype(np.float32, copy=False)
+    return samples / max(math.sqrt(samples @ samples / len(samples)), 1e-9)
 
 
 def _log_uniform(rng: Generator, low: float, high: float) -> float:
@@ -19,20 +22,20 @@ def _log_uniform(rng: Generator, low: float, high: float) -> float:
 def coloured_noise(count: int, sample_rate: float, rng: Generator) -> Array:
     """Steady noise whose spectrum has a random slope, from white to brown, and random bumps."""
     size = scipy.fft.next_fast_len(count + 1, real=True)
-    octaves = np.log2(scipy.fft.rfftfreq(size, 1 / sample_rate).clip(50) / 50)
-    bumps = rng.normal(0, rng.uniform(0, 8), 12)
-    decibels = rng.uniform(-6, 1) * octaves + np.interp(octaves, np.linspace(0, 8, 12), bumps)
-    spectrum = scipy.fft.rfft(rng.standard_normal(size, np.float32))
-    return _unit_power(
-        scipy.fft.irfft(spectrum * (10 ** (decibels / 20)).astype("f4"), size)[:count]
-    )
+    hertz = np.linspace(0, sample_rate / 2, size // 2 + 1, dtype=np.float32)
+    octaves, knots = np.log2(np.maximum(hertz / 50, 1)), np.linspace(0, 8, 12)
+    decibels = rng.uniform(-6, 1) * knots + rng.normal(0, rng.uniform(0, 8), len(knots))
+    gains = np.exp(np.interp(octaves, knots, decibels * np.log(10) / 20), dtype=np.float32)
+    white = (rng.random(2 * len(gains), np.float32) - 0.5).view(np.complex64)  # as a spectrum
+    return _unit_power(scipy.fft.irfft(white * gains, size)[:count])
 
 
 def _envelope(count: int, rng: Generator) -> Array:
     """A sharp attack and a decay, or a level stretch with short ramps."""
     times = np.linspace(0, 1, count, dtype=np.float32)
     ramps = np.minimum(np.minimum(times, 1 - times) / _log_uniform(rng, 0.003, 0.3), 1)
-    return ramps * np.exp(-times * rng.choice([0, rng.uniform(2, 8)]))
+    decay = rng.uniform(2, 8) if rng.random() < 0.5 else 0.0
+    return ramps * np.exp(-decay * times)
 
 
 def tone(count: int, sample_rate: float, rng: Generator) -> Array:
@@ -99,7 +102,8 @@ def ambience(count: int, sample_rate: float, rng: Generator) -> Array:
 def reverberated(samples: Array, sample_rate: float, rng: Generator) -> Array:
     """In a room whose echo takes 0.2 to 1 s to fall by 60 dB. The length stays."""
     count = int(rng.uniform(0.2, 1.0) * sample_rate)
-    response = rng.standard_normal(count, np.float32) * np.logspace(0, -3, count, dtype=np.float32)
+    decay = np.exp(np.linspace(0, math.log(1e-3), count, dtype=np.float32))
+    response = (rng.random(count, np.float32) - 0.5) * decay
     response *= _log_uniform(rng, 0.4, 6) / np.linalg.norm(response)
     response[0] = 1  # the direct sound
     size = scipy.fft.next_fast_len(len(samples) + count, real=True)

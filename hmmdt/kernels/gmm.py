@@ -15,8 +15,10 @@ from hmmdt.support.arrays import Array
 NEGLIGIBLE_POSTERIOR = 1e-4  # a Gaussian with less of a frame is not worth accumulating
 GAUSSIANS_AT_ONCE = 256  # their scores for sixteen frames fill half of a 32 kB cache
 
-# A rectangle of cells, each range without its end.
-SPAN = np.dtype([(name, "i8") for name in ("first_state", "end_state", "first_frame", "end_frame")])
+# A rectangle of cells, each range without its end; and the column for its first state's scores.
+SPAN = np.dtype(
+    [(name, "i8") for name in ("first_state", "end_state", "first_frame", "end_frame", "column")]
+)
 
 
 class PackedMixtures(NamedTuple):
@@ -91,9 +93,9 @@ def _score_states(
 def score_spans(
     mixtures: PackedMixtures, frames: Array, spans: Array, scores: Array, peaks: Array
 ) -> None:
-    """Fill scores[t, s] = log sum over s's Gaussians of c N(x_t; mu, sigma^2), in each span.
+    """Score each span's cells (t, s): log sum over s's Gaussians of c N(x_t; mu, sigma^2).
 
-    `scores` is (frames, states), and peaks[t] is raised to the largest that row t gets.
+    `scores` is (frames, columns), and peaks[t] is raised to the largest that row t gets.
     """
     bounds = mixtures.bounds
     room = max(GAUSSIANS_AT_ONCE, mixtures.largest)
@@ -106,12 +108,13 @@ def score_spans(
             while end < span.end_state and bounds[end + 1] - bounds[first] <= room:
                 end += 1
             count = np.uint64(end - first)
+            column = np.uint64(span.column + first - span.first_state)
             for t in range(span.first_frame, span.end_frame, LANES):
                 _score_states(mixtures, first, end, frames, t, rows)
                 for lane in range(np.uint64(min(LANES, span.end_frame - t))):
                     frame = np.uint64(t) + lane
                     for k in range(count):
-                        scores[frame, np.uint64(first) + k] = rows[k, lane]
+                        scores[frame, column + k] = rows[k, lane]
                     peaks[frame] = max(peaks[frame], rows[count, lane])
             first = end
 
@@ -215,7 +218,7 @@ def cover_cells(times: Array, states: Array, ends: Array, covered: Array, spans:
         if t >= covered[state]:
             covered[state] = min(t + LANES, ends[t])
             span = spans[count]
-            span.first_state, span.end_state = state, state + 1
+            span.first_state, span.end_state, span.column = state, state + 1, state
             span.first_frame, span.end_frame = t, covered[state]
             count += 1
     return count

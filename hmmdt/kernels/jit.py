@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, config, event, serialize
+from numba.core.runtime import rtsys
 
 from hmmdt.support.files import cache_folder
 from hmmdt.support.source import source_digest
@@ -35,13 +36,15 @@ class _CheckedCode(caching.CompileResultCacheImpl):
 
 
 class _Cache(caching.FunctionCache):
-    """Numba's cache, but that a damaged entry is compiled again."""
+    """Numba's cache, but quicker to open, and a damaged entry is compiled again."""
 
     _impl_class = _CheckedCode
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # Finished code needs only the runtime. Numba would load its whole compiler as well.
+        rtsys.initialize(context)
         try:
-            return super().load_overload(signature, context)
+            return self._load_overload(signature, context)
         except Exception:  # unpickling damaged bytes can raise anything
             self.flush()
             return None

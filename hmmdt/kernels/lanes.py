@@ -132,6 +132,17 @@ def maximum(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def any_at_least(_: Any, a: Any, b: Any) -> Any:
+    """Whether a >= b in some lane"""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">=", *args), ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(Lanes, Lanes), build
+
+
+@intrinsic
 def exp(_: Any, x: Any) -> Any:
     """e^x to a relative 4e-6, as 2^whole * 2^fraction. Below -60, and for NaN, it is e^-60."""
 

@@ -117,6 +117,8 @@ def best_strings(
 ) -> None:
     """Fill in each utterance's N best strings, in any order. `graph` holds one graph.
 
+    Each state's scores must be in the column of its own number.
+
     Parameters
     ----------
     arcs_by_word, word_bounds

@@ -1,14 +1,45 @@
-"""The row-by-row update that both MLLT and fMLLR use."""
+"""What both MLLT and fMLLR use: full second moments, and the row-by-row update."""
 
 import numpy as np
 
-from hmmdt.kernels.jit import kernel
+from hmmdt.kernels.jit import helper, kernel
 from hmmdt.support.arrays import Array
 
 
 @kernel
+def add_products(frames: Array, classes: Array, weights: Array, products: Array) -> None:
+    """products[classes[t]] += weights[t] x x', where x is frames[:, t] followed by a 1.
+
+    `products` is (classes, dimensions + 1, dimensions + 1).
+    """
+    x = np.ones(len(frames) + 1, np.float32)
+    for t in range(len(classes)):
+        for i in range(len(frames)):
+            x[i] = frames[i, t]
+        own = products[classes[t]]
+        for i in range(len(x)):
+            weighted = weights[t] * x[i]
+            for j in range(len(x)):
+                own[i, j] += weighted * x[j]
+
+
+@helper
+def _solve(lower: Array, x: Array) -> None:
+    """x = (L L')^-1 x, by forward and then back substitution."""
+    for r in range(len(x)):
+        known = 0.0
+        for c in range(r):
+            known += lower[r, c] * x[c]
+        x[r] = (x[r] - known) / lower[r, r]
+    for r in range(len(x) - 1, -1, -1):
+        x[r] = found = x[r] / lower[r, r]
+        for c in range(r):
+            x[c] -= lower[r, c] * found
+
+
+@kernel
 def improve_rows(
-    matrix: Array, inverse: Array, inverse_g: Array, k: Array, count: float, passes: int
+    matrix: Array, inverse: Array, lower: Array, k: Array, count: float, passes: int
 ) -> None:
     """Raise count * log|det A| + sum over rows w_i of (w_i . k_i - w_i G_i w_i / 2), in place.
 
@@ -19,28 +50,25 @@ def improve_rows(
     ----------
     matrix, k : (dimensions, width)
     inverse : (dimensions, dimensions)
-    inverse_g : (dimensions, width, width)
+    lower : (dimensions, width, width)
+        The Cholesky factor of each G.
     """
     dims, width = matrix.shape
     cofactors = np.empty(dims)  # of the row, but for a factor
     along = np.empty(width)  # G^-1 cofactors
-    base = np.zeros((dims, width))  # G^-1 k, for each row
+    base = k.copy()  # G^-1 k, for each row
     change = np.empty(dims)  # the row's step, times the inverse
     for i in range(dims):
-        for r in range(width):
-            for c in range(width):
-                base[i, r] += inverse_g[i, r, c] * k[i, c]
+        _solve(lower[i], base[i])
+
     for _ in range(passes):
         for i in range(dims):
             # The best row is G^-1 (alpha * cofactors + k), where alpha solves a quadratic.
             quadratic = linear = 0.0
+            along[-1] = 0.0  # an offset has no cofactor
             for c in range(dims):
-                cofactors[c] = inverse[c, i]
-            for r in range(width):
-                total = 0.0
-                for c in range(dims):
-                    total += inverse_g[i, r, c] * cofactors[c]
-                along[r] = total
+                along[c] = cofactors[c] = inverse[c, i]
+            _solve(lower[i], along)
             for r in range(dims):
                 quadratic += along[r] * cofactors[r]
                 linear += base[i, r] * cofactors[r]

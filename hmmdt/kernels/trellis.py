@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmmdt.kernels.jit import helper, kernel
-from hmmdt.kernels.lanes import LANES, exp, full, gather, load, log, maximum, store
+from hmmdt.kernels.jit import helper, inlined, kernel
+from hmmdt.kernels.lanes import LANES, any_at_least, exp, full, gather, load, log, maximum, store
 from hmmdt.support.arrays import Array
 
 IMPOSSIBLE = np.float32(-np.inf)
@@ -60,24 +60,51 @@ class Scores(NamedTuple):
 
     Attributes
     ----------
-    values : (frames, states)
+    values : (frames, columns)
     peaks : (frames,)
         Each frame's best. The kernels subtract it, to keep float32 precise.
     bounds : (utterances + 1,)
         Where each utterance's frames start.
+    columns : (utterances, states), or one row for all
+        The column of each state. It is the state's own number unless few states are scored.
     """
 
     values: Array
     peaks: Array
     bounds: Array
+    columns: Array
 
 
 @helper
+def slot_columns(scores: Scores, u: int, graph: Graph, g: int) -> Array:
+    """Where utterance u has the scores for each slot of graph g, and for its padding."""
+    of_state = scores.columns[min(u, len(scores.columns) - 1)]
+    first, end = graph.offsets[g].slot, graph.offsets[g + 1].slot
+    columns = np.empty(end - first + LANES + 1, np.uint16)
+    for slot in range(len(columns)):
+        columns[slot] = of_state[graph.states[first + slot]]
+    return columns
+
+
+@inlined
 def _combine(a: float, b: float, summed: bool) -> float:
     """log(e^a + e^b), or the larger of the two."""
     if summed and abs(a - b) < NEGLIGIBLE_GAP:
         return np.float32(max(a, b) + math.log1p(math.exp(-abs(a - b))))  # type: ignore[return-value]
-    return max(a, b)
+    return a if a > b else b
+
+
+@helper
+def _follow_epsilons(epsilons: Array, nodes: Array, forwards: bool, summed: bool) -> None:
+    """Pass the nodes' scores along the arcs that take no time."""
+    if forwards:
+        for arc in epsilons:
+            near, far = np.uint32(arc.source), np.uint32(arc.target)
+            nodes[far] = _combine(nodes[far], nodes[near] + arc.weight, summed)
+    else:
+        for arc in epsilons[::-1]:
+            near, far = np.uint32(arc.target), np.uint32(arc.source)
+            nodes[far] = _combine(nodes[far], nodes[near] + arc.weight, summed)
 
 
 @helper
@@ -99,14 +126,14 @@ def sweep(
     arcs = graph.arcs[here.arc : beyond.arc]
     epsilons = graph.epsilons[here.epsilon : beyond.epsilon]
     values, peaks = scores.values, scores.peaks
-    states, log_self_loops = graph.states, graph.log_self_loops
+    columns, log_self_loops = slot_columns(scores, u, graph, g), graph.log_self_loops
     first_frame = scores.bounds[u]
     frame_count = scores.bounds[u + 1] - first_frame
     width = beyond.slot - here.slot
     forwards = step > 0
-    rows, columns, node_count = frame_count + 1, width + LANES + 1, beyond.node - here.node
-    slots = room[: rows * columns].reshape((rows, columns))
-    nodes = room[rows * columns : rows * (columns + node_count)].reshape((rows, node_count))
+    rows, padded, node_count = frame_count + 1, len(columns), beyond.node - here.node
+    slots = room[: rows * padded].reshape((rows, padded))
+    nodes = room[rows * padded : rows * (padded + node_count)].reshape((rows, node_count))
     for done in range(frame_count + 1):
         b = np.uint64(done if forwards else frame_count - done)
         for n in range(nodes.shape[1]):
@@ -127,7 +154,7 @@ def sweep(
                 best = maximum(stayed, moved)
                 if summed:
                     best = best + log(full(1) + exp((stayed - best) + (moved - best)))
-                emitted = gather(values, t, here.slot + slot, states) - full(peaks[t])
+                emitted = gather(values, t, slot, columns) - full(peaks[t])
                 store(slots, b, slot, best + (emitted + load(log_self_loops, 0, here.slot + slot)))
         for a in range(len(arcs)):  # Leave each arc for the node at its far end.
             arc = arcs[a]
@@ -136,11 +163,8 @@ def sweep(
             else:
                 node, leaving = arc.source, slots[b, np.uint32(arc.before + 1)] + arc.weight
             nodes[b, np.uint32(node)] = _combine(nodes[b, np.uint32(node)], leaving, summed)
-        for e in range(len(epsilons)):
-            arc = epsilons[e if forwards else len(epsilons) - 1 - e]
-            near = np.uint32(arc.source if forwards else arc.target)
-            far = np.uint32(arc.target if forwards else arc.source)
-            nodes[b, far] = _combine(nodes[b, far], nodes[b, near] + arc.weight, summed)
+        _follow_epsilons(epsilons, nodes[b], forwards, summed)
+
         for a in range(len(arcs)):  # Wait at each arc's gate for the next frame.
             arc = arcs[a]
             if forwards:
@@ -211,6 +235,35 @@ def viterbi(
         start += len(nodes) - 1
 
 
+@helper
+def _slot_facts(graph: Graph, g: int) -> tuple[Array, Array]:
+    """The word and the log self-loop of each slot. A gate's is infinite, so no path is in one."""
+    here, beyond = graph.offsets[g], graph.offsets[g + 1]
+    words = np.empty(beyond.slot - here.slot, np.int16)
+    log_self_loops = np.full((1, len(words) + LANES), np.inf, np.float32)
+    for arc in graph.arcs[here.arc : beyond.arc]:
+        for slot in range(arc.before + 1, arc.after):
+            words[slot] = arc.word
+            log_self_loops[0, slot] = graph.log_self_loops[0, here.slot + slot]
+    return words, log_self_loops
+
+
+@helper
+def _count_visits(
+    graph: Graph, g: int, alpha: Array, beta: Array, total: float, lowest: float, visits: Array
+) -> None:
+    """With no skips, a path that takes an arc enters each of its states once."""
+    here, beyond = graph.offsets[g], graph.offsets[g + 1]
+    for arc in graph.arcs[here.arc : beyond.arc]:
+        taken = 0.0
+        for b in range(len(alpha) - 1):
+            entering = alpha[b, arc.before] + beta[b, arc.before + 1] - total
+            if entering >= lowest:
+                taken += math.exp(entering)
+        for slot in range(arc.before + 1, arc.after):
+            visits[graph.states[here.slot + slot]] += taken
+
+
 @kernel
 def forward_backward(
     scores: Scores,
@@ -232,35 +285,35 @@ def forward_backward(
     number of times that each state is entered. If not, it is how far the best path through the
     cell falls short of the best of all. `words` gets the word of each cell's arc.
     """
-    values, slot_states, log_self_loops = scores.values, graph.states, graph.log_self_loops
-    count = 0
+    values, count = scores.values, 0
+    row = np.empty((1, LANES), np.float32)
     for u in range(len(graphs)):
-        here, beyond = graph.offsets[graphs[u]], graph.offsets[graphs[u] + 1]
-        alpha, _ = sweep(scores, u, graph, graphs[u], np.int64(1), summed, room[0])
-        beta, nodes = sweep(scores, u, graph, graphs[u], np.int64(-1), summed, room[1])
+        g = graphs[u]
+        alpha, _ = sweep(scores, u, graph, g, np.int64(1), summed, room[0])
+        beta, nodes = sweep(scores, u, graph, g, np.int64(-1), summed, room[1])
         total = totals[u] = nodes[0, 0]
         if total == IMPOSSIBLE:
             continue
-        row = np.empty((1, alpha.shape[1]), np.float32)
         lowest = np.float32(-beams[u])
+        if summed:
+            _count_visits(graph, g, alpha, beta, total, lowest, visits)
+
+        slot_words, log_self_loops = _slot_facts(graph, g)
+        slot_states = graph.states[graph.offsets[g].slot :]
+        columns = slot_columns(scores, u, graph, g)
         for b in range(len(alpha) - 1):
             t = scores.bounds[u] + b
-            for slot in range(0, beyond.slot - here.slot, LANES):
-                emitted = gather(values, t, here.slot + slot, slot_states) - full(scores.peaks[t])
-                counted_twice = emitted + load(log_self_loops, 0, here.slot + slot)
-                both = load(alpha, b + 1, slot) + load(beta, b, slot)
-                store(row, 0, slot, both - counted_twice - full(total))
-            for a in range(here.arc, beyond.arc):
-                arc = graph.arcs[a]
-                own_slots = range(np.uint32(arc.before + 1), np.uint32(arc.after))
-                entering = alpha[b, arc.before] + beta[b, arc.before + 1] - total
-                if summed and entering >= lowest:
-                    posterior = math.exp(entering)
-                    for slot in own_slots:  # with no skips, a path enters each state once
-                        visits[slot_states[here.slot + slot]] += posterior
-                for slot in own_slots:
-                    if row[0, slot] >= lowest:
-                        times[count], gaps[count] = t, row[0, slot]
-                        states[count], words[count] = slot_states[here.slot + slot], arc.word
+            for first in range(0, len(slot_words), LANES):
+                emitted = gather(values, t, first, columns) - full(scores.peaks[t])
+                counted_twice = emitted + load(log_self_loops, 0, first)
+                gap = load(alpha, b + 1, first) + load(beta, b, first) - counted_twice - full(total)
+                if not any_at_least(gap, full(lowest)):
+                    continue
+                store(row, 0, 0, gap)
+                for lane in range(LANES):
+                    if row[0, lane] >= lowest:
+                        slot = np.uint32(first + lane)
+                        times[count], gaps[count] = t, row[0, lane]
+                        states[count], words[count] = slot_states[slot], slot_words[slot]
                         count += 1
     return count

@@ -43,7 +43,7 @@ def _search(scores: Scores, graph: Graph, beam: Array | float, summed: bool) -> 
     times, states, words, gaps = (np.empty(sizes.sum(), kind) for kind in ("u4", "u2", "i2", "f4"))
     totals = np.empty(len(graphs), np.float32)
     beams = np.full(len(graphs), beam, np.float32)
-    visits = np.zeros(scores.values.shape[1])
+    visits = np.zeros(scores.columns.shape[1])
     count = trellis.forward_backward(
         scores, graph, graphs, summed, beams, room, totals, times, states, words, gaps, visits
     )
@@ -63,6 +63,6 @@ def within_beam(scores: Scores, graph: Graph, beam: Array | float) -> Lattice:
 
 def as_matrix(lattice: Lattice, scores: Scores) -> Array:
     """The result of `posteriors` as probabilities, of shape (frames, states)."""
-    matrix = np.zeros(scores.values.shape, np.float32)
+    matrix = np.zeros((len(scores.values), scores.columns.shape[1]), np.float32)
     np.add.at(matrix, tuple(lattice.cells), np.exp(lattice.gaps))  # a state may fill many slots
     return matrix

@@ -6,13 +6,14 @@ from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.features.dataset import Batch
 from hmmdt.kernels.trellis import Graph, Scores
 from hmmdt.search.forward_backward import Lattice, within_beam
-from hmmdt.search.scoring import score_all, score_near, score_own_states
+from hmmdt.search.scoring import score_all, score_near, score_own_states, score_strided
 from hmmdt.search.viterbi import Paths, best_paths
 from hmmdt.support.arrays import Array
 
 EXACT = 0.0  # as a beam
 SAFE_SHARE = 0.6  # of the beam; a path that goes deeper may have had a better one cut off
 SMALLEST_SAVING = 3  # Gaussians for each coarse one; with fewer, two passes cost more than one
+COARSE_STRIDE = 3  # frames; the windows of so many overlap, and 2 needs no narrower a beam
 NARROWEST, WIDEST = 20.0, 1000.0  # nats
 SAFE_QUANTILE = 0.98  # of utterances, that should need no second search
 FEWEST_UTTERANCES = 50  # to measure that quantile on
@@ -22,6 +23,11 @@ ALIGNMENT_BEAM = 40.0  # nats; with the words known, the coarse model is seldom 
 def is_worthwhile(hmms: AcousticModel) -> bool:
     """Whether the coarse model is enough smaller to pay for a second pass."""
     return hmms.gaussian_count >= SMALLEST_SAVING * hmms.coarse.gaussian_count
+
+
+def score_coarsely(hmms: AcousticModel, batch: Batch) -> Scores:
+    """For a first pass: with fewer Gaussians, and at fewer frames."""
+    return score_strided(hmms.coarse, batch, COARSE_STRIDE)
 
 
 def score_transcripts(hmms: AcousticModel, batch: Batch, graphs: Graph) -> Scores:
@@ -43,7 +49,7 @@ def _depths(paths: Paths, lattice: Lattice) -> Array:
 
 def needed_beams(hmms: AcousticModel, batch: Batch, graph: Graph, exact: Paths) -> Array:
     """The beam that each of these exact paths needs."""
-    lattice = within_beam(score_all(hmms.coarse, batch), graph, WIDEST)
+    lattice = within_beam(score_coarsely(hmms, batch), graph, WIDEST)
     return np.minimum(_depths(exact, lattice), WIDEST)[exact.found]
 
 
@@ -58,7 +64,7 @@ def search(hmms: AcousticModel, batch: Batch, graph: Graph, beam: float) -> Path
     """Best paths through one graph. An utterance that nears the beam's edge is searched in full."""
     if beam == EXACT:
         return best_paths(score_all(hmms, batch), graph)
-    lattice = within_beam(score_all(hmms.coarse, batch), graph, beam)
+    lattice = within_beam(score_coarsely(hmms, batch), graph, beam)
     paths = best_paths(score_near(hmms, batch, lattice.cells), graph)
     doubtful = _depths(paths, lattice) > SAFE_SHARE * beam
     if doubtful.any():

@@ -8,20 +8,24 @@ from hmmdt.features.dataset import Batch
 from hmmdt.kernels import gmm
 from hmmdt.kernels.trellis import Graph, Scores
 from hmmdt.search.graph import states_in_each
-from hmmdt.support.arrays import Array, row_sums
+from hmmdt.support.arrays import Array, ranges, row_sums
 
 BLOCK_FRAMES = 64  # they stay in the nearest cache while every state reads them
 LOWEST = np.finfo(np.float32).min  # the peak of a frame with no scores; infinity would give NaN
 
 
-def _score_spans(hmms: AcousticModel, batch: Batch, spans: Array, values: Array) -> Scores:
+def _score_spans(
+    hmms: AcousticModel, batch: Batch, spans: Array, values: Array, columns: Array | None = None
+) -> Scores:
     peaks = np.full(len(values), LOWEST, np.float32)
     gmm.score_spans(hmms.mixtures.packed, batch.columns, spans, values, peaks)
-    return Scores(values, peaks, batch.bounds)
+    if columns is None:
+        columns = np.arange(hmms.state_count)[None]
+    return Scores(values, peaks, batch.bounds, columns.astype(np.uint16))
 
 
-def _unset(hmms: AcousticModel, batch: Batch) -> Array:
-    return np.empty((batch.bounds[-1], hmms.state_count), np.float32)
+def _unset(batch: Batch, column_count: int) -> Array:
+    return np.empty((batch.bounds[-1], column_count), np.float32)
 
 
 def score_all(hmms: AcousticModel, batch: Batch) -> Scores:
@@ -31,19 +35,33 @@ def score_all(hmms: AcousticModel, batch: Batch) -> Scores:
     spans["end_state"] = hmms.state_count
     spans["first_frame"] = starts
     spans["end_frame"] = np.minimum(starts + BLOCK_FRAMES, batch.bounds[-1])
-    return _score_spans(hmms, batch, spans, _unset(hmms, batch))
+    return _score_spans(hmms, batch, spans, _unset(batch, hmms.state_count))
+
+
+def score_strided(hmms: AcousticModel, batch: Batch, stride: int) -> Scores:
+    """Every state, at the middle one of each `stride` frames. The others get the same scores."""
+    if stride == 1:
+        return score_all(hmms, batch)
+    run_counts = -(-batch.frame_counts // stride)
+    starts = batch.bounds[:-1].repeat(run_counts) + stride * ranges(0, run_counts)
+    sizes = np.diff(starts, append=batch.bounds[-1])
+    few = score_all(hmms, batch.at(starts + sizes // 2, run_counts))
+    values, peaks = few.values.repeat(sizes, axis=0), few.peaks.repeat(sizes)
+    return Scores(values, peaks, batch.bounds, few.columns)
 
 
 def score_own_states(hmms: AcousticModel, batch: Batch, graphs: Graph) -> Scores:
-    """For each utterance, the states in the graph of the same number. The rest are left unset."""
+    """For each utterance, only the states in the graph of the same number, side by side."""
     used = states_in_each(graphs, hmms.state_count)
+    columns = np.maximum(used.cumsum(axis=1) - 1, 0)
     # Where a run of used states begins, and then where it ends.
     utterances, edges = np.nonzero(np.diff(used, prepend=False, append=False))
     spans = np.zeros(len(edges) // 2, gmm.SPAN)
     spans["first_state"], spans["end_state"] = edges[::2], edges[1::2]
     spans["first_frame"] = batch.bounds[utterances[::2]]
     spans["end_frame"] = batch.bounds[utterances[::2] + 1]
-    return _score_spans(hmms, batch, spans, _unset(hmms, batch))
+    spans["column"] = columns[utterances[::2], edges[::2]]
+    return _score_spans(hmms, batch, spans, _unset(batch, columns.max() + 1), columns)
 
 
 def score_near(hmms: AcousticModel, batch: Batch, cells: Cells) -> Scores:
@@ -55,7 +73,7 @@ def score_near(hmms: AcousticModel, batch: Batch, cells: Cells) -> Scores:
     spans = np.empty(len(cells.times), gmm.SPAN)
     covered = np.zeros(hmms.state_count, np.int64)
     count = gmm.cover_cells(cells.times, cells.states, utterance_ends, covered, spans)
-    values = _unset(hmms, batch)
+    values = _unset(batch, hmms.state_count)
     values.fill(-np.inf)
     return _score_spans(hmms, batch, spans[:count], values)
 

@@ -15,18 +15,21 @@ Array = NDArray[Any]
 
 def bounds_of(sizes: ArrayLike) -> Array:
     """Where each row starts, then the total: [2, 0, 3] gives [0, 2, 2, 5]."""
-    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+    sizes = np.asarray(sizes, np.int64)
+    bounds = np.zeros(len(sizes) + 1, np.int64)
+    np.add.accumulate(sizes, out=bounds[1:])
+    return bounds
 
 
 def row_numbers(sizes: Array) -> Array:
     """For each element, its row: [2, 0, 3] gives [0, 0, 2, 2, 2]."""
-    return np.repeat(np.arange(len(sizes)), sizes)
+    return np.arange(len(sizes)).repeat(sizes)
 
 
 def ranges(starts: Array | int, sizes: Array) -> Array:
     """A range for each row: starts [10, 20] and sizes [2, 3] give [10, 11, 20, 21, 22]."""
     bounds = bounds_of(sizes)
-    return np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], sizes)
+    return np.arange(bounds[-1]) + (starts - bounds[:-1]).repeat(sizes)
 
 
 def row_sums(values: Array, bounds: Array) -> Array:

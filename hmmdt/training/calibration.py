@@ -51,8 +51,8 @@ class Examples(Summable):
     false_alarms: list[Array] = field(default_factory=list)
 
 
-def collect_examples(model: Model, chunk: Dataset) -> Examples:
-    """Decode each utterance twice: as it is, and as if the model lacked its words."""
+def collect_examples(model: Model, chunk: Dataset, with_unknown: bool = True) -> Examples:
+    """Decode each utterance as it is and, `with_unknown`, as if the model lacked its words."""
     hmms, language, examples = model.hmms, model.language(), Examples()
     graph = compile_graph(language, hmms)
     # With no penalty, the search offers the doubtful words that a real false alarm resembles.
@@ -67,6 +67,8 @@ def collect_examples(model: Model, chunk: Dataset) -> Examples:
         examples.right.append(rows[is_right])
         examples.wrong.append(rows[~is_right & in_speech])
         examples.false_alarms.append(rows[~in_speech])
+        if not with_unknown:
+            continue
 
         for u, words in enumerate(part.transcripts):
             states = hmms.lexicon.states_used_by([word for word in words if word != UNKNOWN])

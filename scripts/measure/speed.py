@@ -26,6 +26,7 @@ from hmmdt.experiment.corpora import Corpora
 from hmmdt.search.forward_backward import within_beam
 from hmmdt.search.graph import compile_graph
 from hmmdt.search.nbest import best_strings
+from hmmdt.search.pruning import COARSE_STRIDE, score_coarsely
 from hmmdt.search.scoring import score_all
 from hmmdt.search.viterbi import best_paths
 from hmmdt.support.workers import Workers
@@ -161,8 +162,8 @@ def kernels(setup: Setup) -> None:
     jobs = {
         "Scoring every state": (lambda: score_all(hmms, batch), each * hmms.gaussian_count),
         "Scoring the coarse model": (
-            lambda: score_all(hmms.coarse, batch),
-            each * hmms.coarse.gaussian_count,
+            lambda: score_coarsely(hmms, batch),
+            each * hmms.coarse.gaussian_count / COARSE_STRIDE,
         ),
         "Scoring and accumulating a path": (
             lambda: Statistics.zeros(mixtures).add(mixtures, batch, cells, np.ones(frames)),

@@ -97,6 +97,23 @@ def test_half_a_pin_is_a_visible_no_match_and_pause_sets_the_wait(experiment, di
     assert " ".join(words[:2]) in [line.get("partial") for line in lines]
 
 
+def test_guesses_analyse_only_the_last_words_and_change_no_result(recognizer, digits, monkeypatch):
+    samples, words, _ = spoken(digits, [0] * 16)
+    plain = [result for _, result in live(recognizer, samples)]
+    analysed, analyse = [], pipeline.Pipeline.analyse
+
+    def counted(self, pieces):
+        analysed.extend(piece.sound.seconds for piece in pieces)
+        return analyse(self, pieces)
+
+    monkeypatch.setattr(pipeline.Pipeline, "analyse", counted)
+    results = [result for _, result in live(recognizer, samples, partial=True)]
+    assert [result for result in results if result.kind != "partial"] == plain
+    last_guess = [result for result in results if result.kind == "partial"][-1]
+    assert hmmdt.score(" ".join(words), last_guess.text).errors <= 3
+    assert sorted(analysed)[-2] < 3.5 < len(samples) / RATE / 2  # the longest is the final search
+
+
 def test_a_long_pause_makes_a_file_one_string(experiment, digits):
     samples, words, _ = spoken(digits, [1, 1, 1])
     assert hmmdt.load(experiment, grammar="word").recognize(samples, RATE).text.split() == words

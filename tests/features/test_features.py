@@ -10,8 +10,10 @@ from scipy.signal import lfilter
 from hmmdt.corpus.samples import Sound
 from hmmdt.features.augmentation import Augmentation
 from hmmdt.features.cepstra import HIGHEST_SHARE, LOWEST_HZ, Cepstra, fft_size, mel_bank
-from hmmdt.features.extraction import fingerprint
+from hmmdt.features.dataset import Dataset
+from hmmdt.features.extraction import Extraction, fingerprint
 from hmmdt.features.projection import Projection, derivatives
+from hmmdt.support.workers import Workers
 
 
 def cepstra(samples, rate, **settings):
@@ -84,6 +86,32 @@ def test_derivatives_and_transforms_equal_their_formulas(length):
         expected @ transform[:, :6].T + transform[:, 6], abs=1e-4
     )
     assert frames[length : 2 * length] == pytest.approx(expected, abs=1e-5)
+
+
+def test_spliced_frames_are_what_a_projection_multiplies():
+    rng = np.random.default_rng(0)
+    matrix = rng.normal(size=(4, 5 * 3)).astype("f4")
+    data = naive.dataset([rng.normal(size=(length, 3)) for length in (1, 9, 3)])
+    data = data.projected(Projection(rng.normal(size=3), matrix))
+    times = rng.permutation(13)
+    assert data.spliced(2, times) @ matrix.T == pytest.approx(data.batch().vectors[times], abs=1e-4)
+
+
+def test_copies_that_are_made_in_one_read_equal_those_made_alone(utterances):
+    recordings = [u.recording for u in utterances[:40]]
+    recordings[5] = recordings[5]._replace(path="missing.wav")
+    kinds = (Augmentation(0.9, noise=True), Augmentation(harsh=True, share=0.5))
+
+    def run(*own):
+        return Extraction(Cepstra(8000), own).run(recordings, Workers())
+
+    together = run(*kinds)
+    assert list(together.contents.problems) == [10]  # told once, at its first copy
+    for number, kind in enumerate(kinds):
+        copies = Dataset.of(together)[number::2]
+        assert copies.stored("values") == pytest.approx(
+            Dataset.of(run(kind)).stored("values"), abs=1e-3
+        )
 
 
 def test_a_copy_has_the_fingerprint_of_its_original_and_other_sounds_do_not():

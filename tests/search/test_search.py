@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 import hmmdt
 from hmmdt.acoustic.lexicon import NON_WORD, Lexicon
 from hmmdt.acoustic.model import Language
-from hmmdt.acoustic.statistics import Cells, Statistics, score_cells
+from hmmdt.acoustic.statistics import Cells, Statistics, full_moments, score_cells
 from hmmdt.corpus.reading import read_corpus
 from hmmdt.experiment.corpora import Corpora
 from hmmdt.grammar import automata, ngram
@@ -16,7 +16,7 @@ from hmmdt.search import pruning
 from hmmdt.search.forward_backward import as_matrix, posteriors, within_beam
 from hmmdt.search.graph import compile_graph, transcript_graphs
 from hmmdt.search.nbest import best_strings
-from hmmdt.search.scoring import score_all, score_near, score_own_states
+from hmmdt.search.scoring import score_all, score_near, score_own_states, score_strided
 from hmmdt.search.viterbi import best_paths
 from hmmdt.support.workers import Workers
 from hmmdt.training.discriminative.criteria import SmoothedError
@@ -141,6 +141,34 @@ def test_scores_and_statistics_equal_their_formulas(dims, most, length):
     assert statistics.second_order == pytest.approx(shares.T @ frames**2, abs=5e-3)
     assert statistics.occupancy == pytest.approx(shares.sum(axis=0), abs=5e-3)
     assert statistics.activity == pytest.approx(np.abs(shares).sum(axis=0), abs=5e-3)
+
+
+def test_own_states_take_no_more_columns_than_the_longest_transcript_needs():
+    rng = np.random.default_rng(0)
+    hmms, frames = naive.random_hmms(rng, (4, 7, 5, 9, 3)), rng.normal(size=(2, 30, 3))
+    batch, graphs = naive.dataset([*frames]).batch(), transcript_graphs([(2, 0), (1,)], hmms)
+    own, every = score_own_states(hmms, batch, graphs), score_all(hmms, batch)
+    assert own.values.shape[1] == 5 + 4 + 3
+    compact, full = (as_matrix(posteriors(s, graphs, 1e-9), s) for s in (own, every))
+    assert compact == pytest.approx(full, abs=1e-3)
+
+
+def test_strided_scores_are_of_the_middle_frames_of_each_utterance():
+    rng = np.random.default_rng(0)
+    hmms, frames = naive.random_hmms(rng), rng.normal(size=(13, 3))
+    batch = naive.dataset([frames[:7], frames[7:8], frames[8:]]).batch()
+    middles = [1, 1, 1, 4, 4, 4, 6, 7, 9, 9, 9, 12, 12]
+    expected = naive.state_scores(hmms, frames[middles])
+    assert score_strided(hmms, batch, 3).values == pytest.approx(expected, abs=1e-3)
+
+
+def test_full_moments_equal_their_formula():
+    rng = np.random.default_rng(0)
+    frames, classes, weights = rng.normal(size=(50, 5)), rng.integers(0, 3, 50), rng.random(50)
+    extended = np.column_stack([frames, np.ones(50)])
+    expected = np.einsum("t,tc,ti,tj->cij", weights, np.eye(4)[classes], extended, extended)
+    found = full_moments(naive.dataset([frames]).batch(), classes, 4, weights)
+    assert found == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_beam_that_is_too_narrow_falls_back_to_exact_search():

@@ -23,7 +23,8 @@ def trade_off(evaluator: Evaluator, model: Model) -> dict[str, Any] | None:
     speech, background = data.dataset(data.split.dev), evaluator.background()[0]
     spoken, unspoken = (
         data.corpora.workers.sum(
-            partial(collect_examples, model), evaluator.lone(model, [own]).chunks()
+            partial(collect_examples, model, with_unknown=False),
+            evaluator.lone(model, [own]).chunks(),
         )
         for own in (speech, background)
     )

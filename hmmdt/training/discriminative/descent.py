@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -112,7 +112,15 @@ class Descent:
             other_strings = len(grammar.words) + int(np.isfinite(grammar.finals[0])) - 1
         counted = catalogue.rival_count(settings, other_strings, function)
         criterion = catalogue.make_criterion(settings, utterances, shifts, function)
-        search = RivalSearch(language, counted, beam, settings.scale, SPARES, horizon(criterion))
+        search = RivalSearch(
+            language,
+            counted,
+            beam,
+            settings.scale,
+            SPARES,
+            horizon(criterion),
+            settings.search_stride,
+        )
         return Descent(data, search, criterion, settings, seed, workers)
 
     def find_rivals(self, model: Candidate, pool: Array) -> list[Rivals]:
@@ -127,9 +135,9 @@ class Descent:
         chunks = self.workers.map(partial(measure, model.hmms.mixtures), model.faces(rivals))
         return Measures(*map(np.concatenate, zip(*chunks, strict=True)))
 
-    def measure_afresh(self, model: Candidate, data: Dataset, **changes: str) -> Array:
+    def measure_afresh(self, model: Candidate, data: Dataset, **changes: Any) -> Array:
         """d of each utterance's best rival, by a new search with these changes."""
-        search = replace(self.search, **changes)  # type: ignore[arg-type]
+        search = replace(self.search, **changes)
         chunks = model.sees(data).chunks()
         return np.concatenate(
             [*self.workers.map(partial(search.measure_afresh, model.hmms), chunks)]

@@ -155,7 +155,8 @@ class DiscriminativeTraining:
         return Search(self.descent.find_rivals(model, pool), dev_d)
 
     def _measure_dev(self, model: Candidate, dev: Dataset) -> Array:
-        return self.descent.measure_afresh(model, dev, divisor="differing")  # as RISK expects
+        """At every frame, and with the divisor that RISK expects."""
+        return self.descent.measure_afresh(model, dev, divisor="differing", stride=1)
 
     def _evaluate(self, model: Candidate, search: Search) -> Verdict:
         """By a new search, since a model can beat old paths and still lose to new ones."""

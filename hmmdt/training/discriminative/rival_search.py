@@ -16,7 +16,7 @@ from hmmdt.search import pruning
 from hmmdt.search.forward_backward import within_beam
 from hmmdt.search.graph import compile_graph, transcript_graphs
 from hmmdt.search.nbest import best_strings
-from hmmdt.search.scoring import score_all, score_near
+from hmmdt.search.scoring import score_near, score_strided
 from hmmdt.search.viterbi import Paths, best_paths
 from hmmdt.support.arrays import Array, ranges, row_numbers
 from hmmdt.training.discriminative.rivals import Rivals, rank
@@ -78,6 +78,8 @@ class RivalSearch:
         Further strings to keep, which take over when the model beats the first ones.
     horizon
         A rival with a lower d keeps that d until the next search, and none of its frames.
+    stride
+        Where there is no beam, the search scores one frame in so many. Training scores them all.
     """
 
     language: Language
@@ -86,6 +88,7 @@ class RivalSearch:
     divisor: Literal["differing", "length", "none"] = "differing"
     spares: int = 0
     horizon: float = -np.inf
+    stride: int = 1
 
     def find(self, hmms: AcousticModel, chunk: Dataset) -> Rivals:
         """The rivals of these utterances under this model."""
@@ -114,8 +117,8 @@ class RivalSearch:
     def _scores(self, hmms: AcousticModel, graph: Graph, part: Dataset, batch: Batch) -> Scores:
         """Exact wherever the reference or a rival may pass, however far behind they are."""
         if self.beam == pruning.EXACT:
-            return score_all(hmms, batch)
-        coarse = score_all(hmms.coarse, batch)
+            return score_strided(hmms, batch, self.stride)
+        coarse = pruning.score_coarsely(hmms, batch)
         references = best_paths(
             coarse, transcript_graphs(part.transcripts, hmms, self.language.penalty)
         )

@@ -11,12 +11,13 @@ import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.mixtures import Mixtures
+from hmmdt.acoustic.statistics import full_moments
 from hmmdt.decoding.adaptation import TransformSums
 from hmmdt.features.dataset import Dataset
 from hmmdt.features.projection import Projection
 from hmmdt.search.viterbi import align
 from hmmdt.settings import Ml
-from hmmdt.support.arrays import Array
+from hmmdt.support.arrays import Array, bounds_of
 from hmmdt.support.workers import Summable, Workers
 from hmmdt.training.ml.background import Clusters
 
@@ -77,22 +78,24 @@ def _classify(hmms: AcousticModel, clusters: Clusters | None, chunk: Dataset) ->
     return np.concatenate(classes)
 
 
-def _moments(state_count: int, pooled: Array | None, chunk: Aligned) -> Moments:
-    """With products for each state, or one for all the `pooled` states."""
-    order = np.argsort(chunk.states, kind="stable")
-    vectors, dims = chunk.data.batch().vectors[order], chunk.data.dims
-    counts = np.bincount(chunk.states, minlength=state_count)
-    by_state = np.split(vectors, counts.cumsum()[:-1])
-    sums = np.zeros((state_count, dims))
+def _spliced_moments(reach: int, matters: Array, chunk: Aligned) -> Moments:
+    """Of the frames in the states that matter, with one matrix of products for them all."""
+    times = np.flatnonzero(matters[chunk.states])
+    times = times[np.argsort(chunk.states[times], kind="stable")]
+    vectors = chunk.data.spliced(reach, times)
+    counts = np.bincount(chunk.states[times], minlength=len(matters))
+    bounds, sums = bounds_of(counts), np.zeros((len(matters), vectors.shape[1]))
     for state in np.flatnonzero(counts):
-        sums[state] = by_state[state].sum(axis=0)
-    if pooled is not None:
-        chosen = vectors[pooled[chunk.states[order]]]
-        return Moments(counts, sums, (chosen.T @ chosen).astype(np.float64))
-    products = np.zeros((state_count, dims, dims))
-    for state in np.flatnonzero(counts):
-        products[state] = by_state[state].T @ by_state[state]
-    return Moments(counts, sums, products)
+        sums[state] = vectors[bounds[state] : bounds[state + 1]].sum(axis=0)
+    return Moments(counts, sums, (vectors.T @ vectors).astype(np.float64))
+
+
+def _projected_moments(state_count: int, chunk: Aligned) -> Moments:
+    """With a matrix of products for each state."""
+    weights = np.ones(len(chunk.states))
+    moments = full_moments(chunk.data.batch(), chunk.states, state_count, weights)
+    moments = moments.astype(np.float64)
+    return Moments(moments[:, -1, -1], moments[:, -1, :-1], moments[:, :-1, :-1])
 
 
 def _with_ridge(covariance: Array) -> Array:
@@ -133,7 +136,8 @@ def discriminants(
 
 def _transformed_variances(transform: Array, covariances: Array) -> Array:
     """The diagonal of A C A', for each C."""
-    return ((transform @ covariances) * transform).sum(axis=2)
+    outer_products = transform[:, :, None] * transform[:, None, :]
+    return np.tensordot(covariances, outer_products, ([1, 2], [1, 2]))
 
 
 def decorrelation(counts: Array, covariances: Array) -> Array:
@@ -172,15 +176,14 @@ def fit_classes(
     # Silence has most of the frames, and would take up directions that words need.
     matters = np.append(~hmms.is_non_word, np.ones(len(clusters or ()), bool))
 
-    def moments(matrix: Array, pooled: Array | None) -> Moments:
-        aligned = list(map(Aligned, chunks(matrix), alignments))
-        return workers.sum(partial(_moments, len(matters), pooled), aligned)
+    def aligned(matrix: Array) -> list[Aligned]:
+        return list(map(Aligned, chunks(matrix), alignments))
 
     matrix = old.matrix
     if settings.lda:
         width = len(old.prior_mean)
         splice = min(settings.splice, max(MOST_INPUTS // width - 1, 0) // 2)
-        spliced = moments(np.eye(width * (2 * splice + 1)), matters)
+        spliced = workers.sum(partial(_spliced_moments, splice, matters), aligned(matrix))
         speech = data[chosen & data.has_words]
         real_share = len(set(speech.ids)) / max(len(speech), 1)  # altered copies add no evidence
         real_frames = spliced.counts[: hmms.state_count][~hmms.is_non_word].sum() * real_share
@@ -188,7 +191,7 @@ def fit_classes(
         counts, means = spliced.counts[matters], spliced.means[matters]
         matrix = discriminants(counts, means, spliced.products, settings.lda, shrinkage)
 
-    projected = moments(matrix, None)
+    projected = workers.sum(partial(_projected_moments, len(matters)), aligned(matrix))
     counts, means = projected.counts, projected.means
     scatter = projected.products - projected.sums[:, :, None] * means[:, None, :]
     pooled = _with_ridge(scatter.sum(axis=0) / counts.sum())
