@@ -21,20 +21,22 @@ class Run(NamedTuple):
     seconds: float
     megabytes: float  # peak resident memory
     output: str
+    busy_seconds: float  # of all cores together
 
 
 def timed(*arguments: object, **options: Any) -> Run:
     """A whole `hmmdt` command, start-up included."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as messages:
         # GNU time, because a child of this process would inherit its peak memory.
-        command = ["time", "-f", "%M", "hmmdt", *map(str, arguments)]
+        command = ["time", "-f", "%M %U %S", "hmmdt", *map(str, arguments)]
         began = time.perf_counter()
         failed = subprocess.call(command, stdout=output, stderr=messages, **options)
         seconds = time.perf_counter() - began
         output.seek(0), messages.seek(0)
         if failed:
             sys.exit(f"{' '.join(command)} failed:\n{messages.read()}")
-        return Run(seconds, int(messages.read().split()[-1]) / 1024, output.read())
+        kilobytes, user, system = map(float, messages.read().split()[-3:])
+        return Run(seconds, kilobytes / 1024, output.read(), user + system)
 
 
 def assignments(settings: dict[str, object]) -> list[str]:

@@ -89,20 +89,30 @@ def utterances(setup: Setup, part: str, corpus: str = "tidigits") -> list[Uttera
     return read_corpus(setup.data / corpus / part).checked()
 
 
+def median_run(job: Callable[[], Run], runs: int = 3) -> Run:
+    return sorted(job() for _ in range(runs))[runs // 2]
+
+
 def decode(
-    setup: Setup, folder: Path, corpus: str, *options: object, runs: int = 3
+    setup: Setup, folder: Path, corpus: str, *options: object, runs: int = 5
 ) -> tuple[Run, hmmdt.Score]:
     """The median run, since short ones vary most."""
-    done = [timed("decode", folder, setup.data / corpus / "test", *options) for _ in range(runs)]
-    run = sorted(done)[runs // 2]
+    run = median_run(partial(timed, "decode", folder, setup.data / corpus / "test", *options), runs)
     heard = {key: words for key, *words in map(str.split, run.output.splitlines())}
     return run, hmmdt.score({u.id: u.words for u in utterances(setup, "test", corpus)}, heard)
 
 
 def _against_kaldi(setup: Setup, corpus: str) -> list[list[object]]:
     data = setup.data / corpus
-    sizes = hmmdt.validate(data / "train", dev=data / "dev", test=data / "test")  # fills the cache
+
+    def read_all() -> dict:
+        """So that each side starts with the audio in the page cache, and nothing left to write."""
+        os.sync()
+        return hmmdt.validate(data / "train", dev=data / "dev", test=data / "test")
+
+    read_all()
     theirs = setup.peer(corpus, data, fresh(setup.work / "kaldi"))
+    sizes = read_all()
     seconds = theirs["seconds"]
     # Kaldi's script times all three sets' features together.
     test_share = sizes["test"]["seconds"] / sum(size["seconds"] for size in sizes.values())
@@ -190,15 +200,22 @@ def kernels(setup: Setup) -> None:
 
 
 def threads(setup: Setup) -> None:
-    """By Amdahl's law, a gain of r on two cores means a serial share of 2 / r - 1."""
+    """On two cores, serial work leaves one idle: it is twice the time less the busy seconds."""
+    test = setup.data / "tidigits/test"
     jobs = {
-        "`train-ml`": lambda *options: train_ml(setup, "tidigits", "scratch", *options),
-        "`train-mce`": lambda *options: train_mce(setup, "scratch", *options),
-        "`decode`": lambda *options: decode(setup, model(setup), "tidigits", *options, runs=1)[0],
+        "`train-ml`": partial(train_ml, setup, "tidigits", "scratch"),
+        "`train-mce`": partial(train_mce, setup, "scratch"),
+        "`decode`": partial(timed, "decode", model(setup), test),
     }
-    times = {name: [job("--jobs", n).seconds for n in (1, 2)] for name, job in jobs.items()}
-    rows = [[name, a, b, a / b, f"{2 * b / a - 1:.0%}"] for name, (a, b) in times.items()]
-    table("At TIDigits' size", ["Job", "One core, s", "Two, s", "Ratio", "Serial share"], rows)
+    rows = []
+    for name, job in jobs.items():
+        one, two = (median_run(partial(job, "--jobs", n)) for n in (1, 2))
+        serial = (2 * two.seconds - two.busy_seconds) / two.busy_seconds
+        more_work = two.busy_seconds / one.busy_seconds - 1
+        ratio = one.seconds / two.seconds
+        rows.append([name, one.seconds, two.seconds, ratio, f"{serial:.0%}", f"{more_work:.0%}"])
+    header = ["Job", "One core, s", "Two, s", "Ratio", "Serial share", "More busy seconds"]
+    table("At TIDigits' size", header, rows)
 
 
 def optimisers(setup: Setup) -> None:
