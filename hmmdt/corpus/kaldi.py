@@ -168,22 +168,23 @@ def _unmatched(table: Table, other: Table, other_name: str) -> Iterator[Problem]
             yield Problem(entry.where, cause, "Add it there or remove it here")
 
 
-def _utterance(key: str, tables: dict[str, Table], allow_pipes: bool) -> Utterance:
+def _take_utterance(key: str, tables: dict[str, Table], allow_pipes: bool) -> Utterance:
+    """Its entries leave the tables, so that a large corpus is not in memory twice."""
     if "feats.scp" in tables:
-        entry = tables["feats.scp"][key]
+        entry = tables["feats.scp"].pop(key)
         source, recording = key, _matrix(entry)
     elif "segments" in tables:
-        entry = tables["segments"][key]
+        entry = tables["segments"].pop(key)
         source, recording = _segment(entry, tables["wav.scp"], allow_pipes)
     else:
-        entry = tables["wav.scp"][key]
+        entry = tables["wav.scp"].pop(key)
         source, recording = key, _recording(entry, allow_pipes)
     placement = None
     if "segments" in tables or "reco2file_and_channel" in tables:
         placement = _placement(source, recording.start, tables.get("reco2file_and_channel", {}))
-    text = tables.get("text", {}).get(key)
+    text = tables.get("text", {}).pop(key, None)
     words = split_words(text.value) if text else None
-    speaker = tables.get("utt2spk", {}).get(key)
+    speaker = tables.get("utt2spk", {}).pop(key, None)
     # Kaldi's way to say that the speaker is unknown is to repeat the utterance's id.
     known = speaker.value if speaker and speaker.value not in ("", key) else None
     return Utterance(key, recording, words, known, entry.where, placement)
@@ -222,7 +223,7 @@ def read_directory(folder: Path, allow_pipes: bool, transcribed: bool, features:
     utterances = []
     for key in sorted(tables[listing]):
         try:
-            utterances.append(_utterance(key, tables, allow_pipes))
+            utterances.append(_take_utterance(key, tables, allow_pipes))
         except InputError as error:
             problems += error.problems
     if (folder / PHRASES).exists():

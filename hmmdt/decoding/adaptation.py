@@ -176,7 +176,8 @@ class Speakers:
         speakers, firsts, rows = np.unique(
             [s for s, _ in speech], return_index=True, return_inverse=True
         )
-        store = Store.of([frames for _, frames in speech])
+        is_adapted = model.adaptation_target is not None  # the digests pick its samples
+        store = Store.of([frames for _, frames in speech], digests=is_adapted)
         data, transforms = adapted(model, Dataset.of(store, None, rows.tolist()), graph, Workers())
         numbers = {speaker: row for row, speaker in enumerate(speakers.tolist())}
         return Speakers(model.projection, numbers, data.table["mean"][firsts], transforms)

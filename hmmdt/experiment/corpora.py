@@ -19,7 +19,7 @@ from hmmdt.features.front_end import FrontEnd
 from hmmdt.features.store import MappedFrames, Store
 from hmmdt.settings import Features
 from hmmdt.support import archive
-from hmmdt.support.arrays import bounds_of
+from hmmdt.support.arrays import Array, bounds_of
 from hmmdt.support.workers import Workers
 
 
@@ -82,14 +82,24 @@ class Corpora:
         frames = [store.frames for store in self._stores.values()]
         return [Path(own.stem).name for own in frames if isinstance(own, MappedFrames)]
 
-    def fingerprints(self, front_end: FrontEnd) -> Fingerprint:
-        """Equal for copies of one recording. One with no sound is a copy of nothing."""
-        numbers = np.concatenate([
+    def _all_fingerprints(self, front_end: FrontEnd) -> Array:
+        return np.concatenate([
             self.store(part, front_end).contents.entries["fingerprint"]
             for part, corpus in self.parts.items()
             if corpus.utterances
         ])  # fmt: skip
+
+    def fingerprints(self, front_end: FrontEnd) -> Fingerprint:
+        """Equal for copies of one recording. One with no sound is a copy of nothing."""
+        numbers = self._all_fingerprints(front_end)
         return lambda utterance: int(numbers[self._numbers[utterance]]) or utterance
+
+    def distinct_fingerprints(self, utterances: Sequence[Utterance], front_end: FrontEnd) -> Array:
+        """Sorted."""
+        return np.unique(self._all_fingerprints(front_end)[self._numbers_of(utterances)])
+
+    def _numbers_of(self, utterances: Sequence[Utterance]) -> Array:
+        return np.fromiter((self._numbers[utterance] for utterance in utterances), int)
 
     def digest(self, front_end: FrontEnd) -> str:
         """Of all the lists and the audio."""
@@ -122,7 +132,7 @@ class Corpora:
         copy_number: int = 0,
     ) -> Dataset:
         """One of the `copies` of these utterances, from any parts, with their words as numbers."""
-        numbers = np.fromiter((self._numbers[utterance] for utterance in utterances), int)
+        numbers = self._numbers_of(utterances)
         owners = np.searchsorted(self._bounds, numbers, "right") - 1
         used, which = np.unique(owners, return_inverse=True)
         names = list(self.parts)

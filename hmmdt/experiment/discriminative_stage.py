@@ -146,9 +146,7 @@ class DiscriminativeStage:
             descent = self._descent(model)
             descent = replace(descent, search=replace(descent.search, horizon=-np.inf))
             first = DiscriminativeTraining(descent, dev).first_search(model.hmms)
-            ranges = catalogue.suggest_shifts(
-                descent.measure(Candidate(model.hmms), first.rivals).d.max(axis=1)
-            )
+            ranges = catalogue.suggest_shifts(descent.assess(Candidate(model.hmms), first.rivals).d)
         runs = {}
         for shifts in ranges:
             training = DiscriminativeTraining(self._descent(model, shifts), dev)

@@ -142,7 +142,7 @@ class SplitData:
 
     def fingerprints(self) -> Array:
         """Of the recordings to train on, sorted."""
-        return np.unique(self.dataset(self.utterances).table["fingerprint"])
+        return self.corpora.distinct_fingerprints(self.utterances, self.front_end)
 
     def unusable(self, hmms: AcousticModel, data: Dataset) -> dict[str, Problem]:
         """Why training must leave utterances out, by id. Too many, or all of a word's, stop it."""

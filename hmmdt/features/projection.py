@@ -53,8 +53,7 @@ class Projection:
         _, groups = np.unique(
             np.where(known, speakers, -1 - np.arange(len(known))), return_inverse=True
         )
-        group_sums = np.zeros((groups.max(initial=-1) + 1, sums.shape[1]))
-        np.add.at(group_sums, groups, sums.astype(np.float64))
+        group_sums = np.column_stack([np.bincount(groups, column) for column in sums.T])
         group_counts = np.bincount(groups, counts)[:, None]
         means = (group_sums + PRIOR_FRAMES * self.prior_mean) / (group_counts + PRIOR_FRAMES)
         return means.astype(np.float32)[groups]

@@ -17,7 +17,7 @@ from hmmdt.training.discriminative import catalogue
 from hmmdt.training.discriminative.extended_baum_welch import ebw_step
 from hmmdt.training.discriminative.feature_transform import transform_step
 from hmmdt.training.discriminative.gradient import Gradient, Loss, accumulate_direction
-from hmmdt.training.discriminative.interface import Criterion, Measures, horizon, peak_slope
+from hmmdt.training.discriminative.interface import Criterion, evaluate, horizon, peak_slope
 from hmmdt.training.discriminative.optimisers import gpd_step, rprop_step
 from hmmdt.training.discriminative.rival_search import RivalSearch
 from hmmdt.training.discriminative.rivals import Rivals, measure
@@ -60,6 +60,19 @@ class Trained(NamedTuple):
     candidate: Candidate
     loss: float
     ser: float
+
+
+class Assessment(NamedTuple):
+    """Each utterance's loss, and the d of its best rival."""
+
+    losses: Array
+    d: Array
+
+
+def _assess(mixtures: Mixtures, criterion: Criterion, rivals: Rivals) -> Assessment:
+    measures = measure(mixtures, rivals)
+    losses, _ = evaluate(criterion, measures)
+    return Assessment(losses, measures.d.max(axis=1))
 
 
 def _only(update: str, old: Mixtures, new: Mixtures) -> Mixtures:
@@ -130,10 +143,11 @@ class Descent:
         found = self.workers.map(partial(self.search.find, model.hmms), seen, "Finding rivals")
         return [replace(own, data=chunk) for own, chunk in zip(found, chunks, strict=True)]
 
-    def measure(self, model: Candidate, rivals: list[Rivals]) -> Measures:
+    def assess(self, model: Candidate, rivals: list[Rivals]) -> Assessment:
         """On the rivals' fixed paths."""
-        chunks = self.workers.map(partial(measure, model.hmms.mixtures), model.faces(rivals))
-        return Measures(*map(np.concatenate, zip(*chunks, strict=True)))
+        assess = partial(_assess, model.hmms.mixtures, self.criterion)
+        chunks = self.workers.map(assess, model.faces(rivals))
+        return Assessment(*map(np.concatenate, zip(*chunks, strict=True)))
 
     def measure_afresh(self, model: Candidate, data: Dataset, **changes: Any) -> Array:
         """d of each utterance's best rival, by a new search with these changes."""

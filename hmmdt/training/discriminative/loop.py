@@ -14,7 +14,7 @@ from hmmdt.support.progress import log, track
 from hmmdt.training.checkpoint import UNSAVED, Checkpoint
 from hmmdt.training.discriminative.criteria import SmoothedError
 from hmmdt.training.discriminative.descent import Candidate, Descent
-from hmmdt.training.discriminative.interface import evaluate, horizon
+from hmmdt.training.discriminative.interface import horizon
 from hmmdt.training.discriminative.rivals import Rivals
 
 TRIAL_RATES = (0.01, 0.03, 0.1)
@@ -146,7 +146,7 @@ class DiscriminativeTraining:
 
     def _still_in_reach(self, progress: Progress, search: Search) -> Array:
         """The pool, less the utterances that the last search found far beyond the margin."""
-        d = self.descent.measure(progress.searched_with, search.rivals).d.max(axis=1)
+        d = self.descent.assess(progress.searched_with, search.rivals).d
         matters = d > horizon(self.descent.criterion)
         return progress.pool[matters] if matters.any() else progress.pool
 
@@ -167,9 +167,7 @@ class DiscriminativeTraining:
         return _verdict(d)
 
     def _begin(self, start: Candidate, search: Search) -> Progress:
-        measures = self.descent.measure(start, search.rivals)
-        losses, _ = evaluate(self.descent.criterion, measures)
-        first_d = measures.d.max(axis=1)
+        losses, first_d = self.descent.assess(start, search.rivals)
         epoch = Epoch(0, 0.0, float(losses.mean()), _verdict(first_d).ser)
         if self.dev is not None:
             verdict = _verdict(search.dev_d)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -141,8 +141,13 @@ class MlTraining:
     def _sampler(self) -> Sampler:
         return Sampler(self.data, len(self.word_states), self.seed)
 
+    @cached_property
+    def _projected(self) -> Callable[[Projection], Dataset]:
+        """Most steps keep the last one's projection."""
+        return lru_cache(maxsize=1)(self.data.projected)
+
     def _vectors(self, progress: MlProgress) -> Dataset:
-        return self.data.projected(progress.projection).adapted(progress.transforms)
+        return self._projected(progress.projection).adapted(progress.transforms)
 
     def _start(self, projection: Projection) -> MlProgress:
         if self.monophones:
@@ -152,7 +157,7 @@ class MlTraining:
         else:
             word_states = topology.provisional_states(self.word_states, self.data)
             lexicon = topology.whole_word_lexicon(word_states, self.settings.silence_states)
-        sample = self.data.projected(projection)[self._sampler.enough_for(1) & self._usable(False)]
+        sample = self._projected(projection)[self._sampler.enough_for(1) & self._usable(False)]
         hmms = flat_start(sample, lexicon, self.settings, self.workers)
         return MlProgress(hmms, projection, np.zeros(hmms.state_count), phones=self.monophones)
 

@@ -19,7 +19,7 @@ class Sampler:
     def __init__(self, data: Dataset, vocabulary_size: int, seed: int) -> None:
         self._kinds = vocabulary_size + 1  # an empty transcript counts as one more word
         order = np.random.default_rng(seed).permutation(len(data))
-        transcripts = [words or (vocabulary_size,) for words in data[order].transcripts]
+        transcripts = [words or (vocabulary_size,) for words in data.table["words"][order]]
         words = np.fromiter(chain.from_iterable(transcripts), np.int64)
         earlier_examples = np.empty_like(words)
         earlier_examples[np.argsort(words, kind="stable")] = ranges(0, np.bincount(words))
