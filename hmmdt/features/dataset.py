@@ -251,8 +251,11 @@ class Dataset:
         """The units of parallel work."""
         return self.split(PARALLEL_WORK.frames(self))
 
-    def batches(self, state_count: int) -> Iterator[tuple["Dataset", Batch]]:
-        """The units of search for a model of this size: a few utterances, and their vectors."""
+    def batches(self, state_count: int = 1) -> Iterator[tuple["Dataset", Batch]]:
+        """The units of search: a few utterances, and their vectors.
+
+        Give the `state_count` if the scores have a column for every state. Alignment's do not.
+        """
         for part in self.split(min(BATCH_FRAMES, BATCH_CELLS // state_count + 1)):
             yield part, part.batch()
 

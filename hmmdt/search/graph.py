@@ -84,15 +84,14 @@ def transcript_graphs(strings: Sequence[String], hmms: AcousticModel, penalty: f
     return compile_graph(Language(chains(strings), penalty), hmms)
 
 
-def states_in_each(graph: Graph, state_count: int) -> Array:
-    """Whether each graph uses each state: of shape (graphs, states)."""
+def states_in_each(graph: Graph, state_count: int) -> tuple[Array, Array]:
+    """The graph and the state of each pair that occurs, sorted by graph and then by state."""
     arcs = graph.arcs
     graph_of_arc = row_numbers(np.diff(graph.offsets["arc"]))
     sizes = arcs["after"] - arcs["before"] - 1
     slots = ranges(graph.offsets["slot"][graph_of_arc] + arcs["before"] + 1, sizes)
-    used = np.zeros((len(graph.offsets) - 1, state_count), bool)
-    used[graph_of_arc.repeat(sizes), graph.states[slots]] = True
-    return used
+    pairs = np.unique(graph_of_arc.repeat(sizes) * state_count + graph.states[slots])
+    return np.divmod(pairs, state_count)
 
 
 def graph_of_each(graph: Graph, utterance_count: int) -> Array:

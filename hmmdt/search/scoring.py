@@ -20,8 +20,8 @@ def _score_spans(
     peaks = np.full(len(values), LOWEST, np.float32)
     gmm.score_spans(hmms.mixtures.packed, batch.columns, spans, values, peaks)
     if columns is None:
-        columns = np.arange(hmms.state_count)[None]
-    return Scores(values, peaks, batch.bounds, columns.astype(np.uint16))
+        columns = np.arange(hmms.state_count, dtype=np.uint16)[None]
+    return Scores(values, peaks, batch.bounds, columns)
 
 
 def _unset(batch: Batch, column_count: int) -> Array:
@@ -52,16 +52,19 @@ def score_strided(hmms: AcousticModel, batch: Batch, stride: int) -> Scores:
 
 def score_own_states(hmms: AcousticModel, batch: Batch, graphs: Graph) -> Scores:
     """For each utterance, only the states in the graph of the same number, side by side."""
-    used = states_in_each(graphs, hmms.state_count)
-    columns = np.maximum(used.cumsum(axis=1) - 1, 0)
-    # Where a run of used states begins, and then where it ends.
-    utterances, edges = np.nonzero(np.diff(used, prepend=False, append=False))
-    spans = np.zeros(len(edges) // 2, gmm.SPAN)
-    spans["first_state"], spans["end_state"] = edges[::2], edges[1::2]
-    spans["first_frame"] = batch.bounds[utterances[::2]]
-    spans["end_frame"] = batch.bounds[utterances[::2] + 1]
-    spans["column"] = columns[utterances[::2], edges[::2]]
-    return _score_spans(hmms, batch, spans, _unset(batch, columns.max() + 1), columns)
+    utterances, states = states_in_each(graphs, hmms.state_count)
+    places = ranges(0, np.bincount(utterances))  # among its utterance's states
+    columns = np.zeros((len(batch.frame_counts), hmms.state_count), np.uint16)
+    columns[utterances, states] = places
+
+    # A span for each run of consecutive states.
+    firsts = np.flatnonzero((places == 0) | (np.diff(states, prepend=0) != 1))
+    spans = np.zeros(len(firsts), gmm.SPAN)
+    spans["first_state"], spans["column"] = states[firsts], places[firsts]
+    spans["end_state"] = states[firsts] + np.diff(firsts, append=len(states))
+    spans["first_frame"] = batch.bounds[utterances[firsts]]
+    spans["end_frame"] = batch.bounds[utterances[firsts] + 1]
+    return _score_spans(hmms, batch, spans, _unset(batch, places.max(initial=0) + 1), columns)
 
 
 def score_near(hmms: AcousticModel, batch: Batch, cells: Cells) -> Scores:

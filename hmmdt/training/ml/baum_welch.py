@@ -72,7 +72,7 @@ def expect_best_path(hmms: AcousticModel, chunk: Dataset) -> Expectation:
     It costs a fraction of `expect`, and serves while the model is still taking shape.
     """
     total = Expectation.zeros(hmms)
-    for part, batch in chunk.batches(hmms.state_count):
+    for part, batch in chunk.batches():
         paths = align(hmms.coarse, part, batch)
         times = batch.times_of(paths.found)
         states = paths.states[times]

@@ -69,7 +69,7 @@ class Classes(NamedTuple):
 def _classify(hmms: AcousticModel, clusters: Clusters | None, chunk: Dataset) -> Array:
     """Each frame's state or, in an example of the background, its cluster, numbered after them."""
     classes = []
-    for part, batch in chunk.batches(hmms.state_count):
+    for part, batch in chunk.batches():
         own = align(hmms, part, batch).states.astype(np.int32)
         if clusters is not None:
             times = batch.times_of(~part.has_words)
@@ -94,8 +94,8 @@ def _projected_moments(state_count: int, chunk: Aligned) -> Moments:
     """With a matrix of products for each state."""
     weights = np.ones(len(chunk.states))
     moments = full_moments(chunk.data.batch(), chunk.states, state_count, weights)
-    moments = moments.astype(np.float64)
-    return Moments(moments[:, -1, -1], moments[:, -1, :-1], moments[:, :-1, :-1])
+    totals = moments[:, -1].astype(np.float64)
+    return Moments(totals[:, -1], totals[:, :-1], moments[:, :-1, :-1])
 
 
 def _with_ridge(covariance: Array) -> Array:

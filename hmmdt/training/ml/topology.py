@@ -35,7 +35,7 @@ def provisional_states(wanted: Array, data: Dataset) -> Array:
 
 
 def _segments(hmms: AcousticModel, chunk: Dataset) -> list[Segments]:
-    return [align(hmms, part, batch).segments() for part, batch in chunk.batches(hmms.state_count)]
+    return [align(hmms, part, batch).segments() for part, batch in chunk.batches()]
 
 
 def measured_states(

@@ -64,7 +64,7 @@ class _Counts(Summable):
 def _count(hmms: AcousticModel, phones: Phones, chunk: Dataset) -> _Counts:
     state_phones, state_parts = phones.roots(hmms.state_count)
     total = _Counts(np.empty(0, int), np.empty((0, 1 + 2 * chunk.dims)))
-    for part, batch in chunk.batches(hmms.state_count):
+    for part, batch in chunk.batches():
         paths = align(hmms, part, batch)
         centres, starts, ends = phone_segments(paths, state_phones, state_parts)
         is_first = paths.entered[starts] != CONTINUES  # in its word
