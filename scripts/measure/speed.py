@@ -422,16 +422,12 @@ def cluster(setup: Setup) -> None:
 
     data, out = setup.data / "commands", setup.work / "scratch"
     sweep = "run", "criteria.toml", "--train", data / "train", "--dev", data / "dev", "--out", out
+    encoder, sentences = ("--config", "encoder.toml"), setup.data / "speechocean/train"
     jobs = {
         "criteria.toml on the commands": (*sweep, "--stop-stage", 4),
-        "The encoder's features of them": (
-            "features",
-            data / "train",
-            out,
-            "--config",
-            "encoder.toml",
-        ),
         "`train-ml` on them": ("train-ml", data / "train", out, "--dev", data / "dev"),
+        "The encoder's features of them": ("features", data / "train", out, *encoder),
+        "The encoder's features of speechocean": ("features", sentences, out, *encoder),
     }
     times: dict[str, list[float]] = {name: [] for name in jobs}
     for count in (1, 2):
