@@ -66,7 +66,8 @@ class Listener:
         return results
 
     def _guess(self) -> list[Result]:
-        piece, since = self._cutter.unfinished(), self._follower.sure_until(self._cutter.seconds)
+        piece = self._cutter.unfinished()
+        since = self._follower.sure_until(self._cutter.seconds)
         heard = self._pipeline.analyse([piece.since(since - CONTEXT)])[0] if piece else None
         found = self._ask(self._follower.guess(heard, since), self._quick_pipeline)
         guesses = [result for result in found if result.text != self._last_guess]

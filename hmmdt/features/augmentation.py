@@ -54,12 +54,8 @@ class Augmentation(NamedTuple):
     def apply(self, sound: Sound) -> Sound:
         """The altered sound. Its own samples seed every choice, so that a rerun repeats them."""
         if self != Augmentation(self.speed) and sound.seconds > SHORTEST:
-            rng = np.random.default_rng(
-                [
-                    zlib.crc32(sound.samples[::SEED_STRIDE].tobytes()),
-                    zlib.crc32(repr(self).encode()),
-                ]
-            )
+            seeds = sound.samples[::SEED_STRIDE].tobytes(), repr(self).encode()
+            rng = np.random.default_rng([zlib.crc32(seed) for seed in seeds])
             if self.share < 1 and rng.random() >= self.share:
                 return Sound(sound.samples[:0], sound.sample_rate)
             if self.background:

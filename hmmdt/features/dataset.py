@@ -268,13 +268,12 @@ class Dataset:
     def spliced(self, reach: int, times: Array) -> Array:
         """What a projection multiplies at these times: (times, (2 * reach + 1) * width)."""
         centred = self.stored("values") - self.table["mean"].repeat(self.frame_counts, axis=0)
-        bounds, own = bounds_of(self.frame_counts), row_numbers(self.frame_counts)[times, None]
-        neighbours = (times[:, None] + np.arange(-reach, reach + 1)).clip(
-            bounds[own], bounds[own + 1] - 1
-        )
-        return centred.take(neighbours, axis=0).reshape(
-            len(times), (2 * reach + 1) * centred.shape[1]
-        )
+        bounds = bounds_of(self.frame_counts)
+        utterances = row_numbers(self.frame_counts)[times, None]
+        neighbours = times[:, None] + np.arange(-reach, reach + 1)
+        neighbours = neighbours.clip(bounds[utterances], bounds[utterances + 1] - 1)
+        size = neighbours.shape[1] * centred.shape[1]
+        return centred.take(neighbours, axis=0).reshape(len(times), size)
 
     def batch(self) -> Batch:
         """The feature vectors of all these utterances."""

@@ -42,7 +42,7 @@ def score_strided(hmms: AcousticModel, batch: Batch, stride: int) -> Scores:
     """Every state, at the middle one of each `stride` frames. The others get the same scores."""
     if stride == 1:
         return score_all(hmms, batch)
-    run_counts = -(-batch.frame_counts // stride)
+    run_counts = (batch.frame_counts + stride - 1) // stride  # an utterance's last may be short
     starts = batch.bounds[:-1].repeat(run_counts) + stride * ranges(0, run_counts)
     sizes = np.diff(starts, append=batch.bounds[-1])
     few = score_all(hmms, batch.at(starts + sizes // 2, run_counts))
