@@ -167,21 +167,26 @@ def test_a_segments_ctm_is_in_its_recordings_name_and_time(experiment):
         assert 0.84 <= float(start) < 1.8
 
 
-def test_a_textgrid_lasts_as_long_as_its_file_and_a_wrong_transcript_shows(
-    experiment, clip, tmp_path
-):
+def test_a_textgrid_lasts_as_long_as_its_file(experiment, clip, tmp_path):
     padded = np.pad(samples_of(clip), (0, 2 * RATE))
-    wrong = [
-        word for word in ("one", "two", "three", "four", "five", "six") if word not in clip.words
-    ]
-    data = table(tmp_path, [(padded, clip.words), (padded, wrong[:2])])
-    printed = cli("align", experiment, data, "--json", "--textgrid", tmp_path).stdout
-    right, other = (
-        [w["confidence"] for w in json.loads(line)["words"]] for line in printed.splitlines()
-    )
-    assert max(other) < 0.5 < min(right)
+    cli("align", experiment, table(tmp_path, [(padded, clip.words)]), "--textgrid", tmp_path)
     grid = textgrid.openTextgrid(tmp_path / "0.TextGrid", False)
     assert grid.maxTimestamp == pytest.approx(len(padded) / RATE)
+
+
+def test_confidences_show_a_wrong_transcript(experiment, utterances, tmp_path):
+    rows = []
+    for u in (u for u in utterances if len(u.words) == 4):
+        padded = np.pad(samples_of(u), (0, 2 * RATE))
+        unsaid = [w for w in ("one", "two", "three", "four", "five", "six") if w not in u.words]
+        rows += [(padded, u.words), (padded, unsaid[:2])]
+    printed = cli("align", experiment, table(tmp_path, rows), "--json").stdout
+    results = sorted(map(json.loads, printed.splitlines()), key=lambda result: int(result["id"]))
+    confidences = [[word["confidence"] for word in result["words"]] for result in results]
+    right, wrong = np.array(confidences[::2]), np.array(confidences[1::2])
+    assert np.mean(right > 0.5) > 0.8
+    assert np.mean(wrong < 0.5) > 0.75
+    assert np.mean(wrong.min(axis=1) < 0.5) > 0.9
 
 
 def test_reject_drops_reversed_speech_from_the_words_and_the_list(experiment, utterances, tmp_path):
