@@ -74,7 +74,7 @@ class TransformSums(Summable):
 
 
 def _prior(target: Mixtures) -> TransformSums:
-    """What frames drawn from the target itself would give."""
+    """What frames drawn from the target itself would give: E[x x'] = mu mu' + diag(sigma^2)."""
     count, dims = target.means.shape
     extended = np.column_stack([target.means, np.ones(count, np.float32)])
     moments = extended[:, :, None] * extended[:, None, :]

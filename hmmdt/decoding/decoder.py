@@ -206,7 +206,7 @@ class Decoder:
             free = self._listening_graph(is_over=False, is_crowded=kind.is_crowded)
             evidence = confidence.evidence(model, scores, free, paths)
             log_odds = evidence @ calibration.correct
-            beliefs = np.exp(-np.logaddexp(0, -log_odds)).round(4)
+            beliefs = np.exp(-np.logaddexp(0, -log_odds)).round(4)  # 1 / (1 + e^-log_odds)
             surpluses = self._surpluses(evidence, calibration, kind.is_crowded)
         times = part.stored("times").astype(float).round(4)  # or ties would round either way
         words = self._timed(model.words, segments, times, beliefs.tolist())

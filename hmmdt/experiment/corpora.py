@@ -95,7 +95,7 @@ class Corpora:
         return lambda utterance: int(numbers[self._numbers[utterance]]) or utterance
 
     def distinct_fingerprints(self, utterances: Sequence[Utterance], front_end: FrontEnd) -> Array:
-        """Sorted."""
+        """Those of these utterances' recordings, each once and sorted."""
         return np.unique(self._all_fingerprints(front_end)[self._numbers_of(utterances)])
 
     def _numbers_of(self, utterances: Sequence[Utterance]) -> Array:

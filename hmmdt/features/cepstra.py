@@ -54,6 +54,7 @@ def _tables(sample_rate: int, bands: int) -> _Tables:
     firsts = (bank > 0).argmax(axis=1)
     ends = bank.shape[1] - (bank[:, ::-1] > 0).argmax(axis=1)
     dct = np.zeros((bands, LANES), np.float32)
+    # The orthonormal DCT-II: cepstrum c weighs band b by cos(pi c (b + 1/2) / bands).
     angles = np.outer(np.arange(bands) + 0.5, np.arange(CEPSTRA)) * np.pi / bands
     dct[:, :CEPSTRA] = np.cos(angles) / np.linalg.norm(np.cos(angles), axis=0)
     return _Tables(window, bank, np.column_stack([firsts, ends]).astype(np.uint32), dct)

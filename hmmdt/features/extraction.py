@@ -109,6 +109,7 @@ class Extraction:
                 return store
         copies = len(self.augmentations)
         chunks = _chunks(recordings, CHUNK_UTTERANCES // copies)
+        # Copy c of recording r is utterance copies * r + c.
         numbers = (copies * np.concatenate(chunks)[:, None] + np.arange(copies)).ravel()
         work = [[recordings[number] for number in chunk] for chunk in chunks]
         parts = workers.for_python().map(self._analyse, work, "Features")
@@ -142,7 +143,8 @@ class Extraction:
         problems, waiting, waiting_samples = {}, [], 0
         for number, sound in enumerate(self._read(recordings)):
             if isinstance(sound, Problem):
-                problems[len(facts)], sound = sound, _NO_SOUND
+                problems[copies * number] = sound  # told once, at its first copy
+                sound = _NO_SOUND
             facts += [(fingerprint(sound), sound.seconds, sound.sample_rate)] * copies
             waiting += [augmentation.apply(sound) for augmentation in self.augmentations]
             waiting_samples += copies * len(sound.samples)

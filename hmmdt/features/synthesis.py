@@ -23,7 +23,8 @@ def coloured_noise(count: int, sample_rate: float, rng: Generator) -> Array:
     """Steady noise whose spectrum has a random slope, from white to brown, and random bumps."""
     size = scipy.fft.next_fast_len(count + 1, real=True)
     hertz = np.linspace(0, sample_rate / 2, size // 2 + 1, dtype=np.float32)
-    octaves, knots = np.log2(np.maximum(hertz / 50, 1)), np.linspace(0, 8, 12)
+    octaves = np.log2(np.maximum(hertz / 50, 1))  # above 50 Hz
+    knots = np.linspace(0, 8, 12)  # the octaves at which the level is drawn
     decibels = rng.uniform(-6, 1) * knots + rng.normal(0, rng.uniform(0, 8), len(knots))
     gains = np.exp(np.interp(octaves, knots, decibels * np.log(10) / 20), dtype=np.float32)
     white = (rng.random(2 * len(gains), np.float32) - 0.5).view(np.complex64)  # as a spectrum

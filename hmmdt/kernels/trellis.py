@@ -236,8 +236,8 @@ def viterbi(
 
 
 @helper
-def _slot_facts(graph: Graph, g: int) -> tuple[Array, Array]:
-    """The word and the log self-loop of each slot. A gate's is infinite, so no path is in one."""
+def _words_and_self_loops(graph: Graph, g: int) -> tuple[Array, Array]:
+    """Of each slot. A gate gets an infinite log self-loop, which puts it outside every beam."""
     here, beyond = graph.offsets[g], graph.offsets[g + 1]
     words = np.empty(beyond.slot - here.slot, np.int16)
     log_self_loops = np.full((1, len(words) + LANES), np.inf, np.float32)
@@ -252,7 +252,7 @@ def _slot_facts(graph: Graph, g: int) -> tuple[Array, Array]:
 def _count_visits(
     graph: Graph, g: int, alpha: Array, beta: Array, total: float, lowest: float, visits: Array
 ) -> None:
-    """With no skips, a path that takes an arc enters each of its states once."""
+    """Add each arc's posterior to its states' visits: with no skips, it enters each once."""
     here, beyond = graph.offsets[g], graph.offsets[g + 1]
     for arc in graph.arcs[here.arc : beyond.arc]:
         taken = 0.0
@@ -298,7 +298,7 @@ def forward_backward(
         if summed:
             _count_visits(graph, g, alpha, beta, total, lowest, visits)
 
-        slot_words, log_self_loops = _slot_facts(graph, g)
+        slot_words, log_self_loops = _words_and_self_loops(graph, g)
         slot_states = graph.states[graph.offsets[g].slot :]
         columns = slot_columns(scores, u, graph, g)
         for b in range(len(alpha) - 1):

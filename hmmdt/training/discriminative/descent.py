@@ -129,10 +129,10 @@ class Descent:
             language,
             counted,
             beam,
-            settings.scale,
-            SPARES,
-            horizon(criterion),
-            settings.search_stride,
+            divisor=settings.scale,
+            spares=SPARES,
+            horizon=horizon(criterion),
+            stride=settings.search_stride,
         )
         return Descent(data, search, criterion, settings, seed, workers)
 

@@ -115,7 +115,7 @@ class RivalSearch:
         return rank(rivals, rivals.offsets).measures.d[:, 0]
 
     def _scores(self, hmms: AcousticModel, graph: Graph, part: Dataset, batch: Batch) -> Scores:
-        """Exact wherever the reference or a rival may pass, however far behind they are."""
+        """Scored wherever the reference or a rival may pass, however far behind they are."""
         if self.beam == pruning.EXACT:
             return score_strided(hmms, batch, self.stride)
         coarse = pruning.score_coarsely(hmms, batch)

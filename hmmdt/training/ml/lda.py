@@ -94,8 +94,8 @@ def _projected_moments(state_count: int, chunk: Aligned) -> Moments:
     """With a matrix of products for each state."""
     weights = np.ones(len(chunk.states))
     moments = full_moments(chunk.data.batch(), chunk.states, state_count, weights)
-    totals = moments[:, -1].astype(np.float64)
-    return Moments(totals[:, -1], totals[:, :-1], moments[:, :-1, :-1])
+    last_rows = moments[:, -1].astype(np.float64)
+    return Moments(counts=last_rows[:, -1], sums=last_rows[:, :-1], products=moments[:, :-1, :-1])
 
 
 def _with_ridge(covariance: Array) -> Array:
