@@ -2,6 +2,8 @@
 
 Most take these keyword arguments:
 
+speaker_pattern : str
+    A regular expression whose first group, in a file's path, is the speaker.
 settings : mapping
     Values by dotted key, as --set takes them: ``{"ml.mixtures": 4}``.
 jobs : int
@@ -9,7 +11,7 @@ jobs : int
 scheduler : str
     The address of a Dask cluster to work on.
 overwrite : bool
-    Whether other work in the output folder may be replaced.
+    Whether files in the output folder may be replaced that come from other work, or were changed.
 allow_pipes : bool
     Whether the shell commands in a wav.scp may be run.
 """
@@ -23,21 +25,21 @@ from typing import Any
 
 from hmmdt.acoustic.model_file import load_model
 from hmmdt.experiment import single_stage
-from hmmdt.experiment.checks import check, check_lexicons
+from hmmdt.experiment.checks import check
 from hmmdt.experiment.config import Config, load_config
 from hmmdt.experiment.config_file import BUNDLED
 from hmmdt.experiment.corpora import Corpora
-from hmmdt.experiment.folder import Folder, claim
+from hmmdt.experiment.lexicons import Lexicons
 from hmmdt.experiment.parts import read_parts, training_paths
 from hmmdt.experiment.results import Results
 from hmmdt.experiment.run import Experiment
 from hmmdt.experiment.stages import Plan, Stage, stage_number
+from hmmdt.experiment.workspace import Workspace, open_workspace
 from hmmdt.recognizer import Recognizer, load
 from hmmdt.support.errors import refuse
 from hmmdt.support.files import Where
-from hmmdt.support.pools import start_workers
+from hmmdt.support.outputs import EXPERIMENT, locked
 from hmmdt.support.source import DEMO
-from hmmdt.support.workers import Workers
 from hmmdt.training.discriminative import catalogue
 from hmmdt.training.discriminative.interface import Criterion
 from hmmdt.warm_up import warm_up
@@ -57,14 +59,20 @@ def _config(path: Where | None, settings: Overrides, **parts: Data | None) -> Co
 
 @contextmanager
 def _working_in(
-    out: Where, config: Config, overwrite: bool, jobs: int | None, scheduler: str | None
-) -> Iterator[tuple[Folder, Workers]]:
+    out: Where,
+    command: str,
+    config: Config,
+    overwrite: bool,
+    jobs: int | None,
+    scheduler: str | None,
+    allow_pipes: bool,
+) -> Iterator[Workspace]:
     for data in filter(None, (*training_paths(config.data), config.data.dev, config.data.test)):
         if Path(out).resolve() == Path(data).resolve():
             raise refuse(out, "is also an input", "Choose another folder for the output")
-    with claim(Path(out), overwrite) as folder, start_workers(jobs, scheduler) as workers:
+    with open_workspace(Path(out), command, overwrite, jobs, scheduler, allow_pipes) as space:
         warm_up()
-        yield folder, workers
+        yield space
 
 
 def run(
@@ -76,6 +84,7 @@ def run(
     test: Where | None = None,
     stage: int | str | None = None,
     stop_stage: int | str = Stage.REPORT.value,
+    speaker_pattern: str | None = None,
     settings: Overrides = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -99,12 +108,14 @@ def run(
     -------
     What results.json holds, if the run gets as far as decoding.
     """
-    loaded = _config(config, settings, train=train, dev=dev, test=test)
+    loaded = _config(
+        config, settings, train=train, dev=dev, test=test, speaker_pattern=speaker_pattern
+    )
     loaded.refuse_unused()
     plan = Plan(None if stage is None else stage_number(stage), stage_number(stop_stage))
     out = out or Path("exp", Path(config).stem)
-    with _working_in(out, loaded, overwrite, jobs, scheduler) as (folder, workers):
-        return Experiment(loaded, folder, workers, plan, allow_pipes).run()
+    with _working_in(out, EXPERIMENT, loaded, overwrite, jobs, scheduler, allow_pipes) as space:
+        return Experiment(loaded, space, plan).run()
 
 
 def run_training(
@@ -140,6 +151,7 @@ def train(
     lexicon: Where | None = None,
     background: Data | None = None,
     config: Where | None = None,
+    speaker_pattern: str | None = None,
     settings: Overrides = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -164,7 +176,7 @@ def train(
     run_training(
         data, out, dev=dev, test=test, encoder=encoder, lexicon=lexicon, background=background,
         config=config, settings=settings, jobs=jobs, scheduler=scheduler, overwrite=overwrite,
-        allow_pipes=allow_pipes,
+        allow_pipes=allow_pipes, speaker_pattern=speaker_pattern,
     )  # fmt: skip
     return load(out)
 
@@ -192,6 +204,7 @@ def validate(
     *,
     dev: Where | None = None,
     test: Where | None = None,
+    speaker_pattern: str | None = None,
     settings: Overrides = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -199,15 +212,18 @@ def validate(
     allow_pipes: bool = False,
 ) -> dict[str, dict[str, float]]:
     """Read every list and recording, and raise with all the problems. Returns each set's size."""
-    config = _config(None, settings, train=data, dev=dev, test=test)
+    config = _config(
+        None, settings, train=data, dev=dev, test=test, speaker_pattern=speaker_pattern
+    )
     with (
         TemporaryDirectory() as scratch,
-        _working_in(scratch, config, overwrite, jobs, scheduler) as (folder, workers),
+        _working_in(scratch, "validate", config, overwrite, jobs, scheduler, allow_pipes) as space,
     ):
         system = single_stage.ml_system(config)
-        parts = read_parts(config.data, allow_pipes, with_background=True)
-        check_lexicons(parts, [system])
-        corpora = Corpora(parts, folder.path, workers)
+        lexicons = Lexicons([system])
+        parts = read_parts(config.data, allow_pipes, with_background=True, lexicon=lexicons.merged)
+        lexicons.require_training_words(parts)
+        corpora = Corpora(parts, Path(scratch), space.workers)
         front_end = corpora.front_end(system.features)
         check(corpora, front_end, config.data, bool(system.ml.lexicon))
         return {
@@ -222,6 +238,7 @@ def make_features(
     out: Where,
     *,
     config: Where | None = None,
+    speaker_pattern: str | None = None,
     settings: Overrides = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -229,9 +246,9 @@ def make_features(
     allow_pipes: bool = False,
 ) -> dict[str, float]:
     """Make `out` a DATA with cached features, which later stages find there. Returns its size."""
-    loaded = _config(config, settings, train=data)
-    with _working_in(out, loaded, overwrite, jobs, scheduler) as (folder, workers):
-        return single_stage.features_stage(loaded, folder, workers, allow_pipes)
+    loaded = _config(config, settings, train=data, speaker_pattern=speaker_pattern)
+    with _working_in(out, "features", loaded, overwrite, jobs, scheduler, allow_pipes) as space:
+        return single_stage.features_stage(loaded, space)
 
 
 def train_ml(
@@ -240,6 +257,7 @@ def train_ml(
     *,
     dev: Where | None = None,
     config: Where | None = None,
+    speaker_pattern: str | None = None,
     settings: Overrides = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -253,9 +271,9 @@ def train_ml(
     Its path as "model"; its errors as "dev", or None if there is too little dev to tell; and as
     "test", if the settings name a test set.
     """
-    loaded = _config(config, settings, train=data, dev=dev)
-    with _working_in(out, loaded, overwrite, jobs, scheduler) as (folder, workers):
-        return single_stage.ml_stage(loaded, folder, workers, allow_pipes)
+    loaded = _config(config, settings, train=data, dev=dev, speaker_pattern=speaker_pattern)
+    with _working_in(out, "train-ml", loaded, overwrite, jobs, scheduler, allow_pipes) as space:
+        return single_stage.ml_stage(loaded, space)
 
 
 def _default_criterion(config: Config) -> str:
@@ -272,6 +290,7 @@ def train_mce(
     dev: Where | None = None,
     criterion: str | Criterion | None = None,
     config: Where | None = None,
+    speaker_pattern: str | None = None,
     settings: Overrides = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -288,20 +307,18 @@ def train_mce(
     key = "discriminative.criterion"
     function, name = (criterion, catalogue.FUNCTION) if callable(criterion) else (None, criterion)
     overrides[key] = name or overrides.get(key) or _default_criterion(_config(config, settings))
-    loaded = _config(config, overrides, train=data, dev=dev)
+    loaded = _config(config, overrides, train=data, dev=dev, speaker_pattern=speaker_pattern)
     system = loaded.systems.get(overrides[key]) or list(loaded.systems.values())[-1]
-    with _working_in(out, loaded, overwrite, jobs, scheduler) as (folder, workers):
-        return single_stage.discriminative_stage(
-            loaded, system, start, folder, workers, allow_pipes, function
-        )
+    with _working_in(out, "train-mce", loaded, overwrite, jobs, scheduler, allow_pipes) as space:
+        return single_stage.discriminative_stage(loaded, system, start, space, function)
 
 
-def report(experiment: Where) -> Path:
+def report(experiment: Where, *, overwrite: bool = False) -> Path:
     """Draw report.html again from a finished experiment's files."""
     from hmmdt.experiment.report.page import write_report
 
     if not (Path(experiment) / "details.json").exists():
         remedy = "Give a folder from `hmmdt run` or `train`"
         raise refuse(experiment, "holds no finished experiment", remedy)
-    with claim(Path(experiment), overwrite=True) as folder:
-        return write_report(folder)
+    with locked(Path(experiment), EXPERIMENT, overwrite) as outputs:
+        return write_report(outputs)

@@ -4,6 +4,7 @@ import gc
 import json
 import logging
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -12,20 +13,26 @@ from typing import Any
 import click
 
 import hmmdt
-from hmmdt.support.errors import InputError, refuse
+from hmmdt.support.errors import InputError, listing, refuse
 from hmmdt.support.progress import log
 
 PATH = click.Path(path_type=Path, readable=False)
+LISTED_WORDS = 50  # by `info`
 Command = Callable[..., Any]
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 jobs = click.option("--jobs", type=click.IntRange(1, 1024), help="Threads [default: usable cores].")
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
 allow_pipes = click.option("--allow-pipes", is_flag=True, help="Run the commands in wav.scp.")
-overwrite = click.option("--overwrite", is_flag=True, help="Replace other work in the folder.")
+overwrite = click.option(
+    "--overwrite", is_flag=True, help="Replace files from other work, or that were changed."
+)
 config = click.option("--config", type=PATH, help="A TOML file of settings.")
 dev = click.option("--dev", type=PATH, help="Dev DATA [default: split off the training data].")
 lexicon = click.option("--lexicon", type=PATH, help="More pronunciations, for a model of phones.")
+speaker_pattern = click.option(
+    "--speaker-pattern", metavar="REGEX", help="Its first group, in a file's path, is the speaker."
+)
 test = click.option("--test", type=PATH, help="Test DATA.")
 
 
@@ -80,15 +87,23 @@ def _show_results(results: dict[str, Any] | None, as_json: bool) -> None:
 
 
 def _write(results: Iterable[Any], form: str, live: bool = False) -> None:
-    from hmmdt.decoding.output import formatted
+    from hmmdt.decoding.output import formatted, sorted_ctm
 
-    for result in results:
-        print(formatted(result, form, live), end="", flush=live)
-        for span in result.utterances:
-            if span.text is None and form != "json":
-                log.warning(
-                    f"{result.id}: no match for the grammar from {span.start} to {span.end} s"
-                )
+    held: list[str] = []  # CTM must be sorted, so none of it is printed until all is there
+    try:
+        for result in results:
+            text = formatted(result, form, live)
+            if form in ("ctm", "phones") and not live:
+                held += text.splitlines(keepends=True)
+            else:
+                print(text, end="", flush=live)
+            for span in result.utterances:
+                if span.text is None and form != "json":
+                    log.warning(
+                        f"{result.id}: no match for the grammar from {span.start} to {span.end} s"
+                    )
+    finally:
+        sys.stdout.writelines(sorted_ctm(held))
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -128,6 +143,7 @@ def demo(as_json: bool, **options: Any) -> None:
 )
 @config
 @training_options
+@speaker_pattern
 def train(as_json: bool, **options: Any) -> None:
     """Make a recogniser from your recordings. Several DATA are pooled."""
     from hmmdt.api import run_training
@@ -144,6 +160,7 @@ def train(as_json: bool, **options: Any) -> None:
 @click.option("--stage", help="Redo from 1 features, 2 train-ml, 3 train-mce, 4 decode, 5 report.")
 @click.option("--stop-stage", default="5", help="The last stage to run.")
 @training_options
+@speaker_pattern
 def run(conf: Path, as_json: bool, **options: Any) -> None:
     """Train and compare the systems of a config."""
     _show_results(hmmdt.run(conf, **options), as_json)
@@ -154,6 +171,7 @@ def run(conf: Path, as_json: bool, **options: Any) -> None:
 @paths("source", "out")
 @overwrite
 @as_json
+@speaker_pattern
 def prepare(as_json: bool, **options: Any) -> None:
     """List a corpus in OUT/train, OUT/dev and OUT/test.
 
@@ -170,6 +188,7 @@ def prepare(as_json: bool, **options: Any) -> None:
 @jobs
 @allow_pipes
 @as_json
+@speaker_pattern
 def validate(as_json: bool, **options: Any) -> None:
     """List every problem with the data."""
     _show(hmmdt.validate(**options), as_json)
@@ -179,6 +198,7 @@ def validate(as_json: bool, **options: Any) -> None:
 @paths("data", "out")
 @config
 @training_options
+@speaker_pattern
 def features(as_json: bool, **options: Any) -> None:
     """Make OUT a DATA whose features later stages reuse."""
     _show(hmmdt.make_features(**options), as_json)
@@ -190,6 +210,7 @@ def features(as_json: bool, **options: Any) -> None:
 @dev
 @config
 @training_options
+@speaker_pattern
 def train_ml(as_json: bool, **options: Any) -> None:
     """Train a model by Baum-Welch."""
     _show(hmmdt.train_ml(**options), as_json)
@@ -206,6 +227,7 @@ def train_ml(as_json: bool, **options: Any) -> None:
 )
 @config
 @training_options
+@speaker_pattern
 def train_mce(as_json: bool, **options: Any) -> None:
     """Train on from a model by a discriminative criterion."""
     _show(hmmdt.train_mce(**options), as_json)
@@ -233,6 +255,7 @@ def train_mce(as_json: bool, **options: Any) -> None:
 @scheduler
 @allow_pipes
 @as_json
+@speaker_pattern
 def decode(
     model: Path,
     inputs: tuple[Path, ...],
@@ -255,8 +278,9 @@ def decode(
         if rate is not None or partial:
             raise refuse("--partial" if partial else "--rate", "is for a pipe (-)", "Leave it out")
         _write(recognizer.decode(*inputs, confidence=form != "text", **options), form)
-    elif len(inputs) > 1 or options["scheduler"]:
-        raise refuse("-", "takes no other input, and no --scheduler", "Write: - --rate 16000")
+    elif len(inputs) > 1 or options["scheduler"] or options["speaker_pattern"]:
+        cause = "takes no other input, no --scheduler and no --speaker-pattern"
+        raise refuse("-", cause, "Write: - --rate 16000")
     elif partial and form == "ctm":
         raise refuse("--partial", "has no place in CTM", "Use text or --json")
     else:
@@ -275,6 +299,7 @@ def decode(
 @jobs
 @allow_pipes
 @as_json
+@speaker_pattern
 def align(
     model: Path,
     textgrid: Path | None,
@@ -289,7 +314,9 @@ def align(
 
     recognizer = hmmdt.load(model)
     if tier == "phones" and not recognizer.model.phones:
-        raise refuse("--tier phones", "needs a model of phones", "Train with --lexicon")
+        raise refuse(
+            "--tier phones", "needs a model of phones", "Use `hmmdt train --lexicon` to make one"
+        )
     results = recognizer.align_data(confidence=as_json, lexicon=lexicon, **options)
     if textgrid:
         results = saving_textgrids(results, textgrid, overwrite)
@@ -310,6 +337,7 @@ def align(
 @jobs
 @allow_pipes
 @as_json
+@speaker_pattern
 def export(as_json: bool, **options: Any) -> None:
     """Write features, state alignments and posteriors, for training a network."""
     _show(hmmdt.export(**options), as_json)
@@ -320,7 +348,15 @@ def export(as_json: bool, **options: Any) -> None:
 @click.argument("hyp2", type=PATH, required=False)
 @click.option("--characters", is_flag=True, help="Compare characters, and ignore spaces.")
 @as_json
-def score(ref: Path, hyp: Path, hyp2: Path | None, characters: bool, as_json: bool) -> None:
+@speaker_pattern
+def score(
+    ref: Path,
+    hyp: Path,
+    hyp2: Path | None,
+    characters: bool,
+    speaker_pattern: str | None,
+    as_json: bool,
+) -> None:
     """Count errors, and with HYP2 test the difference. REF is "id words" lines, or DATA."""
     from hmmdt.corpus.reading import read_references, read_speakers, read_transcripts
 
@@ -331,7 +367,9 @@ def score(ref: Path, hyp: Path, hyp2: Path | None, characters: bool, as_json: bo
     if not second:
         print(json.dumps(first.as_dict()) if as_json else first)
         return
-    p = hmmdt.compare(references, *systems, speakers=read_speakers(ref), characters=characters)
+    p = hmmdt.compare(
+        references, *systems, speakers=read_speakers(ref, speaker_pattern), characters=characters
+    )
     record = {"hyp": first.as_dict(), "hyp2": second[0].as_dict(), "p": p}
     text = f"{hyp}\n{first}\n\n{hyp2}\n{second[0]}\n\nPaired test of word errors: p = {p:.3f}"
     print(json.dumps(record) if as_json else text)
@@ -341,15 +379,29 @@ def score(ref: Path, hyp: Path, hyp2: Path | None, characters: bool, as_json: bo
 @paths("model")
 @as_json
 def info(model: Path, as_json: bool) -> None:
-    """Describe a model."""
-    _show(hmmdt.load_model(model).info(), as_json)
+    """Describe a model. With --json, every word is listed."""
+    record = hmmdt.load_model(model).info()
+    if not as_json:
+        counts = record.pop("states_per_word").values()
+        record["words"] = f"{len(counts):,} ({listing(record['words'], most=LISTED_WORDS)})"
+        record["states"] = f"{record['states']:,} ({min(counts)} to {max(counts)} in a word)"
+        if isinstance(record["training"].get("ml", {}).get("states"), dict):
+            record["training"]["ml"]["states"] = "a table by word"
+    _show(record, as_json)
 
 
 @cli.command()
 @paths("exp")
-def report(exp: Path) -> None:
+@overwrite
+def report(exp: Path, overwrite: bool) -> None:
     """Draw EXP/report.html again."""
-    print(hmmdt.report(exp))
+    print(hmmdt.report(exp, overwrite=overwrite))
+
+
+def _interrupt(*_: object) -> None:
+    """Stop in good order at the first Ctrl-C, and at once at the second. Neither loses work."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    raise KeyboardInterrupt
 
 
 def main() -> None:
@@ -360,6 +412,8 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     logging.basicConfig(format="%(message)s")
     log.setLevel(logging.INFO)
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # as it is in a background job
+        signal.signal(signal.SIGINT, _interrupt)
     try:
         cli()
     except InputError as error:

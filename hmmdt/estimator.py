@@ -25,6 +25,7 @@ from hmmdt.search.scoring import score_all
 from hmmdt.search.viterbi import best_paths
 from hmmdt.settings import Discriminative, Ml
 from hmmdt.support.arrays import Array, bounds_of
+from hmmdt.support.blas import one_blas_thread
 from hmmdt.support.pools import start_workers
 from hmmdt.support.workers import Workers
 from hmmdt.training.discriminative import catalogue
@@ -159,7 +160,7 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
                 function=function,
             )
 
-        with start_workers(self._jobs) as workers:
+        with start_workers(self._jobs) as workers, one_blas_thread():
             self.hmms_ = train_ml(data, workers)
             self.rates_: tuple[float, ...] = ()
             if discriminative.is_on and held_out.any():
@@ -174,7 +175,7 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
         """The softmax of each class's log score per frame."""
         check_is_fitted(self)
         data = self._dataset(*self._frames(X, reset=False), self.hmms_.lexicon.state_counts.max())
-        with start_workers(self._jobs) as workers:
+        with start_workers(self._jobs) as workers, one_blas_thread():
             scores = np.vstack(list(workers.map(partial(_class_scores, self.hmms_), data.chunks())))
         return softmax(scores / data.frame_counts[:, None], axis=1)
 

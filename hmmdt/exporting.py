@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from hmmdt.acoustic import vocabulary
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.model import Model
 from hmmdt.acoustic.model_file import load_model
@@ -21,7 +22,6 @@ from hmmdt.corpus.words import numberer
 from hmmdt.decoding.adaptation import estimate_transforms
 from hmmdt.decoding.output import file_name
 from hmmdt.experiment.corpora import Corpora
-from hmmdt.experiment.folder import Folder, claim
 from hmmdt.features.dataset import Dataset
 from hmmdt.search.forward_backward import as_matrix, posteriors
 from hmmdt.search.graph import transcript_graphs
@@ -29,8 +29,10 @@ from hmmdt.search.scoring import score_own_states
 from hmmdt.search.viterbi import align, best_paths, can_align
 from hmmdt.support import archive
 from hmmdt.support.arrays import Array
+from hmmdt.support.blas import one_blas_thread
 from hmmdt.support.errors import InputError, Problem, refuse, suggest
 from hmmdt.support.files import Where, replacing, write
+from hmmdt.support.outputs import Outputs, locked, refuse_foreign
 from hmmdt.support.pools import start_workers
 from hmmdt.support.workers import Workers
 from hmmdt.training.ml.baum_welch import SMALLEST_POSTERIOR
@@ -77,7 +79,7 @@ def _export_chunk(hmms: AcousticModel, with_posteriors: bool, chunk: Dataset) ->
     return exported
 
 
-def _write_archives(folder: Folder, utterances: Iterator[Exported], kinds: Sequence[str]) -> None:
+def _write_archives(outputs: Outputs, utterances: Iterator[Exported], kinds: Sequence[str]) -> None:
     import kaldi_native_io as kaldi_io
 
     writer_of = {
@@ -101,19 +103,19 @@ def _write_archives(folder: Folder, utterances: Iterator[Exported], kinds: Seque
         for kind in kinds:
             with (
                 open(f"{scratch}/{kind}.ark", "rb") as made,
-                replacing(folder.output(f"{kind}.ark")) as file,
+                replacing(outputs.output(f"{kind}.ark")) as file,
             ):
                 shutil.copyfileobj(made, file)
             lines = (
                 Path(scratch, f"{kind}.scp")
                 .read_text("utf-8")
-                .replace(scratch, str(folder.path.absolute()))
+                .replace(scratch, str(outputs.path.absolute()))
             )
-            write(folder.output(f"{kind}.scp"), "".join(sorted(lines.splitlines(keepends=True))))
+            write(outputs.output(f"{kind}.scp"), "".join(sorted(lines.splitlines(keepends=True))))
 
 
 def _write_arrays(
-    folder: Folder, utterances: Iterator[Exported], kinds: Sequence[str], state_count: int
+    outputs: Outputs, utterances: Iterator[Exported], kinds: Sequence[str], state_count: int
 ) -> None:
     for utterance in utterances:
         arrays = utterance._asdict()
@@ -123,7 +125,7 @@ def _write_arrays(
                 for state, posterior in pairs:
                     row[state] = posterior
         for kind in kinds:
-            path = folder.output(f"{kind}/{file_name(utterance.id)}.npy")
+            path = outputs.output(f"{kind}/{file_name(utterance.id)}.npy")
             path.parent.mkdir(parents=True, exist_ok=True)
             np.save(path, arrays[kind])
 
@@ -144,7 +146,7 @@ def _prepared(
     """The utterances that can be aligned, as the model sees them; and why the others cannot."""
     corpora, number = (
         Corpora({"data": corpus}, scratch, workers),
-        numberer(model.words, model.units),
+        numberer(model.words),
     )
     utterances, problems = corpus.utterances, list(corpus.problems)
     if not utterances:
@@ -156,7 +158,9 @@ def _prepared(
     }
     for n, utterance in enumerate(utterances):
         try:
-            data.table["words"][n] = number(utterance.words or (), utterance.origin or utterance.id)
+            data.table["words"][n] = number(
+                model.words_in(utterance.text), utterance.origin or utterance.id
+            )
         except InputError as error:
             faults[n] = error.problems[0]
     for n in np.flatnonzero(~can_align(model.hmms, data)).tolist():
@@ -182,6 +186,7 @@ def export(
     *,
     form: Literal["ark", "npy"] = "ark",
     only: Sequence[str] = KINDS,
+    speaker_pattern: str | None = None,
     jobs: int | None = None,
     overwrite: bool = False,
     allow_pipes: bool = False,
@@ -208,31 +213,41 @@ def export(
         raise refuse(out, "is also an input", "Choose another folder for the output")
     loaded, kinds = load_model(model), [kind for kind in KINDS if kind in only]
     corpus = read_corpus(
-        Path(data), allow_pipes=allow_pipes, features=not loaded.front_end.sample_rate
+        Path(data),
+        allow_pipes=allow_pipes,
+        features=not loaded.front_end.sample_rate,
+        speaker_pattern=speaker_pattern,
     )
+    if not overwrite:
+        refuse_foreign(Path(out))
+    words = dict.fromkeys(word for u in corpus.utterances for word in loaded.words_in(u.text))
+    loaded = vocabulary.with_words(loaded, vocabulary.can_say(loaded, words), data)
     with (
-        claim(Path(out), overwrite) as folder,
+        locked(Path(out), "export", overwrite) as outputs,
         start_workers(jobs) as workers,
+        one_blas_thread(),
         TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
     ):
         dataset, written, problems = _prepared(loaded, corpus, Path(scratch), workers)
-        folder.begin(archive.digest(loaded, dataset.identity(), form, kinds))
+        outputs.begin(archive.digest(loaded, dataset.identity(), form, kinds))
         work = partial(_export_chunk, loaded.hmms, "post" in kinds)
         utterances = chain.from_iterable(workers.map(work, dataset.chunks(), "Exporting"))
         if form == "ark":
-            _write_archives(folder, utterances, kinds)
+            _write_archives(outputs, utterances, kinds)
         else:
-            _write_arrays(folder, utterances, kinds, loaded.hmms.state_count)
-        lists = kaldi.directory_files(written)
+            _write_arrays(outputs, utterances, kinds, loaded.hmms.state_count)
+        said = [u._replace(words=loaded.words_in(u.text), written="") for u in written]
+        lists = kaldi.directory_files(said)
         if form == "npy" and "feats" in kinds:
             write(
-                folder.output("feats.scp"),
+                outputs.output("feats.scp"),
                 "".join(f"{u.id} feats/{file_name(u.id)}.npy\n" for u in written),
             )
         for name in ("text", "utt2spk"):
-            write(folder.output(name), lists[name])
-        write(folder.output("states.txt"), _states_table(loaded))
-        folder.publish(complete=True)
+            write(outputs.output(name), lists[name])
+        write(outputs.output("spk2utt"), kaldi.utterances_by_speaker(written))
+        write(outputs.output("states.txt"), _states_table(loaded))
+        outputs.finish()
     if problems:
         raise InputError(*problems)
     sizes = {"dimensions": loaded.projection.dims, "states": loaded.hmms.state_count}

@@ -11,11 +11,10 @@ from hmmdt.acoustic import vocabulary
 from hmmdt.acoustic.model import Model
 from hmmdt.acoustic.model_file import load_model
 from hmmdt.corpus import audio
-from hmmdt.corpus.pronunciations import read_lexicon
 from hmmdt.corpus.reading import read_corpus, read_inputs
 from hmmdt.corpus.records import Corpus, Recording
 from hmmdt.corpus.sources import SoundLike, checked_rate, open_sound
-from hmmdt.corpus.words import in_units, numberer, split_words
+from hmmdt.corpus.words import numberer
 from hmmdt.decoding.corpora import decode_utterances
 from hmmdt.decoding.languages import language_for
 from hmmdt.decoding.live import Listener
@@ -121,7 +120,7 @@ class Recognizer:
 
     def align(self, sound: SoundLike, text: str, rate: int | None = None) -> Result:
         """When each word of `text` is said, and each phone if it has them, at any length."""
-        words = in_units(split_words(text), self.model.units)
+        words = self.model.words_in(text)
         model = vocabulary.with_words(self.model, words, "text")
         stream = self._stream_of(sound, rate, numberer(model.words)(words, "text"))
         return _only(self._aligning(model, True), stream)
@@ -131,6 +130,7 @@ class Recognizer:
         *inputs: Where,
         confidence: bool = True,
         nbest: int = 0,
+        speaker_pattern: str | None = None,
         jobs: int | None = None,
         scheduler: str | None = None,
         allow_pipes: bool = False,
@@ -139,7 +139,9 @@ class Recognizer:
 
         Input that cannot be read raises one InputError, after the results of all the rest.
         """
-        corpora = read_inputs([Path(path) for path in inputs], allow_pipes, self._takes_features)
+        corpora = read_inputs(
+            [Path(path) for path in inputs], allow_pipes, self._takes_features, speaker_pattern
+        )
         return _all(self._asking(confidence, nbest), corpora, jobs, scheduler)
 
     def align_data(
@@ -148,17 +150,21 @@ class Recognizer:
         *,
         confidence: bool = True,
         lexicon: Where | None = None,
+        speaker_pattern: str | None = None,
         jobs: int | None = None,
         allow_pipes: bool = False,
     ) -> Iterator[Result]:
         """Like `decode`, with each utterance held to its transcript. `lexicon` adds words."""
-        corpus = read_corpus(Path(data), allow_pipes=allow_pipes, features=self._takes_features)
+        corpus = read_corpus(
+            Path(data),
+            allow_pipes=allow_pipes,
+            features=self._takes_features,
+            speaker_pattern=speaker_pattern,
+        )
         model = self.model
         if lexicon is not None:
-            model = vocabulary.with_pronunciations(model, read_lexicon(Path(lexicon)), lexicon)
-        words = dict.fromkeys(
-            w for u in corpus.utterances for w in in_units(u.words or (), model.units)
-        )
+            model, _ = vocabulary.with_lexicon(model, lexicon)
+        words = dict.fromkeys(word for u in corpus.utterances for word in model.words_in(u.text))
         model = vocabulary.with_words(model, words, data)
         return _all(self._aligning(model, confidence), [corpus], jobs, None)
 

@@ -33,6 +33,9 @@ class Data(Section, frozen=True):
     background: Annotated[
         str | tuple[str, ...], about("Files or folders of audio that holds none of the words")
     ] = ()
+    speaker_pattern: Annotated[
+        str, about("A regular expression whose first group, in a file's path, is the speaker")
+    ] = ""
     folds: Annotated[
         int, about("With 2 or more, pool all the data and cross-validate over speakers", 0, 100)
     ] = 0

@@ -14,7 +14,7 @@ from hmmdt.acoustic.model import Language, Model
 from hmmdt.corpus import audio
 from hmmdt.corpus.reading import read_corpus
 from hmmdt.corpus.sources import SoundLike, open_sound
-from hmmdt.corpus.words import numberer, split_words
+from hmmdt.corpus.words import numberer
 from hmmdt.features.dataset import Dataset
 from hmmdt.features.store import Store
 from hmmdt.grammar.automata import String, chains
@@ -27,6 +27,7 @@ from hmmdt.search.viterbi import best_paths, can_align
 from hmmdt.settings import Discriminative
 from hmmdt.support import limits
 from hmmdt.support.arrays import Array
+from hmmdt.support.blas import one_blas_thread
 from hmmdt.support.errors import refuse, suggest
 from hmmdt.support.source import DEMO
 from hmmdt.training.discriminative import catalogue, optimisers
@@ -117,6 +118,7 @@ def demo_examples(
     return examples
 
 
+@one_blas_thread()
 def feature_vectors(model: Model, sound: SoundLike, rate: int | None = None) -> Array:
     """What the model's Gaussians see of a sound: x, of shape (frames, dimensions)."""
     source = open_sound(sound, rate)
@@ -142,7 +144,7 @@ def parameters(model: Model) -> Parameters:
 
 
 def _string(model: Model, text: str) -> String:
-    return numberer(model.words, model.units)(split_words(text), "text")
+    return numberer(model.words)(model.words_in(text), "text")
 
 
 def _dataset(model: Model, x: Array, text: str | None = None) -> Dataset:

@@ -12,10 +12,13 @@ from hmmdt.corpus import audio
 from hmmdt.corpus.kaldi import write_directory
 from hmmdt.corpus.reading import read_corpus
 from hmmdt.corpus.records import Recording
+from hmmdt.corpus.words import numberer
+from hmmdt.grammar.user import WrittenGrammar, is_rule, rule_grammar
 from hmmdt.support.source import DEMO
 
 ROOT = Path(__file__).parents[1]
 FIELD = ROOT / "tests/field"
+SECOND = ROOT / "tests/second"
 RATE = 8000
 SMALL = {"ml.mixtures": 2, "discriminative.epochs": 3}
 QUICK = SMALL | {
@@ -129,3 +132,11 @@ def table(folder, rows, rate=RATE):
         lines.append(f"{number}.wav,{' '.join(words) or '-'},s{number % 2}\n")
     (folder / "t.csv").write_text("".join(lines))
     return folder / "t.csv"
+
+
+def read_grammar(spec, words):
+    """Any grammar but ARPA, over these words."""
+    if is_rule(spec):
+        return rule_grammar(spec, len(words))
+    written, number = WrittenGrammar(spec), numberer(words)
+    return written.over([number([word], place)[0] for word, place in written.places.items()])

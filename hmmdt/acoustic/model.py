@@ -1,18 +1,21 @@
 """A whole recogniser's parameters: all that decoding needs, and nothing that runs."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.phones import Phones
-from hmmdt.corpus.words import Units
+from hmmdt.corpus.pronunciations import look_up
+from hmmdt.corpus.words import Units, canonical, in_units, numbering, split_words
 from hmmdt.features.cepstra import Cepstra
 from hmmdt.features.encoder import Encoder
 from hmmdt.features.external import External
 from hmmdt.features.projection import Projection
 from hmmdt.grammar import automata, ngram
 from hmmdt.grammar.automata import Grammar, String
+from hmmdt.grammar.spelling import Spelling
 from hmmdt.support.arrays import Array
 
 FORMAT = 2
@@ -79,6 +82,7 @@ class Language(NamedTuple):
     scale: float = 1.0  # of the grammar's log weights
     is_free: bool = False  # whether it allows every string
     background_cost: float = 0.0  # for each frame of the background, which is the last state
+    spelling: Spelling = Spelling()
 
 
 def measure_unit(hmms: AcousticModel, hop: float) -> float:
@@ -170,6 +174,20 @@ class Model:
         if self.grammar == "word":
             return Language(automata.counted(len(self.words), 0, 1), self.tuning.lone_penalty)
         return Language(automata.loop(len(self.words)), self.tuning.penalty, is_free=True)
+
+    def words_in(self, text: str) -> tuple[str, ...]:
+        """Return the words of a transcript or a phrase, cut up as this model's words are."""
+        words = split_words(text)
+        is_plain = text.split() == [*words] and all(
+            canonical(word) in self._numbers for word in words
+        )
+        if self.phones and not is_plain:  # a large lexicon takes a second to parse
+            words = look_up(text, self.phones.pronunciations)
+        return in_units(words, self.units)
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return numbering(self.words)
 
     def spell(self, string: String) -> tuple[str, ...]:
         """The words that these numbers stand for."""

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from hmmdt.acoustic.lexicon import NON_WORD, Lexicon
-from hmmdt.corpus.pronunciations import Pronunciations, parse_lexicon
+from hmmdt.corpus.pronunciations import Pronunciations, from_lexicon_text
 from hmmdt.corpus.words import canonical
 from hmmdt.support import limits
 from hmmdt.support.arrays import Array
-from hmmdt.support.errors import InputError, Problem, listing
+from hmmdt.support.errors import InputError, Problem, listing, refuse
 
 NO_PHONE = -1  # for a state of silence or the background
 
@@ -45,7 +45,10 @@ class Phones:
     @cached_property
     def pronunciations(self) -> Pronunciations:
         """Of every word that it knows."""
-        return parse_lexicon(self.text.tobytes().decode(errors="replace"), "The model's lexicon")
+        try:
+            return from_lexicon_text(self.text.tobytes().decode())
+        except ValueError:
+            raise refuse("The model's lexicon", "is damaged", "Copy the model again") from None
 
     @property
     def parts(self) -> int:
@@ -83,13 +86,13 @@ class Phones:
             ways = pronunciations[canonical(spelling)].pronunciations
             usable: dict[tuple[str, ...], float] = {}  # those that differed in stress are now one
             for phones, probability in ways:
-                if self._can_say(phones):
+                if self.can_say(phones):
                     usable[phones] = max(probability, usable.get(phones, 0))
             for phones, probability in usable.items():
                 row = self._row([numbers[phone] for phone in phones])
                 entries.append((word, row, np.log(probability / max(usable.values()))))
             if not usable:
-                problems.append(self._unsayable(spelling, ways[0].phones))
+                problems.append(self._unsayable(spelling, ways[0].phones if ways else ()))
         if problems:
             raise InputError(*problems)
         owners, rows, log_weights = zip(*entries, strict=True)
@@ -98,10 +101,14 @@ class Phones:
             np.array(owners), counts, np.concatenate(rows).astype(np.int64), np.array(log_weights)
         )
 
-    def _can_say(self, phones: Sequence[str]) -> bool:
+    def can_say(self, phones: Sequence[str]) -> bool:
+        """Return whether all these phones were trained, and are few enough for one word."""
         return set(phones) <= set(self.names) and len(phones) * self.parts <= limits.STATES_PER_WORD
 
     def _unsayable(self, word: str, phones: Sequence[str]) -> Problem:
+        if not phones:
+            cause = "is silence or noise in the lexicon, but the model has it as a word"
+            return Problem(f"The word '{word}'", cause, "Remove its line")
         if unknown := set(phones) - set(self.names):
             cause = f"has phones that were never trained: {listing(unknown)}"
             return Problem(f"The word '{word}'", cause, f"Spell it with {' '.join(self.names)}")

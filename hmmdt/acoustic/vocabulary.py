@@ -2,37 +2,57 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from hmmdt.acoustic.model import Model
-from hmmdt.corpus.pronunciations import Pronunciations, lexicon_text, require_words
+from hmmdt.corpus.pronunciations import lexicon_text, read_lexicon, require_words
 from hmmdt.corpus.words import canonical, numbering
 from hmmdt.support import limits
 from hmmdt.support.errors import refuse
+from hmmdt.support.files import Where
 
 
-def with_pronunciations(model: Model, added: Pronunciations, where: object) -> Model:
-    """With more words in its lexicon. A word that it has already gets the new lines instead."""
+def with_lexicon(model: Model, path: Where) -> tuple[Model, list[str]]:
+    """Return the model with a file's pronunciations in its lexicon, and the words of that file.
+
+    A word that the lexicon has already gets the new lines instead.
+    """
     if model.phones is None:
         cause = "is for a model of phones, but this one has whole words"
-        raise refuse(where, cause, "Train with --lexicon, or record the new words")
+        raise refuse(
+            path, cause, "Use `hmmdt train --lexicon` to make one, or record the new words"
+        )
+    added = read_lexicon(Path(path), model.phones.names)
     merged = model.phones.pronunciations | added
     phones = replace(model.phones, text=np.frombuffer(lexicon_text(merged).encode(), np.uint8))
     vars(phones)["pronunciations"] = merged  # spares parsing what was just written
     lexicon = phones.lexicon(model.words, merged, model.hmms.lexicon)
-    return replace(model, phones=phones, hmms=replace(model.hmms, lexicon=lexicon))
+    words = [entry.spelling for entry in added.values() if entry.pronunciations]
+    return replace(model, phones=phones, hmms=replace(model.hmms, lexicon=lexicon)), words
+
+
+def markers_among(model: Model, words: Iterable[str]) -> set[str]:
+    """Return those of the words that the model's lexicon marks as silence or noise."""
+    if model.phones is None:
+        return set()
+    lexicon = model.phones.pronunciations
+    return {
+        w for w in words if canonical(w) in lexicon and not lexicon[canonical(w)].pronunciations
+    }
 
 
 def can_say(model: Model, words: Iterable[str]) -> list[str]:
-    """Those of the words that are in its vocabulary, or in its lexicon."""
-    known = numbering(model.words)
-    return [
-        word
-        for word in words
-        if canonical(word) in known
-        or (model.phones and canonical(word) in model.phones.pronunciations)
-    ]
+    """Return those of the words that the model has, or can build from phones that it has."""
+    known, phones = numbering(model.words), model.phones
+
+    def can_build(word: str) -> bool:
+        if phones is None or word not in phones.pronunciations:
+            return False
+        return any(phones.can_say(way.phones) for way in phones.pronunciations[word].pronunciations)
+
+    return [word for word in words if canonical(word) in known or can_build(canonical(word))]
 
 
 def with_words(model: Model, words: Iterable[str], where: object) -> Model:
@@ -41,13 +61,18 @@ def with_words(model: Model, words: Iterable[str], where: object) -> Model:
     new = {canonical(word): word for word in words if canonical(word) not in known}
     if model.phones is None or not new:
         return model
-    require_words(model.phones.pronunciations, new.values(), where)
+    require_words(
+        model.phones.pronunciations,
+        new.values(),
+        where,
+        "Add a line for each, and pass the file as --lexicon",
+    )
     vocabulary = (*model.words, *new.values())
     if len(vocabulary) > limits.PHONE_WORDS:
         cause = (
             f"brings the words in use to {len(vocabulary):,}; the limit is {limits.PHONE_WORDS:,}"
         )
-        raise refuse(where, cause, "Give a --grammar with fewer words")
+        raise refuse(where, cause, "Use fewer different words at once")
     lexicon = model.phones.lexicon(vocabulary, model.phones.pronunciations, model.hmms.lexicon)
     if (pairs := model.word_pairs) is not None:
         pairs = pairs.copy()

@@ -2,7 +2,6 @@
 
 import io
 import math
-import re
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
@@ -13,16 +12,23 @@ from hmmdt.corpus.codecs import Block, damaged, decode_file, ffmpeg_blocks
 from hmmdt.corpus.records import Recording
 from hmmdt.corpus.samples import Chunks, Sound, check_sample_rate
 from hmmdt.support.errors import InputError, refuse
+from hmmdt.support.files import is_audio
 
 SEGMENT_OVERSHOOT = 0.5  # seconds past the end that a segment may claim, as in Kaldi
 PIPE_SECONDS = 0.05  # of raw audio read at a time
 
-# How the files of WAV, AIFF, CAF, FLAC, Ogg, WebM, SPHERE, AU, tagged MP3 and MP4 begin.
-_HEADER = re.compile(
-    rb"(RIFF|RF64)....WAVE|FORM....AIF|caff|fLaC|OggS|\x1aE\xdf\xa3|NIST_1A|\.snd|ID3[\2-\4]\0|....ftyp",
-    re.DOTALL,
-)
 HEADER_BYTES = 12
+
+
+def _archived_wav(path: str, offset: int) -> BinaryIO:
+    """Return the WAV file that starts at this byte of a Kaldi archive."""
+    with open(path, "rb") as archive:
+        archive.seek(offset)
+        header = archive.read(8)  # "RIFF", and the size of the rest
+        if not header.startswith(b"RIFF"):
+            cause = f"has no WAV file at byte {offset}"
+            raise refuse(path, cause, "Write the archive and its wav.scp again, with wav-copy")
+        return io.BytesIO(header + archive.read(int.from_bytes(header[4:], "little")))
 
 
 def _open(recording: Recording) -> BinaryIO:
@@ -35,6 +41,8 @@ def _open(recording: Recording) -> BinaryIO:
             raise refuse(recording.path, f"the command failed ({message})", "Correct it in wav.scp")
         return io.BytesIO(done.stdout)
     try:
+        if recording.wav_offset is not None:
+            return _archived_wav(recording.path, recording.wav_offset)
         return open(recording.path, "rb")
     except (OSError, ValueError) as error:  # ValueError: a NUL in the path
         cause = f"cannot be read ({getattr(error, 'strerror', error)})"
@@ -128,11 +136,6 @@ class SpanReader:
             raise
 
 
-def has_header(content: bytes) -> bool:
-    """Whether these bytes start like an audio file, and so are not raw samples."""
-    return bool(_HEADER.match(content))
-
-
 class _Replayed:
     """A pipe whose first bytes have been read, from its start again."""
 
@@ -151,7 +154,7 @@ def read_pipe(pipe: Any, sample_rate: int | None) -> Iterator[Sound]:
     """Live sound: by its own header if it has one, or else 16-bit little-endian mono."""
     start = pipe.read(HEADER_BYTES)
     whole = _Replayed(start, pipe)
-    if has_header(start):
+    if is_audio(start):
         for block in ffmpeg_blocks(whole, Recording("-"), live=True):
             check_sample_rate(block.sound.sample_rate, "-")
             yield block.sound

@@ -60,6 +60,13 @@ def _check_wav_length(file: BinaryIO, name: str) -> None:
         file.seek(stated + stated % 2, os.SEEK_CUR)
 
 
+def _check_logged_length(audio: soundfile.SoundFile, name: str) -> None:
+    """Refuse a cut file of Wave64, AU and the like. libsndfile tells of it only in its log."""
+    for stated, found in re.findall(r"(\d+) \(should be (\d+)\)", audio.extra_info):
+        if int(found) < int(stated) < UNKNOWN_LENGTH:
+            raise damaged(name, f"is cut off: it has {found} of {stated} bytes")
+
+
 def _is_one_ogg_stream(file: BinaryIO) -> bool:
     """Whether only its first page begins a stream. Files that were joined have more such pages."""
     file.seek(0)
@@ -175,6 +182,8 @@ def decode_file(file: BinaryIO, recording: Recording) -> Iterator[Block]:
             resume = file.tell()
             if audio.format in ("WAV", "WAVEX"):
                 _check_wav_length(file, recording.path)
+            elif audio.format in ("W64", "AU", "SVX"):
+                _check_logged_length(audio, recording.path)
             if _suits_libsndfile(audio, file):
                 file.seek(resume)
                 yield from _libsndfile_blocks(audio, recording)

@@ -9,7 +9,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from hmmdt.corpus.records import Corpus, Recording, Utterance, as_id, file_ids
+from hmmdt.corpus.records import (
+    Corpus,
+    Recording,
+    Utterance,
+    as_id,
+    file_ids,
+    named_after_file,
+    with_distinct_ids,
+)
+from hmmdt.corpus.textgrids import Turn, read_turns
 from hmmdt.corpus.words import canonical, split_words
 from hmmdt.support.errors import InputError, refuse
 from hmmdt.support.files import read_text
@@ -20,7 +29,7 @@ AUDIO_SUFFIXES = frozenset(
      ".oga", ".opus", ".weba", ".mka", ".wma", ".amr",
      ".mp4", ".m4v", ".mov", ".3gp", ".3gpp", ".webm", ".mkv", ".avi", ".wmv"]
 )  # fmt: skip
-TRANSCRIPT_SUFFIXES = (".lab", ".txt")  # where a file has both, the first counts
+TRANSCRIPT_SUFFIXES = (".lab", ".txt", ".textgrid")  # where a file has several, the first counts
 PART_FOLDERS = {
     "train": "train", "training": "train", "test": "test", "testing": "test",
     "dev": "dev", "val": "dev", "valid": "dev", "validation": "dev",
@@ -110,7 +119,7 @@ def _folder_words(name: str) -> tuple[str, ...]:
     return split_words(name if name.isprintable() else as_id(name))
 
 
-def _words_beside(file: _File) -> tuple[str, ...]:
+def _text_beside(file: _File) -> str:
     if file.transcript is None:
         remedy = f"Write its words in {file.path.stem}.lab, as other files here have theirs"
         raise refuse(file.path, "has no transcript beside it", remedy)
@@ -119,28 +128,31 @@ def _words_beside(file: _File) -> tuple[str, ...]:
         raise refuse(file.transcript, "is empty", "Write the words, or - if nothing is said")
     if _TIMED_LINE.match(text):
         raise refuse(f"{file.transcript}:1", "starts with two times", "Keep only the words")
-    return split_words(text)
+    return text
 
 
-def _words_of_folder(file: _File) -> tuple[str, ...]:
+def _turns(file: _File, has_transcripts: bool) -> list[Turn]:
+    """Return what a file says. Only a TextGrid can divide it into several utterances."""
+    if file.transcript and file.transcript.suffix.lower() == ".textgrid":
+        return read_turns(file.transcript)
+    if has_transcripts:
+        return [Turn(_text_beside(file), None)]
     if not file.folders:
         remedy = "Move it into a folder named after what is said, or write that in a .lab file"
         raise refuse(file.path, "has no transcript", remedy)
-    return _folder_words(file.folders[0])
+    return [Turn(" ".join(_folder_words(file.folders[0])), None)]
 
 
-def _speaker(file: _File) -> str | None:
-    """As Speech Commands names them or, as forced aligners expect, by the folder."""
+def _speaker(file: _File, text: str) -> str | None:
+    """Return the speaker as Speech Commands names it or, as forced aligners expect, the folder."""
     if "_nohash_" in file.path.name:
         return as_id(file.path.name.split("_")[0])
     if file.transcript is None or not file.folders:
         return None
-    try:
-        words = _words_beside(file)
-    except InputError:
-        words = ()
     folder = file.folders[-1]
-    names_the_words = [*map(canonical, _folder_words(folder))] == [*map(canonical, words)]
+    names_the_words = [*map(canonical, _folder_words(folder))] == [
+        *map(canonical, split_words(text))
+    ]
     return None if names_the_words else as_id(folder)
 
 
@@ -153,13 +165,23 @@ def read_folders(root: Path, transcribed: bool) -> Corpus:
         corpus.background = [str(file.path) for file in left_out if file.part in ("", "train")]
         files = [file for file in files if not file.is_left_out]
     has_transcripts = any(file.transcript for file in files)
-    words_of = _words_beside if has_transcripts else _words_of_folder
     for file in sorted(files, key=lambda file: file.id):
         try:
-            words = words_of(file) if transcribed else None
+            turns = _turns(file, has_transcripts)
         except InputError as error:
-            corpus.problems += error.problems
-            continue
-        utterance = Utterance(file.id, Recording(str(file.path)), words, _speaker(file))
-        corpus.utterances.append(utterance._replace(part=file.part, is_phrase=not has_transcripts))
+            if transcribed:
+                corpus.problems += error.problems
+                continue
+            turns = [Turn("", None)]
+        for text, speaker, start, end in turns:
+            utterance = Utterance(
+                id="",
+                recording=Recording(str(file.path), start, end),
+                speaker=speaker or _speaker(file, text),
+                part=file.part,
+                is_phrase=not has_transcripts,
+            )
+            utterance = utterance.saying(text) if transcribed else utterance
+            corpus.utterances.append(named_after_file(utterance, file.id))
+    corpus.utterances = with_distinct_ids(corpus.utterances)
     return corpus

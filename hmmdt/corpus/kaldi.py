@@ -7,6 +7,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +33,9 @@ _PLAIN_PIPE = re.compile(
     \s* \|
     """,
     re.VERBOSE,
+)
+_MATRIX_PLACE = re.compile(
+    r"(?P<name>.+?)(?::(?P<offset>[0-9]{1,18}))?(?P<ranges>\[[^\[\]]*\])?", re.DOTALL
 )
 
 
@@ -115,26 +119,38 @@ def _recording(entry: Entry, allow_pipes: bool) -> Recording:
         raise refuse(entry.where, "has no path", "Write the id, a space and the audio file's path")
     if name[0] == name[-1] and name[0] in "\"'":
         name = name[1:-1]
-    return Recording(locate(name, [entry.path.parent, Path()]), channel=channel)
+    folders = [entry.path.parent, Path()]
+    path = locate(name, folders)
+    if (archived := re.fullmatch(r"(.+):([0-9]{1,18})", name)) and not os.path.exists(path):
+        return Recording(locate(archived[1], folders), wav_offset=int(archived[2]))
+    return Recording(path, channel=channel)
 
 
 def _matrix(entry: Entry) -> Recording:
-    """From "file.ark:offset", the name of a file with one matrix, or that of a .npy file."""
-    if not entry.value or entry.value.endswith(("|", "]")):
+    """Parse a place in feats.scp: "file.ark:offset", or a file with one matrix, such as a .npy."""
+    if not entry.value or entry.value.endswith("|"):
         remedy = "Write the features out with copy-feats, and list file.ark:offset"
-        raise refuse(
-            entry.where, "is empty, a command or a range, and not a matrix's place", remedy
-        )
-    place = re.fullmatch(r"(?P<name>.+?)(?::(?P<offset>[0-9]{1,18}))?", entry.value, re.DOTALL)
+        raise refuse(entry.where, "is empty or a command, and not a matrix's place", remedy)
+    place = _MATRIX_PLACE.fullmatch(entry.value)
     assert place is not None
-    recording = Recording(locate(place["name"], [entry.path.parent, Path()]))
+    recording = Recording(
+        locate(place["name"], [entry.path.parent, Path()]), ranges=place["ranges"] or ""
+    )
     if recording.holds_features:
         return recording
     return recording._replace(offset=int(place["offset"] or 0))
 
 
-def _segment(entry: Entry, sources: Table, allow_pipes: bool) -> tuple[str, Recording]:
-    """The id of the recording that a line of `segments` names, and the span of it."""
+class _Segment(NamedTuple):
+    """A line of `segments`. An `end` or a `channel` of None takes all that the recording has."""
+
+    source: str
+    start: float
+    end: float | None
+    channel: int | None
+
+
+def _segment(entry: Entry) -> _Segment:
     try:
         source, start, end, *rest = entry.value.split()
         times = float(start), float(end)
@@ -142,13 +158,7 @@ def _segment(entry: Entry, sources: Table, allow_pipes: bool) -> tuple[str, Reco
     except ValueError:
         remedy = "Write an id, a recording's id, and two times in seconds such as 1.25"
         raise refuse(entry.where, "is not a segment", remedy) from None
-    first, last = checked_span(*times, entry.where)
-    if source not in sources:
-        raise refuse(entry.where, f"'{source}' is not in wav.scp", "Add that recording there")
-    recording = _recording(sources[source], allow_pipes)._replace(start=first, end=last)
-    if channel >= 0 and recording.channel is None:
-        recording = recording._replace(channel=channel)
-    return source, recording
+    return _Segment(source, *checked_span(*times, entry.where), channel if channel >= 0 else None)
 
 
 def _placement(source: str, offset: float, names: Table) -> Placement:
@@ -170,24 +180,34 @@ def _unmatched(table: Table, other: Table, other_name: str) -> Iterator[Problem]
 
 def _take_utterance(key: str, tables: dict[str, Table], allow_pipes: bool) -> Utterance:
     """Its entries leave the tables, so that a large corpus is not in memory twice."""
-    if "feats.scp" in tables:
-        entry = tables["feats.scp"].pop(key)
-        source, recording = key, _matrix(entry)
-    elif "segments" in tables:
-        entry = tables["segments"].pop(key)
-        source, recording = _segment(entry, tables["wav.scp"], allow_pipes)
+    listed_in = "feats.scp" if "feats.scp" in tables else "wav.scp"
+    sources = tables[listed_in]
+    parse = _matrix if listed_in == "feats.scp" else partial(_recording, allow_pipes=allow_pipes)
+    if key not in tables.get("segments", {}):
+        entry = sources.pop(key)
+        segment, recording = _Segment(key, 0.0, None, None), parse(entry)
     else:
-        entry = tables["wav.scp"].pop(key)
-        source, recording = key, _recording(entry, allow_pipes)
+        entry = tables["segments"].pop(key)
+        segment = _segment(entry)
+        if listed_in == "feats.scp" and key in sources:  # these features are of just the segment
+            recording = parse(sources.pop(key))
+        elif segment.source in sources:
+            recording = parse(sources[segment.source])
+            channel = segment.channel if recording.channel is None else recording.channel
+            recording = recording._replace(start=segment.start, end=segment.end, channel=channel)
+        else:
+            raise refuse(entry.where, f"'{segment.source}' is not in {listed_in}", "Add it there")
     placement = None
     if "segments" in tables or "reco2file_and_channel" in tables:
-        placement = _placement(source, recording.start, tables.get("reco2file_and_channel", {}))
+        placement = _placement(
+            segment.source, segment.start, tables.get("reco2file_and_channel", {})
+        )
     text = tables.get("text", {}).pop(key, None)
-    words = split_words(text.value) if text else None
     speaker = tables.get("utt2spk", {}).pop(key, None)
     # Kaldi's way to say that the speaker is unknown is to repeat the utterance's id.
     known = speaker.value if speaker and speaker.value not in ("", key) else None
-    return Utterance(key, recording, words, known, entry.where, placement)
+    utterance = Utterance(key, recording, None, known, entry.where, placement)
+    return utterance.saying(text.value) if text else utterance
 
 
 def _tables_to_read(folder: Path, features: bool) -> list[str]:
@@ -196,9 +216,10 @@ def _tables_to_read(folder: Path, features: bool) -> list[str]:
     if {"wav.scp", "feats.scp"} <= has:
         used = "the features in feats.scp" if features else "the audio in wav.scp"
         log.info(f"{folder} has audio and features: using {used}. In training, data.source chooses")
-    if "feats.scp" in has and (features or "wav.scp" not in has):
-        return [name for name in ("feats.scp", "utt2spk") if name in has]
-    return [n for n in ("segments", "wav.scp", "utt2spk", "reco2file_and_channel") if n in has]
+    sources = (
+        "feats.scp" if "feats.scp" in has and (features or "wav.scp" not in has) else "wav.scp"
+    )
+    return [n for n in ("segments", sources, "utt2spk", "reco2file_and_channel") if n in has]
 
 
 def read_directory(folder: Path, allow_pipes: bool, transcribed: bool, features: bool) -> Corpus:
@@ -214,8 +235,10 @@ def read_directory(folder: Path, allow_pipes: bool, transcribed: bool, features:
         except InputError as error:
             problems += error.problems
     listing = names[0]
-    if {listing, "wav.scp"} & set(names) - tables.keys():
+    if {listing, "wav.scp", "feats.scp"} & set(names) - tables.keys():
         return Corpus([], problems)
+    if listing == "segments" and tables.get("feats.scp", {}).keys() & tables["segments"].keys():
+        listing = "feats.scp"  # as Kaldi's recipes make it, with a matrix for each segment
 
     for name in sorted(tables.keys() & {"text", "utt2spk"}):
         problems += _unmatched(tables[name], tables[listing], listing)
@@ -237,29 +260,30 @@ def read_directory(folder: Path, allow_pipes: bool, transcribed: bool, features:
 
 def _tables(utterances: Sequence[Utterance]) -> dict[str, dict[str, str]]:
     def source(recording: Recording) -> str:
-        return recording.path + "|" if recording.shell else recording.path
+        if recording.shell:
+            return recording.path + "|"
+        offset = recording.offset if recording.holds_features else recording.wav_offset
+        return recording.path + ("" if offset is None else f":{offset}") + recording.ranges
 
     tables = {"utt2spk": {u.id: u.speaker or u.id for u in utterances}}
     if any(u.words is not None for u in utterances):
-        tables["text"] = {u.id: " ".join(u.words or ()) for u in utterances}
-    if all(u.recording.holds_features for u in utterances):
-        places = {u.id: (u.recording.path, u.recording.offset) for u in utterances}
-        lines = {
-            key: p if offset is None else f"{p}:{offset}" for key, (p, offset) in places.items()
-        }
-        return tables | {"feats.scp": lines}
-    if all(u.recording == Recording(u.recording.path, shell=u.recording.shell) for u in utterances):
-        return tables | {"wav.scp": {u.id: source(u.recording) for u in utterances}}
+        tables["text"] = {u.id: u.text if u.words else "" for u in utterances}
+    listed_in = "feats.scp" if all(u.recording.holds_features for u in utterances) else "wav.scp"
+    if all(u.recording == u.recording.whole._replace(channel=None) for u in utterances):
+        return tables | {listed_in: {u.id: source(u.recording) for u in utterances}}
 
     # A recording takes the id of its first utterance.
     firsts = {u.recording.whole: u for u in reversed(utterances)}
-    tables["wav.scp"] = {u.id: source(recording) for recording, u in firsts.items()}
+    # Among features, a line under an utterance's id would be that utterance's alone.
+    suffix = "-whole" if listed_in == "feats.scp" else ""
+    ids = {recording: u.id + suffix for recording, u in firsts.items()}
+    tables[listed_in] = {key: source(recording) for recording, key in ids.items()}
     tables["segments"] = {}
     for u in utterances:
         span = u.recording
-        fields = [firsts[span.whole].id, span.start, span.end or -1, span.channel]
+        fields = [ids[span.whole], span.start, span.end or -1, span.channel]
         tables["segments"][u.id] = " ".join(str(field) for field in fields if field is not None)
-    placements = {u.id: u.placement for u in firsts.values() if u.placement}
+    placements = {ids[whole]: u.placement for whole, u in firsts.items() if u.placement}
     if placements:
         tables["reco2file_and_channel"] = {
             key: f"{place.file} {place.channel}" for key, place in placements.items()
@@ -277,6 +301,14 @@ def directory_files(utterances: Sequence[Utterance]) -> dict[str, str]:
     if all(u.is_phrase for u in utterances) and any(" " in phrase for phrase in phrases):
         files[PHRASES] = "".join(f"{phrase}\n" for phrase in sorted(phrases))
     return {name: files[name] for name in FILES if name in files}
+
+
+def utterances_by_speaker(utterances: Sequence[Utterance]) -> str:
+    """Return the text of Kaldi's spk2utt."""
+    ids: dict[str, list[str]] = {}
+    for utterance in sorted(utterances, key=lambda u: u.id):
+        ids.setdefault(utterance.speaker or utterance.id, []).append(utterance.id)
+    return "".join(f"{speaker} {' '.join(ids[speaker])}\n" for speaker in sorted(ids))
 
 
 def write_directory(folder: Path, utterances: Sequence[Utterance]) -> None:

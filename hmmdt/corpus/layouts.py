@@ -4,11 +4,13 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from hmmdt.corpus import kaldi
 from hmmdt.corpus.folders import audio_files
 from hmmdt.corpus.reading import read_corpus
-from hmmdt.corpus.records import Recording, Utterance
+from hmmdt.corpus.records import Corpus, Recording, Utterance
+from hmmdt.corpus.speakers import with_speakers
 from hmmdt.corpus.sphinx import read_lists
-from hmmdt.corpus.split import split_dev
+from hmmdt.corpus.split import needs_nothing, split_dev, words_of
 from hmmdt.support.errors import refuse
 from hmmdt.support.files import read_text
 from hmmdt.support.progress import log
@@ -97,14 +99,17 @@ LAYOUTS: dict[str, Callable[[Path], Parts]] = {
 }
 
 
-def read_layout(layout: str, source: Path) -> Parts:
+def read_layout(layout: str, source: Path, speaker_pattern: str | None = None) -> Parts:
     """The corpus's train, dev and test parts. Dev is split off if the publisher gives none."""
     parts = LAYOUTS[layout](source)
     if not parts.get("train"):
         cause = f"holds no training recordings in the {layout} layout"
         raise refuse(source, cause, "Give the folder that the corpus was unpacked into")
+    root = source if layout == "folders" and not kaldi.is_directory(source) else None
+    for part, utterances in parts.items():
+        parts[part] = with_speakers(Corpus(utterances), speaker_pattern, root).checked()
     if not parts.get("dev"):
         # Results on a published corpus need its dev speakers whole.
-        keep_words = layout in ("folders", "table")
-        parts["train"], parts["dev"] = split_dev(parts["train"], keep_words)
+        needs = words_of if layout in ("folders", "table") else needs_nothing
+        parts["train"], parts["dev"] = split_dev(parts["train"], needs)
     return {part: parts[part] for part in ("train", "dev", "test") if parts.get(part)}

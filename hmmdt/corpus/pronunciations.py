@@ -1,34 +1,43 @@
-"""Pronunciation lexicons, as CMU, Sphinx, Kaldi and the Montreal Forced Aligner write them."""
+"""Pronunciation lexicons, as CMU, Sphinx, HTK, Kaldi and the Montreal Forced Aligner write them."""
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Collection, Iterable
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from hmmdt.corpus.words import canonical
+from hmmdt.corpus.words import canonical, readings
 from hmmdt.support import limits
 from hmmdt.support.errors import InputError, Problem, listing, refuse
-from hmmdt.support.files import read_text
+from hmmdt.support.files import read_lines
 
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")  # as in tomato(2)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
-_STRESSED_VOWEL = re.compile(r"(A[AEHOWX]|AY|AXR|E[HRY]|I[HXY]|O[WY]|U[HWX])[012]", re.IGNORECASE)
-_COMMENT = re.compile(r"^(;;;|##|# [^A-Z]).*|\s#(\s.*)?$")
+_VOWELS = "AA|AE|AH|AO|AW|AX|AXR|AY|EH|ER|EY|IH|IX|IY|OW|OY|UH|UW|UX"
+_CONSONANTS = "[BDFGKLMNPQRSTVWYZ]|[CDHJSTWZ]H|DX|E[LMN]|N[GX]"
+_ARPABET = re.compile(f"({_VOWELS})[012]?|{_CONSONANTS}", re.IGNORECASE)
+_STRESSED_VOWEL = re.compile(f"({_VOWELS})[012]", re.IGNORECASE)
 _IPA_MARKS = str.maketrans("", "", "\u02c8\u02cc.")  # the two stresses, and the syllable break
+# Silence, HTK's short pause, Kaldi's spoken and other noise, and Sphinx's fillers such as +UM+.
+_NOT_SPEECH = re.compile(r"sil|sp|spn|nsn|\+\w+\+", re.IGNORECASE)
+_COMMENT = re.compile(r"^(;;;|##).*|\s#(\s.*)?$")
+ALIGNER_NUMBERS = 4  # the Montreal Forced Aligner's probability, and three numbers about pauses
 _FORM = "Write a word, perhaps a probability, and then its phones with spaces between them"
 
 
 class Pronunciation(NamedTuple):
-    """One way to say a word, and its probability relative to the others."""
+    """One way to say a word, and its probability relative to the other ways."""
 
     phones: tuple[str, ...]
     probability: float = 1.0
 
 
 class Entry(NamedTuple):
-    """A word as the lexicon spells it, and the ways to say it."""
+    """A word as the lexicon spells it, and the ways to say it.
+
+    A marker of silence or noise, such as <UNK> or !SIL, has none.
+    """
 
     spelling: str
     pronunciations: list[Pronunciation]
@@ -37,53 +46,100 @@ class Entry(NamedTuple):
 Pronunciations = dict[str, Entry]  # by each word's canonical form
 
 
-@cache
-def _without_stress(phone: str) -> str:
-    if _STRESSED_VOWEL.fullmatch(phone):
-        return phone[:-1]
-    return unicodedata.normalize("NFC", phone.translate(_IPA_MARKS))
+class _Line(NamedTuple):
+    number: int
+    word: str
+    fields: list[str]  # all that follows the word
 
 
-def _fields(line: str) -> list[str]:
-    line = line.lstrip("\ufeff \t")
-    return (_COMMENT.sub("", line) if "#" in line or ";" in line else line).split()
+def _split_lines(lines: list[str]) -> list[_Line]:
+    """Return the lines that are entries, without comments or HTK's [output symbols]."""
+    entries = []
+    for number, line in enumerate(lines, 1):
+        line = line.lstrip("\ufeff \t")
+        if "#" in line or ";" in line:
+            line = _COMMENT.sub("", line)
+        if fields := line.split():
+            word = fields.pop(0)
+            if fields and fields[0][0] + fields[0][-1] == "[]":
+                del fields[0]
+            entries.append(
+                _Line(number, _VARIANT.sub("", word) if word[-1] == ")" else word, fields)
+            )
+    # A lone # begins a comment, unless phones follow it: then it is the word "#".
+    symbols = {field for entry in entries if entry.word != "#" for field in entry.fields}
+
+    def is_comment(entry: _Line) -> bool:
+        phones = {field for field in entry.fields if not _NUMBER.fullmatch(field)}
+        return entry.word == "#" and not (phones and phones <= symbols)
+
+    return [entry for entry in entries if not is_comment(entry)]
 
 
-def _pronunciation(fields: list[str], is_weighted: bool) -> Pronunciation:
-    """The aligner's form has three more numbers after the probability, all about pauses.
+def _numbers_before_phones(lines: list[_Line]) -> list[int]:
+    """Return how many of each line's fields are numbers, and not phones.
 
-    SAMPA has phones such as 3, so a whole number is a probability only if all lines have one.
+    SAMPA has phones such as 1 and 3. In a lexicon that has those, a whole number counts as a
+    probability only if every line starts with a number.
     """
-    numbers = int(is_weighted)
-    while numbers < len(fields) and "." in fields[numbers] and _NUMBER.fullmatch(fields[numbers]):
-        numbers += 1
-    probability = float(fields[0]) if numbers else 1.0
-    phones = tuple(filter(None, map(_without_stress, fields[numbers:])))
-    if not phones:
-        raise ValueError("has no phones")
-    if not 0 < probability <= 1:
-        raise ValueError(f"has the probability {fields[0]}, which is not above 0 and at most 1")
-    return Pronunciation(phones, probability)
+    counts = [len(list(takewhile(_NUMBER.fullmatch, line.fields))) for line in lines]
+    symbols = {s for line, count in zip(lines, counts, strict=True) for s in line.fields[count:]}
+    symbols |= {line.fields[0] for line in lines if line.fields} - {"1"}  # 3 is no probability
+    if not any(symbol.isdecimal() for symbol in symbols):
+        return counts
+    all_have_one = all(counts)
+    for n, (line, count) in enumerate(zip(lines, counts, strict=True)):
+        if count >= ALIGNER_NUMBERS:
+            counts[n] = ALIGNER_NUMBERS
+        elif count:
+            counts[n] = 1 if all_have_one or not line.fields[0].isdecimal() else 0
+    return counts
 
 
-def parse_lexicon(text: str, name: str) -> Pronunciations:
-    """Stress is dropped. Every bad line is reported."""
-    lines = text.split("\n")
+def _phones_of_symbols(symbols: set[str], known_phones: Collection[str]) -> dict[str, str]:
+    """Return the phone that each symbol stands for, which is empty for a pause or a noise.
+
+    Digits mark stress only in ARPAbet. In other phone sets they are tones, and stay. Where a model
+    has `known_phones` already, the symbols follow those.
+    """
+    speech = {s for s in symbols if s in known_phones or not _NOT_SPEECH.fullmatch(s)}
+    if known_phones:
+        digits_are_stress = not any(map(_STRESSED_VOWEL.fullmatch, known_phones))
+    else:
+        digits_are_stress = all(map(_ARPABET.fullmatch, speech))
+    phones = dict.fromkeys(symbols, "")
+    for symbol in speech:
+        if digits_are_stress and _STRESSED_VOWEL.fullmatch(symbol):
+            phones[symbol] = symbol[:-1]
+        else:
+            phones[symbol] = unicodedata.normalize("NFC", symbol.translate(_IPA_MARKS))
+    return phones
+
+
+def parse_lexicon(
+    lines: list[str], name: str, known_phones: Collection[str] = ()
+) -> Pronunciations:
+    """Return the pronunciations on these lines. Raise InputError with every line that is bad."""
     if len(lines) > limits.LEXICON_LINES:
         cause = f"has {len(lines):,} lines; the limit is {limits.LEXICON_LINES:,}"
         raise refuse(name, cause, "Keep the words that you may use")
-    rows = [(number, fields) for number, fields in enumerate(map(_fields, lines), 1) if fields]
-    is_weighted = all(fields[1:] and _NUMBER.fullmatch(fields[1]) for _, fields in rows)
+    entries = _split_lines(lines)
+    counts = _numbers_before_phones(entries)
+    symbols = {s for line, count in zip(entries, counts, strict=True) for s in line.fields[count:]}
+    phone_of = _phones_of_symbols(symbols, known_phones)
     lexicon: Pronunciations = {}
     problems = []
-    for number, fields in rows:
-        word = _VARIANT.sub("", fields[0]) if fields[0][-1] == ")" else fields[0]
-        try:
-            said = _pronunciation(fields[1:], is_weighted)
-        except ValueError as error:
-            problems.append(Problem(f"{name}:{number}", f"'{word}' {error}", _FORM))
-            continue
-        lexicon.setdefault(canonical(word), Entry(word, [])).pronunciations.append(said)
+    for (number, word, fields), count in zip(entries, counts, strict=True):
+        probability = float(fields[0]) if count else 1.0
+        if len(fields) == count:
+            problems.append(Problem(f"{name}:{number}", f"'{word}' has no phones", _FORM))
+        elif not 0 < probability <= 1:
+            cause = f"'{word}' has the probability {fields[0]}, which is not above 0 and at most 1"
+            problems.append(Problem(f"{name}:{number}", cause, _FORM))
+        else:
+            entry = lexicon.setdefault(canonical(word), Entry(word, []))
+            if phones := tuple(filter(None, map(phone_of.get, fields[count:]))):
+                entry.pronunciations.append(Pronunciation(phones, probability))
     if problems:
         raise InputError(*problems)
     if not lexicon:
@@ -91,22 +147,51 @@ def parse_lexicon(text: str, name: str) -> Pronunciations:
     return lexicon
 
 
-def read_lexicon(path: Path) -> Pronunciations:
-    """From a file."""
-    return parse_lexicon(read_text(path), str(path))
+def read_lexicon(path: Path, known_phones: Collection[str] = ()) -> Pronunciations:
+    """Read a lexicon file. Lines that are not UTF-8 are skipped, with a warning."""
+    return parse_lexicon(read_lines(path), str(path), known_phones)
 
 
 def lexicon_text(lexicon: Pronunciations) -> str:
-    """In the form of Kaldi's lexiconp.txt."""
+    """Return the text that a model stores: lines of a word, a probability and phones."""
     return "".join(
         f"{entry.spelling} {said.probability:g} {' '.join(said.phones)}\n"
-        for entry in lexicon.values()
-        for said in entry.pronunciations
+        for _, entry in sorted(lexicon.items())
+        for said in entry.pronunciations or [Pronunciation(())]
     )
 
 
-def require_words(lexicon: Pronunciations, words: Iterable[str], where: object) -> None:
-    """Raise with all the words that the lexicon lacks."""
+def from_lexicon_text(text: str) -> Pronunciations:
+    """Return the lexicon that `lexicon_text` was given. Raise ValueError if the text is damaged."""
+    lexicon: Pronunciations = {}
+    for word, probability, *phones in map(str.split, text.removesuffix("\n").split("\n")):
+        if not 0 < float(probability) <= 1:
+            raise ValueError("a probability is out of range")
+        entry = lexicon.setdefault(canonical(word), Entry(word, []))
+        if phones:
+            entry.pronunciations.append(Pronunciation(tuple(phones), float(probability)))
+    return lexicon
+
+
+def look_up(text: str, lexicon: Pronunciations) -> tuple[str, ...]:
+    """Return the words of a transcript, each with as much of its punctuation as the lexicon has.
+
+    So l' and a.m. keep theirs where they have lines of their own. Markers of silence or noise are
+    left out, since a pause may come between any two words.
+    """
+    words = []
+    for token in text.split():
+        *fuller, bare = readings(token)
+        word = next((form for form in fuller if canonical(form) in lexicon), bare)
+        entry = lexicon.get(canonical(word))
+        if word and (entry is None or entry.pronunciations):
+            words.append(word)
+    return tuple(words)
+
+
+def require_words(
+    lexicon: Pronunciations, words: Iterable[str], where: object, remedy: str
+) -> None:
+    """Raise InputError with all the words that the lexicon lacks."""
     if missing := {word for word in words if canonical(word) not in lexicon}:
-        cause = f"the lexicon lacks {listing(missing, most=len(missing))}"
-        raise refuse(where, cause, "Add a line for each, and pass the file as --lexicon")
+        raise refuse(where, f"the lexicon lacks {listing(missing, most=len(missing))}", remedy)

@@ -6,6 +6,7 @@ from pathlib import Path
 from hmmdt.corpus import kaldi, sphinx
 from hmmdt.corpus.folders import read_files, read_folders
 from hmmdt.corpus.records import Corpus, references_of
+from hmmdt.corpus.speakers import with_speakers
 from hmmdt.corpus.table import read_spreadsheet
 from hmmdt.support.errors import InputError, Problem, refuse
 
@@ -14,7 +15,12 @@ _FORMS = "Give a Kaldi data directory, a folder of word folders, or a CSV table"
 
 
 def read_corpus(
-    data: Path, *, transcribed: bool = True, allow_pipes: bool = False, features: bool = False
+    data: Path,
+    *,
+    transcribed: bool = True,
+    allow_pipes: bool = False,
+    features: bool = False,
+    speaker_pattern: str | None = None,
 ) -> Corpus:
     """Read a Kaldi data directory, a folder of audio or a table. Problems are collected.
 
@@ -26,12 +32,15 @@ def read_corpus(
         Whether the shell commands in a wav.scp may be run.
     features
         Where there are both audio and features from elsewhere, whether to take the features.
+    speaker_pattern
+        A regular expression whose first group, in a file's path, is the speaker.
     """
+    root = None
     try:
         if kaldi.is_directory(data):
             corpus = kaldi.read_directory(data, allow_pipes, transcribed, features)
         elif data.is_dir():
-            corpus = read_folders(data, transcribed)
+            corpus, root = read_folders(data, transcribed), data
         elif data.exists():
             corpus = read_spreadsheet(data, transcribed, features)
         else:
@@ -40,17 +49,26 @@ def read_corpus(
         corpus = Corpus(problems=list(error.problems))
     if not corpus.utterances and not corpus.problems:
         corpus.problems.append(Problem(str(data), "holds no recordings", _FORMS))
-    return corpus
+    return with_speakers(corpus, speaker_pattern, root)
 
 
-def read_inputs(paths: Sequence[Path], allow_pipes: bool, features: bool) -> list[Corpus]:
+def read_inputs(
+    paths: Sequence[Path], allow_pipes: bool, features: bool, speaker_pattern: str | None = None
+) -> list[Corpus]:
     """For decoding: each DATA, then all the loose audio files as one more."""
     data = [path for path in paths if path.is_dir() or path.suffix.lower() in TABLE_SUFFIXES]
     corpora = [
-        read_corpus(path, transcribed=False, allow_pipes=allow_pipes, features=features)
+        read_corpus(
+            path,
+            transcribed=False,
+            allow_pipes=allow_pipes,
+            features=features,
+            speaker_pattern=speaker_pattern,
+        )
         for path in data
     ]
-    return [*corpora, Corpus(read_files([path for path in paths if path not in data]))]
+    loose = Corpus(read_files([path for path in paths if path not in data]))
+    return [*corpora, with_speakers(loose, speaker_pattern)]
 
 
 def read_transcripts(path: Path) -> dict[str, tuple[str, ...]]:
@@ -71,8 +89,11 @@ def read_references(path: Path) -> dict[str, tuple[str, ...]]:
     return references
 
 
-def read_speakers(path: Path) -> dict[str, str | None]:
+def read_speakers(path: Path, speaker_pattern: str | None = None) -> dict[str, str | None]:
     """By id, where `read_references` takes DATA. A bare file of transcripts names none."""
+    if speaker_pattern:
+        corpus = read_corpus(path, speaker_pattern=speaker_pattern)
+        return {utterance.id: utterance.speaker for utterance in corpus.checked()}
     if (path / "text").is_file():
         table = kaldi.read_table(path / "utt2spk", []) if (path / "utt2spk").is_file() else {}
         return {key: entry.value for key, entry in table.items()}

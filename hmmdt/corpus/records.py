@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from hmmdt.corpus.words import split_words
 from hmmdt.support.errors import InputError, Problem
 
 UNKNOWN = -1  # as the number of a speaker, or of a word
@@ -20,6 +21,8 @@ class Recording(NamedTuple):
     shell: bool = False  # `path` is a command that prints the audio
     channel: int | None = None  # counted from 0; None mixes them all
     offset: int | None = None  # of a matrix of features in a Kaldi archive, in bytes
+    ranges: str = ""  # the part of that matrix to take, as Kaldi writes it: [0:99] or [0:99,0:12]
+    wav_offset: int | None = None  # of a WAV file in a Kaldi archive, in bytes
 
     @property
     def holds_features(self) -> bool:
@@ -51,6 +54,18 @@ class Utterance(NamedTuple):
     placement: Placement | None = None
     part: str = ""  # train, dev or test, if its folder says so
     is_phrase: bool = False  # its transcript is a folder's name, and so one of a closed set
+    written: str = ""  # the transcript as it was typed, if it has punctuation that `words` lacks
+
+    @property
+    def text(self) -> str:
+        """The transcript as it was typed."""
+        return self.written or " ".join(self.words or ())
+
+    def saying(self, text: str) -> "Utterance":
+        """Return the utterance with this transcript."""
+        words = split_words(text)
+        tokens = text.split()
+        return self._replace(words=words, written="" if tokens == [*words] else " ".join(tokens))
 
     def blame(self, problem: Problem) -> Problem:
         """A problem with the audio, told from where the audio is listed."""
@@ -72,6 +87,22 @@ class Corpus:
         if self.problems:
             raise InputError(*self.problems)
         return self.utterances
+
+
+def named_after_file(utterance: Utterance, file_id: str) -> Utterance:
+    """Return the utterance with its file's id and, if it is a span, its start in milliseconds."""
+    span = utterance.recording
+    if span == span.whole:
+        return utterance._replace(id=file_id)
+    key = f"{file_id}-{round(1000 * span.start):08d}"
+    return utterance._replace(id=key, placement=Placement(file_id, "1", span.start))
+
+
+def with_distinct_ids(utterances: Sequence[Utterance]) -> list[Utterance]:
+    """Return the utterances sorted by id, with a number after each id that repeats."""
+    ordered = sorted(utterances, key=lambda utterance: utterance.id)
+    ids = distinct([utterance.id for utterance in ordered])
+    return [utterance._replace(id=key) for utterance, key in zip(ordered, ids, strict=True)]
 
 
 def references_of(utterances: Sequence[Utterance]) -> dict[str, tuple[str, ...]]:

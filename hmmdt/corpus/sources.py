@@ -14,7 +14,7 @@ from hmmdt.corpus.records import Recording
 from hmmdt.corpus.samples import Bytes, Chunks, Sound, check_sample_rate, is_bytes
 from hmmdt.support.arrays import Array
 from hmmdt.support.errors import refuse
-from hmmdt.support.files import Where
+from hmmdt.support.files import Where, is_audio
 
 SoundLike = Where | Array | Bytes | BinaryIO
 
@@ -44,7 +44,7 @@ def open_sound(sound: Any, sample_rate: int | None) -> Source:
         if isinstance(sound, io.TextIOBase):
             raise refuse("The file", "is open as text", 'Open it with "rb"')
         sound = sound.read()
-    if is_bytes(sound) and (sample_rate is None or audio.has_header(bytes(sound))):
+    if is_bytes(sound) and (sample_rate is None or is_audio(bytes(sound))):
         return Source("", "The bytes", audio.read_blocks(Recording("The bytes"), bytes(sound)))
     samples = Chunks().samples(sound)
     rate, starts = checked_rate(sample_rate), range(0, max(len(samples), 1), BLOCK_SAMPLES)

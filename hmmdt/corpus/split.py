@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
 
+from hmmdt.corpus.pronunciations import Pronunciations
 from hmmdt.corpus.records import Utterance
 from hmmdt.corpus.words import canonical
 from hmmdt.support.errors import refuse
@@ -11,6 +12,8 @@ from hmmdt.support.errors import refuse
 Item = TypeVar("Item")
 # Equal for utterances that are copies of one recording.
 Fingerprint = Callable[[Utterance], Hashable]
+# Gives the things in an utterance of which training needs an example, such as its words.
+Needs = Callable[[Utterance], set[str]]
 
 DEV_SHARE = 5  # one in this many
 LARGEST_DEV = 1000  # utterances; a large corpus gives up a smaller share
@@ -18,6 +21,22 @@ LARGEST_DEV = 1000  # utterances; a large corpus gives up a smaller share
 
 def _listed_recording(utterance: Utterance) -> Hashable:
     return utterance.recording
+
+
+def words_of(utterance: Utterance) -> set[str]:
+    """Return what a whole-word model needs an example of: the utterance's words."""
+    return {canonical(word) for word in utterance.words or ()}
+
+
+def phones_of(lexicon: Pronunciations, utterance: Utterance) -> set[str]:
+    """Return what a phone model needs an example of: the phones of the utterance's words."""
+    entries = [lexicon[word] for word in words_of(utterance) if word in lexicon]
+    return {phone for entry in entries for way in entry.pronunciations for phone in way.phones}
+
+
+def needs_nothing(_: Utterance) -> set[str]:
+    """Let every speaker of dev be held out whole, even if training then lacks a word."""
+    return set()
 
 
 def dev_share(items: Sequence[Item], examples: int) -> Sequence[Item]:
@@ -38,7 +57,7 @@ def _dev_candidates(utterances: Sequence[Utterance]) -> Sequence[Utterance]:
 
 def split_dev(
     utterances: Sequence[Utterance],
-    keep_words: bool = True,
+    needs: Needs = words_of,
     fingerprint: Fingerprint = _listed_recording,
 ) -> tuple[list[Utterance], list[Utterance]]:
     """Hold out every fifth speaker or, with fewer than five, every fifth utterance.
@@ -48,23 +67,25 @@ def split_dev(
 
     Parameters
     ----------
-    keep_words
-        Whether an utterance stays in training if it has the last example of a word.
+    needs
+        An utterance stays in training if it has the last example of one of these things.
 
     Returns
     -------
     train, dev
     """
 
-    def words_of(utterance: Utterance) -> set[str]:
-        return {canonical(word) for word in utterance.words or ()}
+    def needed(utterance: Utterance) -> set[str]:
+        # A model of phrases knows only those that it was trained on.
+        phrase = {canonical(utterance.text) + " "} if utterance.is_phrase else set()
+        return needs(utterance) | phrase
 
     originals = list({fingerprint(u): u for u in utterances}.values())
-    examples_left = Counter(word for utterance in originals for word in words_of(utterance))
+    examples_left = Counter(thing for utterance in originals for thing in needed(utterance))
     held = set()
     for utterance in _dev_candidates(originals):
-        if not keep_words or all(examples_left[word] > 1 for word in words_of(utterance)):
-            examples_left.subtract(words_of(utterance))
+        if all(examples_left[thing] > 1 for thing in needed(utterance)):
+            examples_left.subtract(needed(utterance))
             held.add(utterance)
     dev = [utterance for utterance in utterances if utterance in held]
     return without_copies_of(dev, utterances, fingerprint), dev

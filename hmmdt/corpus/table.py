@@ -9,8 +9,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hmmdt.corpus.kaldi import checked_span, locate
-from hmmdt.corpus.records import Corpus, Placement, Recording, Utterance, as_id, distinct, file_ids
-from hmmdt.corpus.words import split_words
+from hmmdt.corpus.records import (
+    Corpus,
+    Recording,
+    Utterance,
+    as_id,
+    file_ids,
+    named_after_file,
+    with_distinct_ids,
+)
 from hmmdt.support.errors import InputError, Problem, refuse
 from hmmdt.support.files import read_text
 from hmmdt.support.progress import log
@@ -105,25 +112,15 @@ def _utterance(
     span = checked_span(
         _seconds(cells["start"], 0, where), _seconds(cells["end"], -1, where), where
     )
-    words = split_words(cells["transcript"]) if transcribed else None
-    return Utterance("", Recording(audio, *span), words, as_id(cells["speaker"]) or None, where)
+    utterance = Utterance("", Recording(audio, *span), None, as_id(cells["speaker"]) or None, where)
+    return utterance.saying(cells["transcript"]) if transcribed else utterance
 
 
 def _with_ids(utterances: list[Utterance]) -> list[Utterance]:
     """Named after their files and, if they are spans, their starts in milliseconds."""
     paths = sorted({utterance.recording.path for utterance in utterances})
     names = dict(zip(paths, file_ids([Path(path) for path in paths]), strict=True))
-    named = []
-    for utterance in utterances:
-        span, name = utterance.recording, names[utterance.recording.path]
-        if span == span.whole:
-            named.append(utterance._replace(id=name))
-        else:
-            key = f"{name}-{round(1000 * span.start):08d}"
-            named.append(utterance._replace(id=key, placement=Placement(name, "1", span.start)))
-    named.sort(key=lambda utterance: utterance.id)
-    ids = distinct([utterance.id for utterance in named])
-    return [utterance._replace(id=key) for utterance, key in zip(named, ids, strict=True)]
+    return with_distinct_ids([named_after_file(u, names[u.recording.path]) for u in utterances])
 
 
 def read_spreadsheet(path: Path, transcribed: bool, features: bool) -> Corpus:

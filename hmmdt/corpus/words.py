@@ -12,6 +12,7 @@ from hmmdt.support.errors import refuse, suggest
 Units = Literal["words", "characters"]
 
 SPOKEN_MARKS = "#*%&@_"  # Unicode calls them punctuation, but people say them or name with them
+APOSTROPHES = "'’"
 BRACKETS = ("[]", "{}")  # transcribers put events in them: [noise] is not the word noise
 UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 
@@ -39,6 +40,24 @@ def _bare(token: str) -> str:
 def split_words(text: str) -> tuple[str, ...]:
     """The words of a transcript, without the punctuation around them."""
     return tuple(filter(None, map(_bare, text.split())))
+
+
+@lru_cache(maxsize=65536)
+def readings(token: str) -> tuple[str, ...]:
+    """Return the words that a token may stand for, from the token as written to the bare word.
+
+    For (l', they are (l', then l' and then l. The bare word is empty if the token is punctuation.
+    """
+    bare = _bare(token)
+    if bare == token:
+        return (bare,)
+    marks = set(filter(_is_decoration, token))
+    with_stops = token.strip("".join(marks - {*APOSTROPHES, "."}))
+    with_apostrophes = token.strip("".join(marks - {*APOSTROPHES}))
+    forms = [form for form in (token, with_stops, with_apostrophes) if form]
+    return (
+        (token, bare) if "‘" in marks else (*forms, bare)
+    )  # an opening quote makes the other a quote
 
 
 def _characters(word: str) -> list[str]:
@@ -93,15 +112,14 @@ def numbering(vocabulary: Iterable[str]) -> dict[str, int]:
 Numberer = Callable[[Sequence[str], str], tuple[int, ...]]
 
 
-def numberer(vocabulary: Sequence[str], units: Units = "words") -> Numberer:
+def numberer(vocabulary: Sequence[str]) -> Numberer:
     """A function that numbers a user's words, and refuses those that a model lacks."""
     numbers = numbering(vocabulary)
 
     def number(words: Sequence[str], where: str) -> tuple[int, ...]:
-        words = in_units(words, units)
         for word in words:
             if canonical(word) not in numbers:
-                remedy = suggest(canonical(word), numbers) + "; `hmmdt info` lists them all"
+                remedy = suggest(canonical(word), numbers) + "; `hmmdt info --json` lists them all"
                 raise refuse(where, f"the model has no word '{word}'", remedy)
         return tuple(numbers[canonical(word)] for word in words)
 

@@ -38,13 +38,13 @@ def _groups(utterances: Sequence[Utterance]) -> list[list[int]]:
 
 def _decode_group(pipeline: Pipeline, utterances: list[Utterance]) -> list[Result | Problem]:
     model = pipeline.decoder.model
-    number, speakers = numberer(model.words, model.units), speaker_numbers(utterances)
+    number, speakers = numberer(model.words), speaker_numbers(utterances)
     outcomes: dict[int, Result | Problem] = {}
     transcripts = {}
     for n, u in enumerate(utterances):
         try:
             transcripts[n] = (
-                number(u.words or (), u.origin or u.id) if pipeline.is_aligning else None
+                number(model.words_in(u.text), u.origin or u.id) if pipeline.is_aligning else None
             )
         except InputError as error:
             outcomes[n] = error.problems[0]

@@ -249,7 +249,8 @@ class Decoder:
         return [
             tuple(
                 Alternative(
-                    " ".join(self.model.spell(words)), round(score - ranked[0].log_score, 3)
+                    " ".join(self.language.spelling(self.model.spell(words))),
+                    round(score - ranked[0].log_score, 3),
                 )
                 for words, score in ranked
             )

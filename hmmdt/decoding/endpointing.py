@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hmmdt.decoding.decoder import Answer, Query, Token
-from hmmdt.decoding.results import Alternative, Result, Span
+from hmmdt.decoding.results import Alternative, Result, Span, Word
 from hmmdt.features.front_end import Frames
 from hmmdt.grammar.automata import String
 from hmmdt.grammar.listening import Listening
+from hmmdt.grammar.spelling import Spelling
 from hmmdt.support.errors import refuse
 
 Asking = Generator[Query, Answer, list[Result]]
@@ -92,7 +93,8 @@ class Follower:
         The grammar's nodes, or None if any string is allowed.
     """
 
-    def __init__(self, listening: Listening | None, waits: Waits) -> None:
+    def __init__(self, listening: Listening | None, waits: Waits, spelling: Spelling) -> None:
+        self._spelling = spelling
         self._listening = listening
         self._waits = waits
         self._frames: Frames | None = None
@@ -145,8 +147,14 @@ class Follower:
             answer = yield from self._search(_from(self._with(piece), sure_until), is_over=False)
             sure = [token for token in self._guessed if token.word.end <= sure_until]
             self._guessed = sure + answer.tokens
-        words = tuple(token.word for token in self._guessed if token.surplus >= 0)
+        words = self._spelt([token for token in self._guessed if token.surplus >= 0])
         return [Result("", words, seconds=words[-1].end, kind="partial")] if words else []
+
+    def _spelt(self, tokens: Sequence[Token]) -> tuple[Word, ...]:
+        texts = self._spelling([token.word.text for token in tokens])
+        return tuple(
+            token.word._replace(text=text) for token, text in zip(tokens, texts, strict=True)
+        )
 
     def _with(self, piece: Heard) -> Frames:
         """A new sound's lead-in is scaled to that sound, so it does not replace a word's end."""
@@ -232,7 +240,7 @@ class Follower:
             return None
         if not self._is_complete(string[-1]):
             return Result("", seconds=end, utterances=(Span(None, start, end),), kind="no-match")
-        words = tuple(token.word for token in kept)
+        words = self._spelt(kept)
         text = " ".join(word.text for word in words)
         if alternatives and alternatives[0].text != text:
             alternatives = ()

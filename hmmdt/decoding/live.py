@@ -12,6 +12,7 @@ from hmmdt.decoding.endpointing import CONTEXT, Asking
 from hmmdt.decoding.pipeline import Pipeline
 from hmmdt.decoding.results import Result
 from hmmdt.features.external import refuse_audio
+from hmmdt.support.blas import one_blas_thread
 from hmmdt.support.errors import InputError, Problem, refuse
 
 PARTIAL_SECONDS = 0.3  # between guesses; each analyses the last second or two again
@@ -37,6 +38,7 @@ class Listener:
         self._last_guess = ""
         self._is_over = False
 
+    @one_blas_thread()
     def feed(self, chunk: Any) -> list[Result]:
         """Take an array of samples, or bytes of 16-bit mono. Returns what is new, in order."""
         if self._is_over:
@@ -50,6 +52,7 @@ class Listener:
             results += self._guess()
         return results
 
+    @one_blas_thread()
     def flush(self) -> list[Result]:
         """End the stream. Returns the last results."""
         if self._is_over:

@@ -38,6 +38,16 @@ def as_ctm(result: Result, tier: Sequence[Word]) -> str:
     )
 
 
+def sorted_ctm(lines: Iterable[str]) -> list[str]:
+    """Return CTM lines in order of recording, channel and time, as sclite needs them."""
+
+    def place(line: str) -> tuple[str, str, float]:
+        recording, channel, start, *_ = line.split()
+        return recording, channel, float(start)
+
+    return sorted(lines, key=place)
+
+
 def as_textgrid(result: Result) -> bytes:
     """Praat's long format: a tier of words, and one of phones if it has any."""
     from praatio.textgrid import IntervalTier, Textgrid

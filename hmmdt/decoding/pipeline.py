@@ -23,6 +23,7 @@ from hmmdt.grammar.automata import String
 from hmmdt.grammar.listening import Listening
 from hmmdt.search.graph import too_large
 from hmmdt.support import limits
+from hmmdt.support.blas import one_blas_thread
 from hmmdt.support.errors import InputError, Problem
 
 HELD_FRAMES = 60_000  # analysed and not yet searched: ten minutes of cepstra
@@ -113,7 +114,7 @@ class Pipeline:
 
     def follower(self) -> Follower:
         """For a new stream."""
-        return Follower(self.decoder.listening, self.waits)
+        return Follower(self.decoder.listening, self.waits, self.decoder.language.spelling)
 
     def analyse(self, pieces: Sequence[Piece]) -> list[Heard]:
         """Run the front end."""
@@ -145,6 +146,7 @@ class Pipeline:
             answers = dict(zip(queries, found, strict=True))
         return [outcomes[n] for n in range(len(askers))]
 
+    @one_blas_thread()
     def decode(self, streams: Iterable[Stream]) -> list[Result | Problem]:
         """For each stream, all its words or what is wrong with it. They are read one by one."""
         runs: list[Run] = []

@@ -1,21 +1,17 @@
 """What `hmmdt validate` does, and every training first: problems stop it, and notes do not."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
 
-from hmmdt.corpus.pronunciations import read_lexicon, require_words
-from hmmdt.corpus.records import Corpus
 from hmmdt.corpus.words import canonical, is_unspaced
 from hmmdt.experiment.corpora import Corpora
 from hmmdt.experiment.front_ends import WIDEBAND
 from hmmdt.features.front_end import FrontEnd
-from hmmdt.settings import Data, Settings
-from hmmdt.support import archive, limits
+from hmmdt.settings import Data
+from hmmdt.support import limits
 from hmmdt.support.errors import InputError, Problem, listing
-from hmmdt.support.files import read_bytes
 from hmmdt.support.progress import log
 
 MANY_SENTENCES = 20  # each said once; nobody records so many commands just once each
@@ -109,18 +105,3 @@ def check(corpora: Corpora, front_end: FrontEnd, data: Data, has_phones: bool = 
         raise InputError(*problems)
     _note_sample_rates(corpora, front_end)
     _note_overlaps(corpora)
-
-
-def check_lexicons(parts: Mapping[str, Corpus], systems: Iterable[Settings]) -> list[str]:
-    """Raise if one lacks a training word, before any audio is read. Returns their digests."""
-    words = {word for u in parts["train"].utterances for word in u.words or ()}
-    digests = []
-    for path in sorted({own.ml.lexicon for own in systems} - {""}):
-        require_words(read_lexicon(Path(path)), words, path)
-        digests.append(lexicon_digest(path))
-    return digests
-
-
-def lexicon_digest(path: str) -> str:
-    """Of the file, if there is one."""
-    return path and archive.digest(read_bytes(Path(path)))

@@ -74,7 +74,7 @@ class DiscriminativeStage:
         if record.rates:
             model = self._model(progress.best, record)
             if dev is not None:
-                model = evaluator.tuned(model, dev)
+                model = evaluator.tuned(model)
             after = evaluator.hypotheses(model, self.data.split.dev)
             if dev is None or own.keep == "last" or not evaluator.is_worse(after, before):
                 return System(model, dev_hypotheses=after, ml=start.ml, discriminative=record)

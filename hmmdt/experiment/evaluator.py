@@ -11,7 +11,7 @@ from hmmdt.decoding.adaptation import adapted
 from hmmdt.decoding.corpora import decode_utterances
 from hmmdt.decoding.pipeline import Pipeline
 from hmmdt.decoding.results import Result
-from hmmdt.evaluation.error_rates import Score, score
+from hmmdt.evaluation.error_rates import score
 from hmmdt.experiment.records import Hypotheses
 from hmmdt.experiment.split_data import SplitData
 from hmmdt.features.dataset import Dataset
@@ -49,10 +49,6 @@ class Evaluator:
         results = self.decode(model, utterances) if utterances else []
         return {result.id: tuple(word.text for word in result.words) for result in results}
 
-    def dev_score(self, hypotheses: Hypotheses) -> Score:
-        """Their errors."""
-        return score(references_of(self.data.split.dev), hypotheses)
-
     def is_worse(self, hypotheses: Hypotheses, others: Hypotheses) -> bool:
         """Whether they have more errors on dev than the others, by more than chance would give."""
         excess = np.array([
@@ -85,9 +81,9 @@ class Evaluator:
         prepared, _ = adapted(model, dev[dev.frame_counts > 0], graph, self.data.corpora.workers)
         return prepared
 
-    def tuned(self, model: Model, dev: Dataset | None) -> Model:
-        """With its search tuned and its confidences calibrated on `prepared_dev`, or by default."""
-        if dev is None:
+    def tuned(self, model: Model) -> Model:
+        """Return the model with its search tuned and its confidences calibrated on dev."""
+        if (dev := self.prepared_dev(model)) is None:
             return replace(model, tuning=untuned(model, self.penalty), calibration=UNCALIBRATED)
         workers = self.data.corpora.workers
         model = replace(model, tuning=tune(model, dev, workers, self.penalty))

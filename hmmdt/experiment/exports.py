@@ -9,7 +9,7 @@ from hmmdt.experiment.results import Results
 from hmmdt.experiment.tables import Rows, tables
 
 COLUMNS = ("system", "set", "of", "wer", "ser", "wer_spread", "ser_spread", "wer_low", "wer_high",
-           "p", "baseline")  # fmt: skip
+           "p", "baseline", "speakers")  # fmt: skip
 _LATEX = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -22,7 +22,7 @@ def _records(results: Results) -> Iterator[dict[str, Any]]:
         for part in ("dev", "test"):
             if figures := system.get(part):
                 low, high = figures["wer_interval"]
-                place = {"system": name, "set": part}
+                place = {"system": name, "set": part, "speakers": figures["speakers"]}
                 whole = {
                     "of": "all",
                     "wer_low": low,

@@ -43,7 +43,9 @@ def _own_rate(recordings: Sequence[Recording]) -> int:
 def _external(settings: Features, recordings: Sequence[Recording]) -> External:
     if settings.encoder:
         raise refuse("features.encoder", "needs audio, but the data is features", "Give the audio")
-    widths = Counter(_survey(recordings, SAMPLE, lambda own: read_matrix(own).shape[1]))
+    widths = Counter(
+        _survey(recordings, SAMPLE, lambda own: read_matrix(own, settings.hop).shape[1])
+    )
     width = max(widths, key=lambda width: widths[width], default=1)
     log.info(
         f"The data is features of {width} values, taken to be {settings.hop:g} s apart "

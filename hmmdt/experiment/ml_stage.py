@@ -10,7 +10,6 @@ import numpy as np
 
 from hmmdt.acoustic.model import Model, measure_unit
 from hmmdt.acoustic.phones import Phones
-from hmmdt.corpus.pronunciations import read_lexicon
 from hmmdt.corpus.words import Units, canonical
 from hmmdt.experiment.records import MlRecord, System
 from hmmdt.experiment.split_data import SplitData
@@ -41,16 +40,14 @@ def _word_states(settings: Ml, vocabulary: Sequence[str]) -> Array:
     return np.array([table.get(canonical(word), MEASURED) for word in vocabulary])
 
 
-def _monophones(settings: Ml, words: Sequence[str], hop: float) -> Phones | None:
+def _monophones(settings: Ml, data: SplitData) -> Phones | None:
     """None for whole words."""
-    if not settings.lexicon:
+    if data.lexicon is None:
         return None
-    parts = int(np.clip(round(SHORTEST_PHONE / hop), 2, 4))
+    parts = int(np.clip(round(SHORTEST_PHONE / data.front_end.hop), 2, 4))
     if isinstance(settings.states, int):
         parts = settings.states
-    return triphones.monophones(
-        words, read_lexicon(Path(settings.lexicon)), parts, settings.lexicon
-    )
+    return triphones.monophones(data.words, data.lexicon, parts, settings.lexicon)
 
 
 def _grammar(
@@ -71,7 +68,7 @@ def train_ml(data: SplitData, settings: Settings, units: Units, checkpoint: Chec
         raise refuse("The training data", "is all silent or too short", "Check the recordings")
     unusable = partial(data.unusable, data=examples)
     word_states, workers = _word_states(settings.ml, words), data.corpora.workers
-    phones = _monophones(settings.ml, words, data.front_end.hop)
+    phones = _monophones(settings.ml, data)
     training = MlTraining(
         examples, word_states, settings.ml, settings.seed, workers, unusable, phones, words
     )

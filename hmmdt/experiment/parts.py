@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hmmdt.corpus.background import read_background
+from hmmdt.corpus.pronunciations import Pronunciations, look_up
 from hmmdt.corpus.reading import read_corpus
 from hmmdt.corpus.records import Corpus, Utterance
 from hmmdt.corpus.words import Units, in_units
@@ -54,15 +55,25 @@ def _only(corpus: Corpus, part: str, unmarked: bool) -> Corpus:
     return replace(corpus, utterances=[u for u in corpus.utterances if u.part in wanted])
 
 
-def _in_units(corpus: Corpus, units: Units) -> Corpus:
-    if units == "words":
+def _with_model_words(corpus: Corpus, units: Units, lexicon: Pronunciations) -> Corpus:
+    """Return the corpus with its transcripts cut up as the model's words will be."""
+    if units == "words" and not lexicon:
         return corpus
-    utterances = [u._replace(words=u.words and in_units(u.words, units)) for u in corpus.utterances]
-    return replace(corpus, utterances=utterances)
+
+    def words_in(utterance: Utterance) -> tuple[str, ...] | None:
+        if utterance.words is None:
+            return None
+        return in_units(look_up(utterance.text, lexicon) if lexicon else utterance.words, units)
+
+    return replace(corpus, utterances=[u._replace(words=words_in(u)) for u in corpus.utterances])
 
 
 def read_parts(
-    data: Data, allow_pipes: bool, transcribed: bool = True, with_background: bool = False
+    data: Data,
+    allow_pipes: bool,
+    transcribed: bool = True,
+    with_background: bool = False,
+    lexicon: Pronunciations | None = None,
 ) -> dict[str, Corpus]:
     """By name. Where the training DATA has dev/ or test/ folders, they serve if none is given."""
 
@@ -72,8 +83,9 @@ def read_parts(
             transcribed=transcribed,
             allow_pipes=allow_pipes,
             features=data.source == "features",
+            speaker_pattern=data.speaker_pattern,
         )
-        return _in_units(corpus, data.model_units)
+        return _with_model_words(corpus, data.model_units, lexicon or {})
 
     if not training_paths(data):
         raise refuse("data.train", "is not set", "Pass --train DATA")

@@ -2,34 +2,36 @@
 
 from pathlib import Path
 
-from hmmdt.corpus.kaldi import FILES, directory_files, write_directory
+from hmmdt.corpus.kaldi import FILES, directory_files
 from hmmdt.corpus.layouts import LAYOUTS, read_layout
+from hmmdt.support import archive
 from hmmdt.support.errors import refuse, suggest
-from hmmdt.support.files import Where
+from hmmdt.support.files import Where, write
+from hmmdt.support.outputs import locked
 
 PARTS = ("train", "dev", "test")
 
 
-def _refuse_other_lists(folder: Path, wanted: dict[str, str]) -> None:
-    for name in FILES:
-        path = folder / name
-        if path.exists() and path.read_bytes() != wanted.get(name, "").encode():
-            raise refuse(path, "lists other data", "Choose another folder, or pass --overwrite")
-
-
-def prepare(layout: str, source: Where, out: Where, *, overwrite: bool = False) -> dict[str, int]:
+def prepare(
+    layout: str,
+    source: Where,
+    out: Where,
+    *,
+    speaker_pattern: str | None = None,
+    overwrite: bool = False,
+) -> dict[str, int]:
     """Write out/train, out/dev and out/test. Returns the number of utterances in each."""
     if layout not in LAYOUTS:
         raise refuse(f"layout {layout}", "does not exist", suggest(layout, LAYOUTS))
-    parts = read_layout(layout, Path(source))
-    if not overwrite:
-        for part in PARTS:
-            _refuse_other_lists(
-                Path(out, part), directory_files(parts[part]) if part in parts else {}
-            )
-    for part in PARTS:
-        if part in parts:
-            write_directory(Path(out, part), parts[part])
-        else:
-            Path(out, part, "wav.scp").unlink(missing_ok=True)
+    parts = read_layout(layout, Path(source), speaker_pattern)
+    files = {
+        f"{part}/{name}": text
+        for part, utterances in parts.items()
+        for name, text in directory_files(utterances).items()
+    }
+    with locked(Path(out), "prepare", overwrite) as outputs:
+        outputs.begin(archive.digest(files))
+        for name, text in files.items():
+            write(outputs.output(name), text)
+        outputs.finish([f"{part}/{name}" for part in PARTS for name in FILES])
     return {part: len(utterances) for part, utterances in parts.items()}

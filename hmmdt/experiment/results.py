@@ -12,7 +12,7 @@ from hmmdt.corpus.records import Utterance, references_of
 from hmmdt.evaluation.error_rates import Score, score
 from hmmdt.experiment.config import Config
 from hmmdt.experiment.records import Hypotheses, System
-from hmmdt.experiment.splits import FEWEST_DEV_WORDS
+from hmmdt.experiment.splits import FEWEST_DEV_WORDS, Speakers
 from hmmdt.settings import Discriminative
 from hmmdt.support.source import VERSION
 
@@ -26,11 +26,18 @@ class Scored:
     utterances: list[Utterance] = field(default_factory=list)
     hypotheses: Hypotheses = field(default_factory=dict)
     folds: list[Score] = field(default_factory=list)
+    speakers: Speakers = "new"
 
     def add(
-        self, utterances: Sequence[Utterance], hypotheses: Hypotheses, prefix: str = ""
+        self,
+        utterances: Sequence[Utterance],
+        speakers: Speakers,
+        hypotheses: Hypotheses,
+        prefix: str = "",
     ) -> None:
         """Ids may take a prefix, because an utterance is in the dev set of many folds."""
+        if self.speakers != "unknown" and speakers != "new":  # the worst of all the folds
+            self.speakers = speakers
         self.utterances += [u._replace(id=prefix + u.id) for u in utterances]
         self.hypotheses |= {prefix + key: words for key, words in hypotheses.items()}
         self.folds.append(score(references_of(utterances), hypotheses))
@@ -92,6 +99,10 @@ def evaluate(seeds: Mapping[int, Scored], baseline: Sequence[Scored] = ()) -> di
     if len(folds) > 1:
         figures["folds"] = {str(number): _mean_rates(own) for number, own in enumerate(folds, 1)}
     scores = [own.independent_scores() for own in seeds.values()]
+    first = next(iter(seeds.values()))
+    figures["speakers"] = first.speakers
+    is_grouped = len(scores[0]) < len(first.utterances)
+    figures["resampled"] = "speakers" if is_grouped else "utterances"
     for rate, wrong, whole in (("wer", "errors", "words"), ("ser", "wrong_strings", "strings")):
         figures[f"{rate}_interval"] = interval(
             _counts(scores, wrong).mean(axis=0), _counts(scores, whole)[0]

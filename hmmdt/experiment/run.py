@@ -8,11 +8,11 @@ from itertools import product
 import msgspec
 
 from hmmdt.acoustic.model_file import save_model
-from hmmdt.experiment.checks import check, check_lexicons
+from hmmdt.experiment.checks import check
 from hmmdt.experiment.config import Config
 from hmmdt.experiment.corpora import Corpora
 from hmmdt.experiment.exports import as_csv, as_latex
-from hmmdt.experiment.folder import CONFIG, Folder
+from hmmdt.experiment.lexicons import Lexicons
 from hmmdt.experiment.parts import read_parts
 from hmmdt.experiment.results import Outcome, Results, compare
 from hmmdt.experiment.side_by_side import train_side_by_side
@@ -20,37 +20,46 @@ from hmmdt.experiment.split_data import SplitData
 from hmmdt.experiment.splits import Split, cross_validation, single_split
 from hmmdt.experiment.stages import Plan, Stage
 from hmmdt.experiment.systems import Trainer
+from hmmdt.experiment.workspace import Workspace
 from hmmdt.support import archive
 from hmmdt.support.errors import listing
 from hmmdt.support.files import write
+from hmmdt.support.outputs import CONFIG
 from hmmdt.support.progress import log
-from hmmdt.support.workers import Workers
 from hmmdt.training.discriminative.catalogue import code_digest
+
+FILES = (CONFIG, "model.npz", "results.json", "results.csv", "results.tex", "details.json",
+         "report.html")  # fmt: skip
+SYSTEM_FILES = ("model.npz", "dev.hyp", "test.hyp", "*.seed*.hyp")
 
 
 class Experiment:
     """Making one reads and checks the data. `run` does the rest."""
 
-    def __init__(
-        self, config: Config, folder: Folder, workers: Workers, plan: Plan, allow_pipes: bool
-    ) -> None:
+    def __init__(self, config: Config, space: Workspace, plan: Plan) -> None:
         began = time.perf_counter()
         self.config = config
-        self.folder = folder
+        self.outputs = space.outputs
+        self.cache = space.cache
         self.plan = plan
         with_background = any(own.ml.background_mixtures for own in config.systems.values())
-        parts = read_parts(config.data, allow_pipes, with_background=with_background)
-        self.lexicons = check_lexicons(parts, config.systems.values())
-        self.corpora = Corpora(parts, folder.path, workers, plan.redoes(Stage.FEATURES))
+        self.lexicons = Lexicons(config.systems.values())
+        parts = read_parts(
+            config.data,
+            space.allow_pipes,
+            with_background=with_background,
+            lexicon=self.lexicons.merged,
+        )
+        self.lexicons.require_training_words(parts)
+        self.corpora = Corpora(parts, self.cache.folder, space.workers, plan.redoes(Stage.FEATURES))
         self.front_end = self.corpora.front_end(next(iter(config.systems.values())).features)
-        has_phones = all(own.ml.lexicon for own in config.systems.values())
-        check(self.corpora, self.front_end, config.data, has_phones)
+        check(self.corpora, self.front_end, config.data, self.lexicons.are_all_phones)
         self.feature_seconds = time.perf_counter() - began
         self.outcomes: dict[str, dict[int, Outcome]] = defaultdict(dict)  # by name and seed
 
     def run(self) -> Results | None:
         """The stages of the plan. Returns the results, if it gets as far as decoding."""
-        self.folder.begin(self._identity())
+        self.outputs.begin(self._identity(), self._file_patterns())
         self._publish_config()
         if not self.plan.reaches(Stage.TRAIN_ML):
             return None
@@ -66,9 +75,9 @@ class Experiment:
             log.info(f"System {name}{fold}{seed}")
             self._train_and_test(name, repeat, split, f"{number}-" if fold else "")
         if not self.plan.reaches(Stage.DECODE):
-            self.folder.publish()
+            self.outputs.publish()
             self._publish_config()
-            if left := self.folder.other_work:
+            if left := self.outputs.earlier_work():
                 log.warning(f"Until decoding is run, these are from earlier work: {listing(left)}")
             return None
 
@@ -77,15 +86,20 @@ class Experiment:
         self._publish_results(results)
         if self.plan.reaches(Stage.REPORT):
             self._publish_report(results["best"], splits[-1])
-        self.folder.prune(self.corpora.cache_keys())
+        self.cache.prune(self.corpora.cache_keys())
         return results
+
+    def _file_patterns(self) -> list[str]:
+        """Return the names of all the files that an experiment writes, with wildcards."""
+        of_systems = [f"{name}/{file}" for name in self.config.systems for file in SYSTEM_FILES]
+        return [*FILES, *of_systems]
 
     def _identity(self) -> str:
         systems, data = self.config.systems, self.config.data
         code = Stage.DECODE.code, [code_digest(own.discriminative) for own in systems.values()]
         return archive.digest(
             code,
-            self.lexicons,
+            self.lexicons.digest(),
             systems,
             data.folds,
             data.seeds,
@@ -95,16 +109,26 @@ class Experiment:
     def _splits(self) -> list[Split]:
         fingerprint = self.corpora.fingerprints(self.front_end)
         if self.config.data.folds:
-            return cross_validation(self.corpora.parts, self.config.data.folds, fingerprint)
-        return [single_split(self.corpora.parts, fingerprint)]
+            return cross_validation(
+                self.corpora.parts, self.config.data.folds, fingerprint, self.lexicons.needs
+            )
+        return [single_split(self.corpora.parts, fingerprint, self.lexicons.needs)]
 
     def _trainer(self, name: str, split: Split, repeat: int = 0) -> Trainer:
         own = self.config.systems[name]
         own = msgspec.structs.replace(own, seed=own.seed + repeat)
         front_end = self.corpora.front_end(own.features)
         has_background = own.ml.background_mixtures > 0
-        data = SplitData(self.corpora, split, own.examples, own.seed, front_end, has_background)
-        return Trainer(data, own, self.config.data.model_units, self.folder, self.plan)
+        data = SplitData(
+            self.corpora,
+            split,
+            own.examples,
+            own.seed,
+            front_end,
+            has_background,
+            lexicon=self.lexicons.of(own),
+        )
+        return Trainer(data, own, self.config.data.model_units, self.cache, self.plan)
 
     def _train_and_test(self, name: str, repeat: int, split: Split, id_prefix: str) -> None:
         trainer = self._trainer(name, split, repeat)
@@ -112,21 +136,21 @@ class Experiment:
             return
         system, decoded = finished
         if not (self.config.data.folds or repeat):
-            save_model(self.folder.output(f"{name}/model.npz"), system.model)
+            save_model(self.outputs.output(f"{name}/model.npz"), system.model)
         outcome = self.outcomes[name].setdefault(trainer.settings.seed, Outcome(system))
         outcome.last = system
-        outcome.dev.add(split.dev, system.dev_hypotheses, id_prefix)
+        outcome.dev.add(split.dev, split.speakers_of(split.dev), system.dev_hypotheses, id_prefix)
         outcome.no_gain.append(system.no_gain)
         outcome.seconds["train"] += system.seconds
         if decoded:
-            outcome.test.add(split.test, decoded.hypotheses)
+            outcome.test.add(split.test, split.speakers_of(split.test), decoded.hypotheses)
             outcome.seconds["decode_test"] += decoded.seconds
 
     def _publish_config(self) -> None:
         """Unless the folder still holds work that the old one describes."""
-        if not self.folder.other_work:
-            write(self.folder.output(CONFIG), self.config.as_toml())
-            self.folder.publish()
+        if not self.outputs.earlier_work():
+            write(self.outputs.output(CONFIG), self.config.as_toml())
+            self.outputs.publish()
 
     def _first_seed(self, name: str) -> Outcome:
         return self.outcomes[name][self.config.systems[name].seed]
@@ -137,7 +161,7 @@ class Experiment:
             if lines := [
                 " ".join([key, *words]) for key, words in sorted(scored.hypotheses.items())
             ]:
-                write(self.folder.output(f"{name}/{part}.{suffix}"), "\n".join(lines) + "\n")
+                write(self.outputs.output(f"{name}/{part}.{suffix}"), "\n".join(lines) + "\n")
 
     def _publish_results(self, results: Results) -> None:
         for name, seeds in self.outcomes.items():
@@ -145,19 +169,19 @@ class Experiment:
                 self._publish_hypotheses(name, seed, outcome)
         if not self.config.data.folds:
             save_model(
-                self.folder.output("model.npz"), self._first_seed(results["best"]).last.model
+                self.outputs.output("model.npz"), self._first_seed(results["best"]).last.model
             )
-        write(self.folder.output("results.csv"), as_csv(results))
-        write(self.folder.output("results.tex"), as_latex(results))
-        write(self.folder.output("results.json"), json.dumps(results, indent=1))
-        write(self.folder.output(CONFIG), self.config.as_toml())
-        self.folder.publish(complete=True)
+        write(self.outputs.output("results.csv"), as_csv(results))
+        write(self.outputs.output("results.tex"), as_latex(results))
+        write(self.outputs.output("results.json"), json.dumps(results, indent=1))
+        write(self.outputs.output(CONFIG), self.config.as_toml())
+        self.outputs.finish(self._file_patterns())
 
     def _publish_report(self, best: str, last_split: Split) -> None:
         from hmmdt.experiment.report.details import gather_details
         from hmmdt.experiment.report.page import write_report
 
         details = gather_details(self._trainer(best, last_split), self._first_seed(best))
-        write(self.folder.output("details.json"), json.dumps(details))
-        self.folder.publish()
-        write_report(self.folder)
+        write(self.outputs.output("details.json"), json.dumps(details))
+        self.outputs.publish()
+        write_report(self.outputs)

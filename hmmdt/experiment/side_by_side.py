@@ -23,7 +23,7 @@ Job = tuple[Trainer, Callable[[Trainer], object]]
 def _do(job: Job) -> set[str]:
     trainer, work = job
     work(trainer)
-    return trainer.folder.stages_used
+    return trainer.cache.stages_used
 
 
 def _do_all(jobs: Mapping[Hashable, Job], workers: Workers, task: str) -> None:
@@ -35,7 +35,7 @@ def _do_all(jobs: Mapping[Hashable, Job], workers: Workers, task: str) -> None:
         _ = trainer.data.digest  # makes the features here, or each job would make its own
     sent = [(trainer.alone(), work) for trainer, work in jobs.values()]
     for (trainer, _), used in zip(sent, workers.map(_do, sent, task), strict=True):
-        trainer.folder.stages_used |= used
+        trainer.cache.stages_used |= used
 
 
 def train_side_by_side(trainers: Sequence[Trainer], workers: Workers) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.model import AnyFrontEnd
+from hmmdt.corpus.pronunciations import Pronunciations
 from hmmdt.corpus.records import UNKNOWN, Utterance
 from hmmdt.corpus.split import dev_share
 from hmmdt.corpus.words import canonical, vocabulary_of
@@ -44,6 +45,8 @@ class SplitData:
         Whether the model has one, and so needs examples of it.
     given_words
         The vocabulary, where a model has fixed it. Otherwise it is the training data's.
+    lexicon
+        The pronunciations, for a model of phones.
     """
 
     corpora: Corpora
@@ -53,6 +56,7 @@ class SplitData:
     front_end: AnyFrontEnd
     has_background: bool = False
     given_words: tuple[str, ...] | None = None
+    lexicon: Pronunciations | None = None
 
     @cached_property
     def utterances(self) -> list[Utterance]:
@@ -65,7 +69,10 @@ class SplitData:
     @cached_property
     def words(self) -> tuple[str, ...]:
         """The vocabulary."""
-        return self.given_words or vocabulary_of(u.words or () for u in self.utterances)
+        utterances = self.utterances
+        if self.lexicon and self.split.was_held_out and self.examples.share == 1:
+            utterances = [*utterances, *self.split.dev]  # their phones are all in training
+        return self.given_words or vocabulary_of(u.words or () for u in utterances)
 
     def dataset(
         self, utterances: Sequence[Utterance], augmentation: Augmentation = UNALTERED
@@ -138,7 +145,9 @@ class SplitData:
         dev = self.dataset(self.split.dev).identity() if self.split.dev else None
         are_phrases = all(u.is_phrase for u in self.utterances)
         train = self.training_set().identity()
-        return archive.digest(self.front_end.digest, self.words, train, dev, are_phrases)
+        return archive.digest(
+            self.front_end.digest, self.words, self.lexicon, train, dev, are_phrases
+        )
 
     def fingerprints(self) -> Array:
         """Of the recordings to train on, sorted."""

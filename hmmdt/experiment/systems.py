@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from hmmdt.corpus.words import Units
-from hmmdt.experiment.checks import lexicon_digest
+from hmmdt.experiment.cache import Cache
 from hmmdt.experiment.discriminative_stage import DiscriminativeStage
 from hmmdt.experiment.evaluator import Evaluator
-from hmmdt.experiment.folder import Folder
 from hmmdt.experiment.ml_stage import train_ml
 from hmmdt.experiment.records import Hypotheses, System
 from hmmdt.experiment.split_data import SplitData
@@ -38,7 +37,7 @@ class Trainer:
     data: SplitData
     settings: Settings
     units: Units
-    folder: Folder
+    cache: Cache
     plan: Plan
     function: Criterion | None = None  # in place of the one that the settings name
 
@@ -78,14 +77,14 @@ class Trainer:
 
         def make(checkpoint: Checkpoint) -> System:
             system = train_ml(self.data, self.settings, self.units, checkpoint)
-            model = self.evaluator.tuned(system.model, self.evaluator.prepared_dev(system.model))
+            model = self.evaluator.tuned(system.model)
             hypotheses = self.evaluator.hypotheses(model, self.data.split.dev)
             return replace(system, model=model, dev_hypotheses=hypotheses)
 
         own = self.settings
         inputs = own.seed, own.examples, own.ml, own.decoding, self.units, self.data.digest
         code = Stage.TRAIN_ML.code  # the model is the same whichever stage needs it
-        return self._stage(stage, "ml", (inputs, lexicon_digest(own.ml.lexicon)), make, code)
+        return self._stage(stage, "ml", inputs, make, code)
 
     def discriminative(self, start: System) -> System:
         """The model that the criterion leads to from `start`; with none, `start` itself."""
@@ -135,7 +134,7 @@ class Trainer:
             )
 
         key = archive.digest(Stage.DECODE.code, system.key, self.data.dataset(test).identity())
-        return self.folder.stage(key, Decoded, make, self.plan.redoes(Stage.DECODE))
+        return self.cache.stage(key, Decoded, make, self.plan.redoes(Stage.DECODE))
 
     def _stage(
         self,
@@ -156,4 +155,4 @@ class Trainer:
             began = time.perf_counter()
             return replace(make(checkpoint), key=key, seconds=time.perf_counter() - began)
 
-        return self.folder.stage(key, System, timed, self.plan.redoes(stage))
+        return self.cache.stage(key, System, timed, self.plan.redoes(stage))

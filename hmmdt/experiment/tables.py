@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hmmdt.experiment.results import Results, has_meaning
+from hmmdt.experiment.splits import CAVEATS
 
 SMALLEST_P = 0.001  # that the permutation test can show
 
@@ -21,6 +22,26 @@ def scored_part(results: Results) -> str | None:
     if "test" in system:
         return "test"
     return "dev" if has_meaning(system["dev"]) else None
+
+
+def _heading(results: Results, part: str) -> str:
+    """Return the name of a set, with a mark if its speakers may have been trained on."""
+    speakers = (results["systems"][results["best"]][part] or {}).get("speakers")
+    return part.title() + (f" (speakers {speakers})" if speakers in CAVEATS else "")
+
+
+def caveats(results: Results) -> list[str]:
+    """Return what the figures mean, for each set whose speakers may have been trained on."""
+    system = results["systems"][results["best"]]
+    shown = {
+        "dev": system["dev"] if has_meaning(system["dev"]) else None,
+        "test": system.get("test"),
+    }
+    return [
+        CAVEATS[figures["speakers"]].format(part=part)
+        for part, figures in shown.items()
+        if figures and figures.get("speakers") in CAVEATS
+    ]
 
 
 def _label(name: str, system: Mapping[str, Any], results: Results) -> str:
@@ -42,15 +63,13 @@ def _with_interval(figures: Mapping[str, Any], rate: str) -> str:
 def _row(results: Results, name: str, part: str) -> dict[str, str]:
     system, published = results["systems"][name], results["report"]["published"]
     figures = system[part]
-    row = {
-        "System": _label(name, system, results),
-        "Dev WER": f"{system['dev']['wer']:.2f}" if has_meaning(system["dev"]) else "-",
-        f"{part.title()} WER (95%)": _with_interval(figures, "wer"),
-        "SER (95%)": _with_interval(figures, "ser"),
-        "String accuracy": f"{figures['string_accuracy']:.2f}",
-    }
-    if part == "dev":
-        del row["Dev WER"]
+    row = {"System": _label(name, system, results)}
+    if part != "dev":
+        dev_wer = f"{system['dev']['wer']:.2f}" if has_meaning(system["dev"]) else "-"
+        row[f"{_heading(results, 'dev')} WER"] = dev_wer
+    row[f"{_heading(results, part)} WER (95%)"] = _with_interval(figures, "wer")
+    row["SER (95%)"] = _with_interval(figures, "ser")
+    row["String accuracy"] = f"{figures['string_accuracy']:.2f}"
     if published:
         row["Published"] = f"{published[name]:.2f}" if name in published else ""
     row["p"] = f"{max(figures['p'], SMALLEST_P):.3f}" if "p" in figures else ""
@@ -91,11 +110,14 @@ def summary(results: Results) -> str:
     if (seeds := results.get("seeds", 1)) > 1:
         parts.append(f"Means of {seeds} seeds, ± their standard deviation, which p counts too.")
     if results["folds"]:
-        parts.append(f"Cross-validated over speakers, in {results['folds']} folds.")
+        is_known = results["systems"][best]["test"]["speakers"] != "unknown"
+        over = "speakers" if is_known else "utterances"
+        parts.append(f"Cross-validated over {over}, in {results['folds']} folds.")
     elif has_meaning(results["systems"][best]["dev"]):
         parts.append(f"Best on dev: {best}")
     else:
         parts.append(f"With no dev set to choose by, model.npz is the last system: {best}")
+    parts += caveats(results)
     if scored_part(results) is None:
         parts.append(NO_FIGURES)
     return "\n\n".join(filter(None, parts))

@@ -16,11 +16,42 @@ from hmmdt.support.arrays import Array
 from hmmdt.support.errors import InputError, refuse
 
 LARGEST_VALUE = 1e9  # its square must fit a float32 many times over
+LONGEST_LINE = 40 * limits.FRAME_WIDTH  # bytes, in a text archive
+SPARE_ROWS = 3  # as in Kaldi, a range may overshoot by this many, since times are rounded
 # How a binary matrix starts: its kind, and its rows and columns. A compressed one's range is first.
 _KALDI_MATRIX = re.compile(
     rb"\0B(?:([FD]M) \x04(.{4})\x04(.{4})|(CM[23]?) .{8}(.{4})(.{4}))", re.DOTALL
 )
 _VALUE_BYTES = {b"FM": 4, b"DM": 8, b"CM": 1, b"CM2": 2, b"CM3": 1}
+
+
+def _read_kaldi_text(path: str, offset: int) -> Array:
+    """Read a matrix that is written as "[", a line of numbers for each row, and "]"."""
+    with open(path, "rb") as file:
+        file.seek(offset)
+        lines = [file.readline(LONGEST_LINE).lstrip()]
+        if not lines[0].startswith(b"["):
+            raise ValueError("the archive is cut off, or has no matrix there")
+        while b"]" not in lines[-1] and len(lines) <= limits.EXTERNAL_FRAMES + 1:
+            if not (line := file.readline(LONGEST_LINE)):
+                raise ValueError("the archive is cut off")
+            lines.append(line)
+    rows = b"".join(lines)[1:].partition(b"]")[0].splitlines()
+    return np.array([row.split() for row in rows if row.strip()], np.float32)
+
+
+def _within_ranges(matrix: Array, ranges: str) -> Array:
+    """Return the part that "[rows]" or "[rows,columns]" names. A range includes its end."""
+    parts = [re.fullmatch(r"(\d{1,9}):(\d{1,9})|:?", part) for part in ranges[1:-1].split(",")]
+    if not all(parts) or len(parts) > 2 or np.ndim(matrix) != 2:
+        raise ValueError(f"{ranges} is no range such as [0:99] or [0:99,0:12]")
+    slices = []
+    for part, size, spare in zip(parts, matrix.shape, (SPARE_ROWS, 0), strict=False):
+        first, last = (int(part[1]), int(part[2])) if part and part[1] else (0, size - 1)
+        if not (first <= last < size + spare and first < size):
+            raise ValueError(f"the range {ranges} lies outside its shape, {matrix.shape}")
+        slices.append(slice(first, last + 1))
+    return matrix[tuple(slices)]
 
 
 def _read_kaldi(path: str, offset: int) -> Array:
@@ -31,7 +62,7 @@ def _read_kaldi(path: str, offset: int) -> Array:
         header = _KALDI_MATRIX.match(file.read(32))
         available = file.seek(0, os.SEEK_END) - offset
     if not header:
-        raise ValueError("the archive is cut off, or has no binary matrix there")
+        return _read_kaldi_text(path, offset)
     kind, *shape = filter(None, header.groups())
     rows, columns = (int.from_bytes(field, "little") for field in shape)
     column_headers = 8 * columns if kind == b"CM" else 0
@@ -42,14 +73,19 @@ def _read_kaldi(path: str, offset: int) -> Array:
     return matrix.numpy().copy()
 
 
-def read_matrix(recording: Recording) -> Array:
-    """Of shape (frames, width), and finite."""
+def read_matrix(recording: Recording, hop: float) -> Array:
+    """Return the recording's features, of shape (frames, width). They are `hop` seconds apart."""
     try:
         if recording.offset is None:
             matrix = np.load(recording.path, mmap_mode="r", allow_pickle=False)
         else:
             matrix = _read_kaldi(recording.path, recording.offset)
-    except (OSError, ValueError, EOFError, RuntimeError) as error:
+        if recording.ranges:
+            matrix = _within_ranges(matrix, recording.ranges)
+        if recording != recording.whole:
+            last = len(matrix) if recording.end is None else round(recording.end / hop)
+            matrix = _within_ranges(matrix, f"[{round(recording.start / hop)}:{last - 1}]")
+    except (OSError, ValueError, EOFError, RuntimeError, TypeError) as error:
         cause = f"cannot be read as features ({getattr(error, 'strerror', None) or error})"
         raise refuse(recording.path, cause, "Check the path, or write them again") from None
     return _checked(matrix, recording.path)
@@ -103,7 +139,7 @@ class External(Struct, frozen=True, tag="external", tag_field="kind"):
         """One utterance, from its file."""
         if not recording.holds_features:
             raise refuse_audio(recording.path)
-        return self.frames(read_matrix(recording), recording.path)
+        return self.frames(read_matrix(recording, self.hop), recording.path)
 
     def frames(self, matrix: Any, name: str) -> Frames:
         """One utterance. Its levels are unknown, so every frame counts as loud."""

@@ -13,13 +13,20 @@ from hmmdt.features import whisper
 from hmmdt.features.encoder import WINDOW_FRAMES, Encoder
 from hmmdt.features.projection import principal_axes
 from hmmdt.kernels.lanes import LANES
-from hmmdt.support.errors import refuse, suggest
+from hmmdt.support.errors import InputError, refuse, suggest
 from hmmdt.support.files import read_text
 from hmmdt.support.progress import log
 
-NAMES = ("whisper-tiny", "whisper-base", "whisper-small")
-PUBLISHER = "openai"
-FILES = ("config.json", "README.md", "model.safetensors")
+# The commit that is downloaded for each name, so that it always means the same weights.
+REVISIONS = {
+    "whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
+    "whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
+    "whisper-small": "973afd24965f72e36ca33b3055d56a652f456b4d",
+}
+NAMES = tuple(REVISIONS)
+PUBLISHER, LICENCE = "openai", "apache-2.0"  # as those commits' model cards state it
+WEIGHTS, SHARD_INDEX = "model.safetensors", "model.safetensors.index.json"
+FILES = ("config.json", WEIGHTS)
 DEPTH = 0.7  # the share of the blocks to run; later ones know more of words than of sounds
 STORED_WIDTH = 128  # principal axes; whole frames gave no fewer errors
 
@@ -28,12 +35,12 @@ def _download(name: str) -> Path:
     """The folder of its files in the hub's cache. They are fetched only if they are not there."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    repository = f"{PUBLISHER}/{name}"
-    paths = [try_to_load_from_cache(repository, file) for file in FILES]
+    repository, revision = f"{PUBLISHER}/{name}", REVISIONS[name]
+    paths = [try_to_load_from_cache(repository, file, revision=revision) for file in FILES]
     if not all(isinstance(path, str) for path in paths):
         log.info(f"Downloading {repository} from the Hugging Face hub (first use only)")
         try:
-            paths = [hf_hub_download(repository, file) for file in FILES]
+            paths = [hf_hub_download(repository, file, revision=revision) for file in FILES]
         except Exception as error:  # the hub's client and its HTTP library each have their own
             cause = f"could not be downloaded ({str(error).partition(chr(10))[0] or repr(error)})"
             remedy = "Check the network, or give a folder with config.json and model.safetensors"
@@ -47,7 +54,27 @@ def _licence(folder: Path) -> str:
     return stated[1] if stated else "not stated"
 
 
-def _read(folder: Path, source: str, revision: str) -> Encoder:
+def _find_tensors(folder: Path) -> dict[str, tuple[Path, str]]:
+    """Return the file and the key of each of the encoder's tensors, by its name in the encoder.
+
+    The folder may hold the whole of Whisper or only its encoder, in one file or in shards.
+    """
+    from safetensors import safe_open
+
+    if (folder / WEIGHTS).is_file():
+        with safe_open(folder / WEIGHTS, "numpy") as file:
+            file_of_key = dict.fromkeys(file.keys(), WEIGHTS)
+    else:
+        file_of_key = json.loads(read_text(folder / SHARD_INDEX))["weight_map"]
+    return {
+        key.rpartition("encoder.")[2]: (folder / Path(name).name, key)
+        for key, name in file_of_key.items()
+        if "decoder." not in key
+    }
+
+
+def _read(folder: Path, source: str, revision: str, licence: str) -> Encoder:
+    import ml_dtypes  # noqa: F401  # teaches NumPy bfloat16
     from librosa.filters import mel
     from safetensors import safe_open
 
@@ -58,16 +85,20 @@ def _read(folder: Path, source: str, revision: str) -> Encoder:
     if width % LANES or width % heads:
         raise ValueError(f"its width is no multiple of {LANES} and of its heads")
     blocks = max(round(DEPTH * config["encoder_layers"]), 1)
-    weights = {}
-    with safe_open(folder / "model.safetensors", "numpy") as file:
-        keys = {key.partition("encoder.")[2]: key for key in file.keys()}  # noqa: SIM118
-        for name, shape in whisper.weight_shapes(width, bands, blocks, WINDOW_FRAMES).items():
-            weights[name] = file.get_tensor(keys[name])[: shape[0]].astype(np.float16)
-            if weights[name].shape != shape or not np.isfinite(weights[name]).all():
-                raise ValueError(f"{name} has the wrong shape, or is not finite")
+    tensors, weights = _find_tensors(folder), {}
+    for name, shape in whisper.weight_shapes(width, bands, blocks, WINDOW_FRAMES).items():
+        if name not in tensors:
+            raise ValueError(f"it lacks the tensor {name}")
+        path, key = tensors[name]
+        if not path.is_file():
+            raise refuse(path, f"is missing, though {SHARD_INDEX} lists it", "Fetch it again")
+        with safe_open(path, "numpy") as file:
+            weights[name] = file.get_tensor(key)[: shape[0]].astype(np.float32).astype(np.float16)
+        if weights[name].shape != shape or not np.isfinite(weights[name]).all():
+            raise ValueError(f"{name} has the wrong shape, or is not finite")
     bank = mel(sr=whisper.SAMPLE_RATE, n_fft=whisper.FFT_SIZE, n_mels=bands)
     return Encoder(
-        source, revision, _licence(folder), blocks, heads, weights, bank, np.eye(width, dtype="f4")
+        source, revision, licence, blocks, heads, weights, bank, np.eye(width, dtype="f4")
     )
 
 
@@ -75,20 +106,22 @@ def load_encoder(name: str) -> Encoder:
     """By one of NAMES, or from a folder. It gives whole frames, until `narrowed`."""
     if name in NAMES:
         folder = _download(name)
-        source, revision = f"{PUBLISHER}/{name}", folder.name
+        source, revision, licence = f"{PUBLISHER}/{name}", REVISIONS[name], LICENCE
     elif Path(name).is_dir():
         folder = Path(name)
-        source, revision = folder.name, "local"
+        source, revision, licence = folder.name, "local", _licence(folder)
     else:
         raise refuse(
             name, "is neither an encoder's name nor a folder", suggest(Path(name).name, NAMES)
         )
-    if not (folder / "model.safetensors").is_file():
+    if not ((folder / WEIGHTS).is_file() or (folder / SHARD_INDEX).is_file()):
         raise refuse(
             folder, "has no model.safetensors", "Save the model in that format, which runs no code"
         )
     try:
-        return _read(folder, source, revision)
+        return _read(folder, source, revision, licence)
+    except InputError:
+        raise
     except Exception as error:  # JSON and safetensors readers each fail in their own many ways
         cause = f"holds no Whisper encoder, or a damaged one ({type(error).__name__}: {error})"
         raise refuse(folder, cause, "Fetch its config.json and model.safetensors again") from None

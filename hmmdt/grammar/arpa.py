@@ -1,7 +1,10 @@
 """Language models in the ARPA format, up to bigrams."""
 
+import gzip
 import math
 import re
+import zlib
+from itertools import dropwhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,11 +15,13 @@ from hmmdt.grammar.automata import Grammar
 from hmmdt.grammar.ngram import backoff_automaton
 from hmmdt.support import limits
 from hmmdt.support.errors import listing, refuse
-from hmmdt.support.files import read_text
+from hmmdt.support.files import decode_text
 from hmmdt.support.progress import log
 
 START, END, UNKNOWN_WORD = "<s>", "</s>", "<unk>"
 NEVER = -99  # as a log probability, by convention
+MOST_BYTES = 2**26  # that are read; the most unigrams and bigrams take fewer
+_DATA_LINE = re.compile(rb"\\data\\\s")
 _SECTION = re.compile(r"\\(\d+)-grams:")
 _DECLARED = re.compile(r"ngram\s+(\d+)\s*=\s*(\d+)")
 
@@ -41,12 +46,30 @@ def _ngram(fields: list[str], order: int, where: str) -> Ngram:
     return Ngram(tuple(fields[1 : order + 1]), *logs)
 
 
+def _content(path: Path) -> bytes:
+    """Return the file's first lines, unpacked. Any n-grams beyond them are longer than bigrams."""
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            content = file.read(MOST_BYTES)
+    except (OSError, EOFError, zlib.error) as error:
+        cause = f"cannot be read ({getattr(error, 'strerror', None) or error})"
+        raise refuse(path, cause, "Check the path, or copy the file again") from None
+    return content if len(content) < MOST_BYTES else content.rpartition(b"\n")[0]
+
+
+def is_arpa(path: Path) -> bool:
+    """Return whether it is the file of a language model."""
+    return path.is_file() and bool(_DATA_LINE.search(_content(path)))
+
+
 def read_arpa(path: Path) -> list[Ngram]:
     """Its unigrams and bigrams. If it has longer n-grams, a warning says that they are left out."""
     declared: dict[int, int] = {}
     ngrams, order = [], 0
-    for number, line in enumerate(map(str.strip, read_text(path).split("\n")), 1):
-        if line == "\\end\\":
+    lines = enumerate(map(str.strip, decode_text(_content(path), path).split("\n")), 1)
+    # Any text may come before the model, even text that looks like one.
+    for number, line in dropwhile(lambda numbered: numbered[1] != "\\data\\", lines):
+        if line == "\\end\\" or order > 2:
             break
         if section := _SECTION.fullmatch(line):
             order = int(section[1])
@@ -76,7 +99,7 @@ def arpa_grammar(ngrams: list[Ngram], numbers: dict[str, int], name: object) -> 
     """Over the words that have a number, by their canonical form. The rest are left out, aloud."""
     missing = [word for word in words_of(ngrams) if canonical(word) not in numbers]
     if len(missing) == len(words_of(ngrams)):
-        raise refuse(name, "has none of the model's words", "`hmmdt info` lists them")
+        raise refuse(name, "has none of the model's words", "`hmmdt info --json` lists them")
     if missing:
         log.warning(f"{name}: left out, as the model cannot say them: {listing(missing)}")
     edge = len(numbers)

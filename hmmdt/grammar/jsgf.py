@@ -3,6 +3,7 @@
 import math
 import re
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import count, pairwise
 from pathlib import Path
@@ -10,8 +11,7 @@ from typing import Any, NamedTuple
 
 from lark import Lark, Token, Tree, UnexpectedInput
 
-from hmmdt.corpus.words import Numberer, split_words
-from hmmdt.grammar.automata import EPSILON, Arc, Grammar, automaton
+from hmmdt.grammar.automata import EPSILON, Arc, Grammar, String, automaton
 from hmmdt.support import limits
 from hmmdt.support.errors import refuse, suggest
 from hmmdt.support.files import read_bytes, read_text
@@ -31,9 +31,10 @@ SYNTAX = r"""
     WORD: /[^\s;=|*+<>()\[\]{}\/"]+/
     %ignore /\s+/ | /\/\/[^\n]*/ | /\/\*(.|\n)*?\*\// | /\{(\\(.|\n)|[^}\\])*\}/
 """
-DEEPEST = 100  # expansions within expansions, well inside Python's own limit
-STEPS_PER_ARC = 5  # of building, that the largest grammar may take
 START, END = 0, 1  # nodes
+
+# Gives the numbers of the words in a piece of text. Its second argument is the file and line.
+Numberer = Callable[[str, str], String]
 
 
 @cache
@@ -53,6 +54,14 @@ class _Expansion(NamedTuple):
     target: int
 
 
+class _Part(NamedTuple):
+    """A piece of the parse tree, whose paths are to be added between two nodes."""
+
+    tree: Any
+    source: int
+    target: int
+
+
 class _Builder:
     """Thompson's construction: each expansion adds the paths between two given nodes."""
 
@@ -67,22 +76,32 @@ class _Builder:
         self.epsilons: dict[int, list[Arc]] = defaultdict(list)  # by source
         self.open_rules: dict[str, _Expansion] = {}
 
-    def spend(self, steps: int, depth: int = 0) -> None:
-        """Refuse a grammar as soon as it outgrows the limit."""
+    def spend(self, steps: int) -> None:
+        """Refuse a grammar as soon as it outgrows a limit."""
         self.steps += steps
-        most = limits.GRAMMAR_ARCS
-        if self.steps > STEPS_PER_ARC * most or len(self.arcs) > most or depth > DEEPEST:
-            cause = f"has more than {most:,} words once expanded, or nests too deeply"
-            raise refuse(self.file, cause, "Simplify it")
+        if len(self.arcs) > limits.GRAMMAR_ARCS:
+            cause = f"has more than {limits.GRAMMAR_ARCS:,} words once expanded"
+            raise refuse(self.file, cause, "Use a smaller grammar")
+        if self.steps > limits.GRAMMAR_LINKS:
+            cause = f"has more than {limits.GRAMMAR_LINKS:,} links between its parts once expanded"
+            raise refuse(self.file, cause, "Use fewer rule references, options and repeats")
 
     def skip(self, source: int, target: int, log_weight: float = 0.0) -> None:
         """Add an epsilon arc."""
         self.epsilons[source].append(Arc(source, target, EPSILON, log_weight))
 
-    def add(self, tree: Any, source: int, target: int, depth: int = 0) -> None:
-        """Add the paths of an expansion."""
-        self.spend(1, depth)
-        depth += 1
+    def add(self, parts: Iterator[_Part]) -> None:
+        """Add the paths of these parts, and of all within them, however deeply they nest."""
+        stack = [parts]
+        while stack:
+            if part := next(stack[-1], None):
+                self.spend(1)
+                stack.append(self.expand(*part))
+            else:
+                stack.pop()
+
+    def expand(self, tree: Any, source: int, target: int) -> Iterator[_Part]:
+        """Add a part's own arcs, and yield each of the parts within it."""
         match tree.data, tree.children:
             case "choice", branches:
                 heaviest = max(map(_weight, branches))
@@ -91,27 +110,27 @@ class _Builder:
                     if _weight(branch) < heaviest:
                         node = next(self.new_nodes)
                         self.skip(source, node, math.log(_weight(branch)) - math.log(heaviest))
-                    self.add(branch, node, target, depth)
+                    yield _Part(branch, node, target)
             case "branch", [_, *items]:
                 for item, (start, end) in zip(
                     items, self.chain(source, target, len(items)), strict=True
                 ):
-                    self.add(item, start, end, depth)
+                    yield _Part(item, start, end)
             case "words", [token]:
                 self.say(token, source, target)
             case "option", [choice]:
                 self.skip(source, target)
-                self.add(choice, source, target, depth)
+                yield _Part(choice, source, target)
             case "repeat" | "any_number", [item]:
                 start, end = next(self.new_nodes), next(self.new_nodes)
                 self.skip(source, start)
-                self.add(item, start, end, depth)
+                yield _Part(item, start, end)
                 self.skip(end, start)
                 self.skip(end, target)
                 if tree.data == "any_number":
                     self.skip(source, target)
             case "reference", [token]:
-                self.refer(token, source, target, depth)
+                yield from self.refer(token, source, target)
 
     def chain(self, source: int, target: int, steps: int) -> list[tuple[int, int]]:
         """The ends of each of some steps in a row."""
@@ -119,15 +138,15 @@ class _Builder:
 
     def say(self, token: Token, source: int, target: int) -> None:
         """Add a word, or the words in a pair of quotation marks."""
-        words = self.number(split_words(token.strip('"')), f"{self.file}:{token.line}")
+        words = self.number(token.strip('"'), f"{self.file}:{token.line}")
         if not words:
             self.skip(source, target)
             return
         for word, (start, end) in zip(words, self.chain(source, target, len(words)), strict=True):
             self.arcs.append(Arc(start, end, word))
 
-    def refer(self, token: Token, source: int, target: int, depth: int) -> None:
-        """Add the rule that `token` names."""
+    def refer(self, token: Token, source: int, target: int) -> Iterator[_Part]:
+        """Yield the rule that `token` names, and hold it open while it is being expanded."""
         where = f"{self.file}:{token.line}"
         qualifier, _, simple = token[1:].rpartition(".")
         rule = f"<{simple}" if qualifier in self.qualifiers else str(token)
@@ -145,7 +164,7 @@ class _Builder:
             start = next(self.new_nodes)
             self.skip(source, start)
             self.open_rules[rule] = _Expansion(start, target)
-            self.add(self.rules[rule], start, target, depth)
+            yield _Part(self.rules[rule], start, target)
             del self.open_rules[rule]
 
     def epsilon_closure(self, node: int) -> dict[int, float]:
@@ -214,5 +233,5 @@ def read_jsgf(path: Path, number: Numberer) -> Grammar:
         raise refuse(path, "has no public rule", "Write 'public' before the rule to recognise")
     builder = _Builder(rules, grammar_name or path.stem, str(path), number)
     for rule in public:
-        builder.refer(rule, START, END, 0)
+        builder.add(builder.refer(rule, START, END))
     return builder.finish()

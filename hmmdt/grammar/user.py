@@ -1,12 +1,15 @@
-"""The grammars that users ask for when decoding."""
+"""The grammars that users ask for when decoding: rules such as "2-7", phrases, and JSGF files."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from hmmdt.corpus.words import Numberer, Units, numberer, split_words
+import numpy as np
+
+from hmmdt.corpus.words import split_words
 from hmmdt.grammar import automata
-from hmmdt.grammar.automata import Grammar
+from hmmdt.grammar.automata import EPSILON, Grammar, String
+from hmmdt.grammar.spelling import Spelling
 from hmmdt.support import limits
 from hmmdt.support.errors import refuse
 from hmmdt.support.files import read_bytes, read_text
@@ -22,65 +25,88 @@ def _check_size(name: object, arcs: int) -> None:
         raise refuse(name, cause, "Use a smaller grammar")
 
 
-def _phrases(lines: Sequence[str], name: str, number: Numberer) -> Grammar:
-    strings = [
-        number(words, f"{name}:{line}")
-        for line, words in enumerate(map(split_words, lines), 1)
-        if words
-    ]
-    if not strings:
-        raise refuse(name, "lists no phrases", "Write one on each line")
-    tree = automata.phrases(strings)
-    _check_size(name, len(tree.words))
-    return tree
+def is_rule(spec: GrammarSpec) -> bool:
+    """Return whether it is a rule for all of a model's words, and so names none itself."""
+    return isinstance(spec, str) and (spec in ("loop", "word") or bool(_COUNTS.fullmatch(spec)))
 
 
-def _counted(counts: re.Match[str], vocabulary_size: int) -> Grammar:
-    name = f"grammar {counts.string}"
+def rule_grammar(rule: str, vocabulary_size: int) -> Grammar:
+    """Return the grammar of "loop", "word", or a count of words such as "4" or "2-7"."""
+    if rule == "loop":
+        return automata.loop(vocabulary_size)
+    if rule == "word":
+        return automata.counted(vocabulary_size, 0, 1)
+    counts = _COUNTS.fullmatch(rule)
+    assert counts is not None
     fewest = int(counts["fewest"])
     most = int(counts["most"] or fewest)
     if most < max(fewest, 1):
-        raise refuse(name, "allows no words", "Write the smaller count first")
-    _check_size(name, most * vocabulary_size)
+        raise refuse(f"grammar {rule}", "allows no words", "Write the smaller count first")
+    _check_size(f"grammar {rule}", most * vocabulary_size)
     return automata.counted(vocabulary_size, fewest, most)
 
 
-def names_words(spec: GrammarSpec) -> bool:
-    """Whether it is a list or a file, and so not a rule for all of a model's words."""
-    return not (isinstance(spec, str) and (spec in ("loop", "word") or _COUNTS.fullmatch(spec)))
+class WrittenGrammar:
+    """A list of phrases, or a file of phrases or JSGF, read before any model's words are known.
 
+    Parameters
+    ----------
+    split
+        Gives the words of a piece of text.
 
-def is_arpa(spec: str | Path) -> bool:
-    """Whether it is the file of a language model."""
-    is_file = names_words(spec) and Path(spec).is_file()
-    return is_file and bool(re.search(rb"\\data\\\s", read_bytes(Path(spec))))
-
-
-def read_grammar(
-    spec: GrammarSpec,
-    vocabulary: Sequence[str],
-    units: Units = "words",
-    number: Numberer | None = None,
-) -> Grammar:
-    """From "loop", "word", a count such as "4" or "2-7", a list of phrases, or a file.
-
-    Words get their numbers from the vocabulary, unless `number` gives them.
+    Attributes
+    ----------
+    places : dict
+        For each spelling of a word, the file and line where it first stands.
     """
-    number = number or numberer(vocabulary, units)
-    if not isinstance(spec, str | Path):
-        return _phrases(spec, "phrases", number)
-    if spec == "loop":
-        return automata.loop(len(vocabulary))
-    if spec == "word":
-        return automata.counted(len(vocabulary), 0, 1)
-    if isinstance(spec, str) and (counts := _COUNTS.fullmatch(spec)):
-        return _counted(counts, len(vocabulary))
-    path = Path(spec)
-    if not path.exists():
-        remedy = "Give loop, word, a count such as 4 or 2-7, or a file of phrases, JSGF or ARPA"
-        raise refuse(spec, "is not a grammar", remedy)
-    if path.suffix.lower() in (".jsgf", ".gram") or re.search(rb"#JSGF|>\s*=", read_bytes(path)):
-        from hmmdt.grammar.jsgf import read_jsgf
 
-        return read_jsgf(path, number)
-    return _phrases(read_text(path).split("\n"), str(path), number)
+    def __init__(
+        self, spec: GrammarSpec, split: Callable[[str], Sequence[str]] = split_words
+    ) -> None:
+        self.places: dict[str, str] = {}
+        self._split = split
+        self._numbers: dict[str, int] = {}  # of the spellings
+        self._phrases: list[String] = []
+        if not isinstance(spec, str | Path):
+            self._automaton = self._read_phrases(spec, "phrases")
+        elif not (path := Path(spec)).exists():
+            remedy = "Give loop, word, a count such as 4 or 2-7, or a file of phrases, JSGF or ARPA"
+            raise refuse(spec, "is not a grammar", remedy)
+        elif path.suffix.lower() in (".jsgf", ".gram") or re.search(
+            rb"#JSGF|>\s*=", read_bytes(path)
+        ):
+            from hmmdt.grammar.jsgf import read_jsgf
+
+            self._automaton = read_jsgf(path, self._number)
+        else:
+            self._automaton = self._read_phrases(read_text(path).split("\n"), str(path))
+
+    def over(self, word_numbers: Sequence[int]) -> Grammar:
+        """Return the grammar over a model's words, given the word that each of `places` spells."""
+        if self._phrases:  # spellings of one word share a branch of the tree
+            return automata.phrases([word_numbers[n] for n in phrase] for phrase in self._phrases)
+        written = self._automaton.words
+        is_word = written != EPSILON
+        words = written.copy()
+        words[is_word] = np.array(word_numbers, np.int64)[written[is_word]]
+        return self._automaton._replace(words=words)
+
+    def spelling(self) -> Spelling:
+        """Return what writes a recognised string as this grammar does."""
+        return Spelling(list(self.places), self._automaton)
+
+    def _number(self, text: str, where: str) -> String:
+        """Return the numbers of the text's spellings, giving new ones the next numbers."""
+        words = self._split(text)
+        for word in words:
+            self.places.setdefault(word, where)
+        return tuple(self._numbers.setdefault(word, len(self._numbers)) for word in words)
+
+    def _read_phrases(self, lines: Sequence[str], name: str) -> Grammar:
+        numbered = (self._number(text, f"{name}:{line}") for line, text in enumerate(lines, 1))
+        self._phrases = list(filter(None, numbered))
+        if not self._phrases:
+            raise refuse(name, "lists no phrases", "Write one on each line")
+        tree = automata.phrases(self._phrases)
+        _check_size(name, len(tree.words))
+        return tree

@@ -1,21 +1,22 @@
 """How kernels are compiled, and where the machine code is kept."""
 
 import logging
-import pickle
 import sys
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, config, event, serialize
-from numba.core.runtime import rtsys
+from numba.core import event
 
 from hmmdt.support.files import cache_folder
 from hmmdt.support.source import source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+NEWEST_TESTED_NUMBA = (0, 68)  # with `quick_cache`
 
 _OPTIONS: dict[str, Any] = {
     # Not `nnan` or `ninf`: minus infinity is how a search says "impossible".
@@ -23,31 +24,6 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
-
-
-class _CheckedCode(caching.CompileResultCacheImpl):
-    """Machine code with zlib's checksum, since damaged code would crash the process."""
-
-    def reduce(self, compiled: Any) -> bytes:
-        return zlib.compress(serialize.dumps(super().reduce(compiled)), level=0)
-
-    def rebuild(self, context: Any, stored: bytes) -> Any:
-        return super().rebuild(context, pickle.loads(zlib.decompress(stored)))
-
-
-class _Cache(caching.FunctionCache):
-    """Numba's cache, but quicker to open, and a damaged entry is compiled again."""
-
-    _impl_class = _CheckedCode
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Finished code needs only the runtime. Numba would load its whole compiler as well.
-        rtsys.initialize(context)
-        try:
-            return self._load_overload(signature, context)
-        except Exception:  # unpickling damaged bytes can raise anything
-            self.flush()
-            return None
 
 
 def kernel_folder() -> Path:
@@ -60,15 +36,25 @@ def kernel_folder() -> Path:
     return cache_folder() / f"kernels-{source_digest('kernels')}-{stamp:08x}"
 
 
+def _cached(function: Function) -> Any:
+    """Return the function as Numba compiles it on first use, with the best cache that works."""
+    if numba.version_info[:2] <= NEWEST_TESTED_NUMBA:
+        with suppress(Exception):  # private names may change even in a patch release
+            from hmmdt.kernels.quick_cache import QuickCache
+
+            compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+            compiled._cache = QuickCache(function)
+            return compiled
+    return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, so threads run it in parallel."""
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    theirs, config.CACHE_DIR = config.CACHE_DIR, str(kernel_folder())
+    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(kernel_folder())
     try:
-        compiled._cache = _Cache(function)
+        return cast(Function, _cached(function))
     finally:
-        config.CACHE_DIR = theirs
-    return cast(Function, compiled)
+        numba.config.CACHE_DIR = theirs
 
 
 def helper(function: Function) -> Function:

@@ -8,6 +8,8 @@ from hmmdt.kernels.jit import helper, kernel
 from hmmdt.support.arrays import Array
 
 BANDS = 2
+NO_SOUND = -300.0  # dB
+MUTED_SHARE = 0.9  # of the samples; even speech of one bit leaves its resting value more often
 SMALLEST_RISE = 6.0  # dB; steady noise flickers by less
 DIGITAL_SILENCE = 90.0  # dB under the peak; it says nothing of the noise around a sound
 PAUSE_RANGE = 30.0  # dB under the peak; whatever the noise, less is a pause
@@ -21,6 +23,20 @@ NO_ONSET, AT_START = -1, -2
 STEADY, SOUNDING, PAUSED, TOO_LONG, DROWNED, STOPPED = range(6)
 
 
+@helper
+def _is_muted(step: Array) -> bool:
+    """Return whether nearly all the samples have one value, as those of a muted microphone do.
+
+    Levels are relative, so the stray bits in such silence would otherwise pass for a loud sound.
+    """
+    first, middle, last = step[0], step[len(step) // 2], step[-1]
+    resting = first if first == middle else last
+    count = np.int32(0)
+    for i in range(len(step)):
+        count += np.int32(step[i] == resting)
+    return bool(count > MUTED_SHARE * len(step))
+
+
 @kernel
 def step_levels(samples: Array, size: int, box: int, levels: Array) -> None:
     """Fill levels[n] with the dB of step n's `size` samples, in two bands.
@@ -30,6 +46,9 @@ def step_levels(samples: Array, size: int, box: int, levels: Array) -> None:
     """
     for n in range(len(levels)):
         step = samples[n * size : (n + 1) * size]
+        if _is_muted(step):
+            levels[n, 0] = levels[n, 1] = NO_SOUND
+            continue
         high = np.float32(0)
         for i in range(size - 1):
             high += (step[i + 1] - step[i]) * (step[i + 1] - step[i])

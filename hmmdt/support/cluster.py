@@ -4,12 +4,11 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from functools import cache
 from typing import Any
 
 from distributed import Client
-from threadpoolctl import threadpool_limits
 
+from hmmdt.support.blas import one_blas_thread
 from hmmdt.support.errors import refuse
 from hmmdt.support.progress import track
 from hmmdt.support.workers import Chunk, Result, Workers, results_in_order
@@ -24,18 +23,13 @@ class _Sealed:
         self.value = value
 
 
-@cache
-def _hold_blas_to_one_thread() -> None:
-    threadpool_limits(1)  # its sums depend on how many threads share them
-
-
 def _hold(sealed: _Sealed) -> _Sealed:
     return sealed
 
 
 def _run(function: _Sealed, chunk: _Sealed) -> Any:
-    _hold_blas_to_one_thread()
-    return function.value(chunk.value)
+    with one_blas_thread():
+        return function.value(chunk.value)
 
 
 def _add(total: Any, part: Any) -> Any:

@@ -1,8 +1,10 @@
 """Reading users' text, and writing files whole or not at all."""
 
 import atexit
+import codecs
 import io
 import os
+import re
 import shutil
 import tempfile
 import threading
@@ -14,10 +16,24 @@ from pathlib import Path
 from typing import BinaryIO
 
 from hmmdt.support.errors import refuse
+from hmmdt.support.progress import log
 
 Where = str | PathLike[str]
 
 PARTIAL = ".partial"  # ends the name of a file that is still being written
+GZIP = b"\x1f\x8b"  # how such a file begins
+# How the files of WAV, Wave64, AIFF, CAF, FLAC, Ogg, WebM, SPHERE, AU, tagged MP3 and MP4 begin.
+_AUDIO_HEADER = re.compile(
+    rb"(RIFF|RF64)....WAVE|riff\.\x91|FORM....AIF|caff\0|fLaC|OggS|\x1aE\xdf\xa3|NIST_1A|\.snd\0"
+    rb"|ID3[\2-\4]\0|\0...ftyp",
+    re.DOTALL,
+)
+_INVALID_BYTE = re.compile("[\udc80-\udcff]")
+
+
+def is_audio(content: bytes) -> bool:
+    """Return whether these bytes begin with the header of an audio file."""
+    return bool(_AUDIO_HEADER.match(content))
 
 
 def read_bytes(path: Path) -> bytes:
@@ -29,17 +45,45 @@ def read_bytes(path: Path) -> bytes:
         raise refuse(path, cause, "Check the path") from None
 
 
-def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
-    """A text file, without its byte-order mark and with every line ending as a newline."""
-    text = read_bytes(path).decode(encoding, errors="surrogateescape")
-    text = io.StringIO(text, newline=None).read()
-    try:
-        # NULs are valid UTF-8, but only UTF-16 and binary files have them.
-        text.replace("\0", "\udc00").encode()
-    except UnicodeEncodeError as error:
-        line = text.count("\n", 0, error.start) + 1
-        raise refuse(f"{path}:{line}", "is not UTF-8 text", "Save the file as UTF-8") from None
+def _decode(content: bytes, name: object, encoding: str) -> str:
+    """Return the text with plain newlines, and each byte that is not valid as a surrogate."""
+    if content.startswith(GZIP):
+        raise refuse(name, "is compressed with gzip", "Unpack it with gunzip")
+    if is_audio(content):
+        raise refuse(name, "is audio, where text is expected", "Check the order of the arguments")
+    text = io.StringIO(content.decode(encoding, errors="surrogateescape"), newline=None).read()
+    if "\0" in text:  # valid in UTF-8, but only these have it
+        if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise refuse(name, "is UTF-16, and not UTF-8 text", "Save the file as UTF-8")
+        raise refuse(name, "holds binary data, and is not UTF-8 text", "Give a text file in UTF-8")
     return text
+
+
+def decode_text(content: bytes, name: object, encoding: str = "utf-8-sig") -> str:
+    """Return a text file's content, without its byte-order mark and with plain newlines."""
+    text = _decode(content, name, encoding)
+    if invalid := _INVALID_BYTE.search(text):
+        line = text.count("\n", 0, invalid.start()) + 1
+        raise refuse(f"{name}:{line}", "is not UTF-8 text", "Save the file as UTF-8")
+    return text
+
+
+def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
+    """Read a user's text file, as `decode_text` describes."""
+    return decode_text(read_bytes(path), path, encoding)
+
+
+def read_lines(path: Path) -> list[str]:
+    """Read a long list of lines. Those that are not UTF-8 come back empty, with a warning."""
+    text = _decode(read_bytes(path), path, "utf-8-sig")
+    lines = text.removesuffix("\n").split("\n")
+    if _INVALID_BYTE.search(text):
+        invalid = [n for n, line in enumerate(lines) if _INVALID_BYTE.search(line)]
+        more = f", and {len(invalid) - 1:,} more" if len(invalid) > 1 else ""
+        log.warning(f"{path}:{invalid[0] + 1}: skipped this line{more}, which is not UTF-8 text")
+        for n in invalid:
+            lines[n] = ""
+    return lines
 
 
 @contextmanager
@@ -54,7 +98,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
-        error.filename = error.filename or str(path)
+        if error.errno and not error.filename:  # a failed write does not name its file
+            error.filename = str(path)
         raise
     finally:
         partial.unlink(missing_ok=True)

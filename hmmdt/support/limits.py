@@ -9,6 +9,7 @@ STATES = 65_535  # state numbers are stored in 16 bits
 MIXTURES = 512
 RIVALS = 100
 GRAMMAR_ARCS = 20_000
+GRAMMAR_LINKS = 500_000  # in JSGF: the expanded parts, and the ways from one word to the next
 TRELLIS_CELLS = 250_000_000  # frames times graph states, for one utterance
 SYSTEMS = 500
 MODEL_BYTES = 2**31

@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,18 +15,45 @@ from hmmdt.support.errors import refuse
 from hmmdt.support.workers import Chunk, Result, Workers, results_in_order
 
 WAITING_PER_JOB = 3  # results
+CHUNKS_IN_A_ROUND = 10  # for each thread
 FEWEST_TO_FORK = 20  # chunks; with fewer, starting processes costs more than it saves
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C back until the block is over.
+
+    A pool that is interrupted while it starts or stops its workers can never be stopped, and
+    Python discards an interrupt that comes during a fork.
+    """
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    interrupts = []
+    signal.signal(signal.SIGINT, lambda *received: interrupts.append(received))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        for received in interrupts:
+            signal.raise_signal(received[0])
 
 
 def _in_order(
     pool: Executor, jobs: int, function: Callable[[Chunk], Result], chunks: Sequence[Chunk]
 ) -> Iterator[Result]:
-    """The function of each chunk. The pool is shut down afterwards."""
+    """Yield the function of each chunk, and shut the pool down afterwards."""
+
+    def submit(chunk: Chunk) -> Future[Result]:
+        with _uninterrupted():
+            return pool.submit(function, chunk)
+
     try:
-        futures = (pool.submit(function, chunk) for chunk in chunks)
-        yield from results_in_order(futures, WAITING_PER_JOB * jobs)
+        yield from results_in_order(map(submit, chunks), WAITING_PER_JOB * jobs)
     finally:
-        pool.shutdown(cancel_futures=True)
+        with _uninterrupted():
+            pool.shutdown(cancel_futures=True)
 
 
 class Threads(Workers):
@@ -78,11 +105,12 @@ class Forks(Threads):
     def _results(
         self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk]
     ) -> Iterator[Result]:
-        first = self._jobs if len(chunks) >= FEWEST_TO_FORK + self._jobs else len(chunks)
-        yield from super()._results(function, chunks[:first])  # this loads the kernels, once
+        is_large = len(chunks) >= FEWEST_TO_FORK + self._jobs
+        first = self._jobs if is_large else len(chunks)
+        yield from self._in_threads(function, chunks[:first])  # this loads the kernels, once
         rest = chunks[first:]
         if not (rest and _can_fork()):
-            yield from super()._results(function, rest)
+            yield from self._in_threads(function, rest)
             return
 
         from concurrent.futures import ProcessPoolExecutor
@@ -94,34 +122,16 @@ class Forks(Threads):
         except BrokenExecutor:
             raise OSError("A worker process was killed, perhaps for lack of memory") from None
 
+    def _in_threads(
+        self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk]
+    ) -> Iterator[Result]:
+        """Work in rounds, so that no thread is at work while the caller has a result in hand.
 
-class _OneBlasThread:
-    """Holds BLAS to one thread while anyone is inside, as its sums depend on their number.
-
-    The limit belongs to the process, so the last caller to leave lifts it.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._callers = 0
-        self._limits: Any = None
-
-    def __enter__(self) -> None:
-        from threadpoolctl import threadpool_limits
-
-        with self._lock:
-            if not self._callers:
-                self._limits = threadpool_limits(1)
-            self._callers += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._callers -= 1
-            if not self._callers:
-                self._limits.restore_original_limits()
-
-
-_ONE_BLAS_THREAD = _OneBlasThread()
+        A working thread holds BLAS to one thread, and that would slow the caller's own NumPy.
+        """
+        size = CHUNKS_IN_A_ROUND * self._jobs
+        for start in range(0, len(chunks), size):
+            yield from list(super()._results(function, chunks[start : start + size]))
 
 
 def usable_cores() -> int:
@@ -138,13 +148,14 @@ def start_workers(jobs: int | None = None, scheduler: str | None = None) -> Iter
     # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise threads
     # spend a sixth of their time on page faults.
     np.empty(31 * 2**20, np.uint8)
-    with _ONE_BLAS_THREAD:
-        if scheduler:
-            try:
-                from hmmdt.support.cluster import connect
-            except ImportError:
-                raise refuse("--scheduler", "needs Dask", "Install hmmdt[dask]") from None
-            with connect(scheduler) as cluster:
-                yield cluster
-        else:
-            yield Workers() if jobs == 1 else Threads(jobs)
+    if scheduler:
+        try:
+            from hmmdt.support.cluster import connect
+        except ImportError:
+            raise refuse(
+                "--scheduler", "needs Dask", "Run: pip install 'dask[distributed]'"
+            ) from None
+        with connect(scheduler) as cluster:
+            yield cluster
+    else:
+        yield Workers() if jobs == 1 else Threads(jobs)

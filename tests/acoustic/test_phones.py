@@ -16,7 +16,7 @@ from hmmdt import InputError
 from hmmdt.acoustic.lexicon import Lexicon
 from hmmdt.acoustic.phones import Phones
 from hmmdt.corpus.kaldi import write_directory
-from hmmdt.corpus.pronunciations import lexicon_text, parse_lexicon
+from hmmdt.corpus.pronunciations import from_lexicon_text, lexicon_text, parse_lexicon
 from hmmdt.corpus.reading import read_corpus
 from hmmdt.grammar import arpa
 from hmmdt.training.ml import tree
@@ -38,9 +38,14 @@ fine F AY1 N
 """
 
 
+def parsed(text):
+    return parse_lexicon(text.split("\n"), "f")
+
+
 @pytest.mark.parametrize(
     "text",
     [
+        "# Made By Me\nread [read] 1 R IY1 D sp\nread [] R EH D\n",
         ";;; CMU\nREAD  R IY1 D\nREAD(1)  R EH1 D\n",
         "read R IY1 D # present\r\nread(2) R EH2 D\r\n",
         "\ufeff## Sphinx\nRead\tR IY D\n\nread(2)     R EH D",
@@ -49,38 +54,38 @@ fine F AY1 N
     ],
 )
 def test_every_form_gives_the_same_pronunciations(text):
-    (entry,) = parse_lexicon(text, "f").values()
+    (entry,) = parsed(text).values()
     assert entry.pronunciations == [(("R", "IY", "D"), 1), (("R", "EH", "D"), 1)]
 
 
 def test_ipa_keeps_its_phones_and_loses_its_stress():
-    lexicon = parse_lexicon("#hash h æ ʃ\nthree 0.5 ˈθ ɹ iː\nma ˈ m a3\n", "f")
+    lexicon = parsed("#hash h æ ʃ\nthree 0.5 ˈθ ɹ iː\nma ˈ m a3\n")
     assert [entry.pronunciations[0] for entry in lexicon.values()] == [
         (("h", "æ", "ʃ"), 1), (("θ", "ɹ", "iː"), 0.5), (("m", "a3"), 1),
     ]  # fmt: skip
 
 
 def test_a_digit_may_be_a_phone():
-    lexicon = parse_lexicon("urn 3 n\nit 1 t\nat { t\n", "f")
+    lexicon = parsed("urn 3 n\nit 1 t\nat { t\n")
     assert [entry.pronunciations[0].phones for entry in lexicon.values()] == [
         ("3", "n"),
         ("1", "t"),
         ("{", "t"),
     ]
-    assert parse_lexicon(lexicon_text(lexicon), "f") == lexicon
+    assert from_lexicon_text(lexicon_text(lexicon)) == lexicon
 
 
 def test_every_bad_line_is_named():
     with pytest.raises(
         InputError, match=r"f:2: 'b' has no phones.*\nf:3: 'c' has the probability 7"
     ):
-        parse_lexicon("a A\nb\nc 7.5 K\n", "f")
+        parsed("a A\nb\nc 7.5 K\n")
 
 
 def test_a_lexicon_of_whole_words_is_the_whole_word_lexicon():
     text = "a A\nb B\nc C\n"
     phones, whole = Phones.monophones("ABC", 4, text), Lexicon.whole_words([4, 4, 4], 3)
-    built = phones.lexicon("abc", parse_lexicon(text, "f"), whole)
+    built = phones.lexicon("abc", parsed(text), whole)
     for name, array in vars(built).items():
         assert np.array_equal(array, getattr(whole, name))
 
@@ -172,7 +177,7 @@ def test_alignment_has_a_phone_tier(phone_model, clip, tmp_path):
         "align", phone_model, tmp_path / "data", "--tier", "phones", "--textgrid", tmp_path
     ).stdout
     grid = textgrid.openTextgrid(tmp_path / f"{clip.id}.TextGrid", False)
-    phones, lexicon = grid.getTier("phones").entries, parse_lexicon(DIGITS, "f")
+    phones, lexicon = grid.getTier("phones").entries, parsed(DIGITS)
     assert [line.split()[4] for line in lines.splitlines()] == [phone.label for phone in phones]
     for word in grid.getTier("words").entries:
         own = [phone for phone in phones if word.start <= phone.start < word.end]

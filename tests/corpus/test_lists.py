@@ -175,7 +175,7 @@ def test_the_other_layouts(tmp_path):
     assert listed(tmp_path / "out/folders/test") == [
         ("go-c_nohash_0", "c_nohash_0.wav", ("go",), "c")
     ]
-    with pytest.raises(InputError, match="lists other data"):
+    with pytest.raises(InputError, match="other settings, data or code: train/text"):
         hmmdt.prepare("fsdd", tmp_path / "fsdd", tmp_path / "out/sphinx")
 
 

@@ -141,9 +141,11 @@ def test_a_loud_sound_beside_a_word_does_little_harm(kind, gap, recognizer, digi
     assert wrong <= (0.15 if gap > 0.3 else 0.3) * len(digits)  # uncut, half of them are lost
 
 
-def test_a_muted_microphone_with_stray_samples_gives_no_words(recognizer):
-    samples = np.zeros(20 * RATE, "i2")
-    samples[np.random.default_rng(0).integers(len(samples), size=30)] = 1
+@pytest.mark.parametrize("ticks", [30, 1000, 5000])
+def test_a_muted_microphone_with_stray_samples_is_no_sound(ticks, recognizer):
+    samples, rng = np.full(60 * RATE, 3, "f4"), np.random.default_rng(0)
+    samples[rng.integers(len(samples), size=ticks)] += rng.choice([-1, 1], ticks)
+    assert Cutter(RATE, 0.3, 10).feed(samples) == []
     assert recognizer.recognize(samples, RATE).words == ()
 
 

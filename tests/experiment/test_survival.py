@@ -15,7 +15,7 @@ from conftest import QUICK, ROOT, as_options, cli
 
 import hmmdt
 from hmmdt import InputError
-from hmmdt.experiment.folder import claim
+from hmmdt.support.outputs import locked
 from hmmdt.training.discriminative.descent import Descent
 
 KILLS = int(os.environ.get("HMMDT_TEST_KILLS", 6))
@@ -87,7 +87,7 @@ def test_a_full_disk_loses_nothing(command, quick, tmp_path):
 
 
 def test_a_folder_in_use_or_not_ours_is_left_alone(command, sets, tmp_path):
-    with claim(tmp_path / "out", overwrite=False):
+    with locked(tmp_path / "out", "run", overwrite=False):
         assert "in use by another run" in cli(*command, status=1).stderr
     (tmp_path / "model.npz").write_text("mine")
     for out, cause in ((tmp_path, "did not make"), (sets["train"], "also an input")):

@@ -3,11 +3,14 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from conftest import RATE, SMALL, as_options, cli, samples_of
-from safetensors.numpy import save_file
+from ml_dtypes import bfloat16
+from safetensors.numpy import load_file, save_file
 from scipy.special import softmax
 from scipy.stats import norm
 
@@ -15,7 +18,7 @@ import hmmdt
 from hmmdt import InputError
 from hmmdt.corpus.samples import Sound
 from hmmdt.features import whisper
-from hmmdt.features.pretrained import load_encoder
+from hmmdt.features.pretrained import REVISIONS, load_encoder
 from hmmdt.support import archive
 
 WIDTH, HEADS = 112, 2
@@ -154,3 +157,34 @@ def test_weights_that_cannot_be_had_are_an_error(folder, sets, tmp_path):
     (own / "model.safetensors").write_bytes((own / "pytorch_model.bin").read_bytes()[:5000])
     assert "damaged" in cli(*command, own, status=1).stderr
     assert not (tmp_path / "out/model.npz").exists()
+
+
+@pytest.mark.parametrize("prefix", ["model.encoder.", "encoder.", ""])
+def test_shards_of_bfloat16_give_the_same_encoder_under_any_prefix(prefix, folder, tmp_path):
+    weights = load_file(folder / "model.safetensors")
+    weights = {
+        key.replace("model.encoder.", prefix): w.astype(bfloat16) for key, w in weights.items()
+    }
+    weights["model.decoder.layers.0.fc1.bias"] = np.zeros(4 * WIDTH, bfloat16)
+    shard_of = {key: f"model-{n % 2}.safetensors" for n, key in enumerate(weights)}
+    for name in set(shard_of.values()):
+        save_file({key: w for key, w in weights.items() if shard_of[key] == name}, tmp_path / name)
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shard_of}))
+    shutil.copy(folder / "config.json", tmp_path)
+    found = load_encoder(str(tmp_path)).weights
+    for name, expected in load_encoder(str(folder)).weights.items():
+        assert np.allclose(found[name], expected, rtol=2**-7, atol=1e-6)
+    (tmp_path / "model-1.safetensors").unlink()
+    with pytest.raises(InputError, match=r"model-1\.safetensors: is missing"):
+        load_encoder(str(tmp_path))
+
+
+def test_an_offline_cache_needs_only_the_config_and_the_weights(folder, tmp_path):
+    revision = REVISIONS["whisper-tiny"]
+    shutil.copytree(folder, tmp_path / "models--openai--whisper-tiny/snapshots" / revision)
+    program = (
+        "from hmmdt.features.pretrained import *; print(load_encoder('whisper-tiny').revision)"
+    )
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=offline, text=True)
+    assert printed.strip() == revision

@@ -6,10 +6,10 @@ from itertools import product
 import naive
 import numpy as np
 import pytest
-from conftest import FIELD
+from conftest import FIELD, read_grammar
 
 from hmmdt import InputError
-from hmmdt.grammar.user import read_grammar
+from hmmdt.grammar.user import WrittenGrammar
 
 WORDS = ("a", "b", "c")
 HMMS = naive.random_hmms(np.random.default_rng(0), (1, 1, 1, 0))
@@ -64,7 +64,7 @@ def test_jsgf(rules, pattern, tmp_path):
         (
             "public <0> = <1>; <30> = a;"
             + "".join(f"<{n}> = <{n + 1}> <{n + 1}>;" for n in range(1, 30)),
-            "20,000",
+            "20,000 words",
         ),
     ],
 )
@@ -98,3 +98,21 @@ def test_a_list_of_single_words_is_a_closed_set():
         for spec in (WORDS[:2], "word", "loop", "2")
     ]
     assert closed == [True, True, False, False]
+
+
+def test_rules_may_nest_to_any_depth(tmp_path):
+    chain = "".join(f"<{n}> = a | <{n + 1}>;" for n in range(3000))
+    (tmp_path / "g.jsgf").write_text(f"public {chain} <3000> = {'(' * 3000} b c {')' * 3000};")
+    words = read_grammar(tmp_path / "g.jsgf", WORDS).words
+    assert np.bincount(words[words >= 0]).tolist() == [3000, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Call Bill\ncall it a bill\nbill me", "public <x> = Call Bill | call it a bill | bill me;"],
+)
+def test_each_string_is_spelt_as_its_own_line_of_the_grammar(text, tmp_path):
+    (tmp_path / "g").write_text(text)
+    spell = WrittenGrammar(tmp_path / "g").spelling()
+    for phrase in ("Call Bill", "call it a bill", "bill me", "call it"):
+        assert " ".join(spell(phrase.upper().split())) == phrase

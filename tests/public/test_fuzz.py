@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from conftest import ROOT
+from conftest import ROOT, read_grammar
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,7 +19,6 @@ from hmmdt.corpus.reading import read_corpus
 from hmmdt.experiment.config import load_config, parse_assignments
 from hmmdt.experiment.schema import schema
 from hmmdt.grammar import arpa
-from hmmdt.grammar.user import read_grammar
 from hmmdt.support import archive
 
 STORED = ROOT / "tests/stored/format-1.npz"

@@ -1,14 +1,19 @@
 """What hmmdt changes in the process, and what it keeps on the machine."""
 
 import os
+import signal
 import subprocess
 import sys
+import time
 
+import numpy as np
 import pytest
-from conftest import cli
+from conftest import RATE, cli, samples_of
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import hmmdt
 from hmmdt.corpus.kaldi import write_directory
+from hmmdt.features.cepstra import Cepstra
 
 USE_A_KERNEL = """
 import numpy as np
@@ -17,16 +22,42 @@ print(TransformSums(np.ones((1, 1, 1)), np.zeros((1, 1)), 4.0).best_transform()[
 """
 
 
-def test_overlapping_calls_leave_blas_as_they_found_it(recognizer, sets):
-    def threads():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
+
+def test_blas_has_one_thread_in_our_work_and_its_own_in_the_callers(
+    recognizer, sets, clip, monkeypatch
+):
+    ours, callers, analyse = set(), set(), Cepstra.analyse
+    monkeypatch.setattr(Cepstra, "analyse", lambda *a: ours.update(blas_threads()) or analyse(*a))
+    samples = samples_of(clip)
     with threadpool_limits(2):
-        first, second = recognizer.decode(sets["dev"]), recognizer.decode(sets["test"])
-        next(first), next(second), list(first)
-        assert threads() == {1}
-        list(second)
-        assert threads() == {2}
+        for call in (
+            lambda: [recognizer.recognize(samples, RATE)],
+            lambda: [recognizer.align(samples, clip.text, RATE)],
+            lambda: [hmmdt.feature_vectors(recognizer.model, samples, RATE)],
+            lambda: recognizer.events(np.array_split(samples, 20), RATE, partial=True),
+            lambda: recognizer.decode(sets["train"], jobs=2),
+        ):
+            for _ in call():
+                callers |= blas_threads()
+    assert (ours, callers) == ({1}, {2})
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "numba.version_info = (0, 99, 0)",
+        "del numba.core.caching.CompileResultCacheImpl",
+        "del numba.core.caching.Cache._load_overload",
+    ],
+)
+def test_a_new_numba_costs_at_most_a_compilation(change, tmp_path):
+    program = f"import numba, numba.core.caching; {change}\n{USE_A_KERNEL}"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    assert float(subprocess.check_output([sys.executable, "-c", program], env=environment)) == 2
+    assert list(tmp_path.rglob("*.nbc"))
 
 
 def test_a_damaged_compile_cache_is_compiled_again(tmp_path):
@@ -68,6 +99,50 @@ def test_forks_keep_the_order_and_end_with_their_parent():
         next(line for line in parent.stdout if int(line.split()[0]) != parent.pid)
         parent.kill()
         parent.communicate(timeout=30)  # the pipe stays open while any of its copies lives
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the workers are threads")
+def test_ctrl_c_ends_forked_work_whenever_it_comes():
+    at_fork = "import os, signal; os.register_at_fork(before=lambda: signal.raise_signal(2))"
+    done = subprocess.run(
+        [sys.executable, "-c", at_fork + FORK, "0.01"], capture_output=True, timeout=30
+    )
+    assert done.returncode == -signal.SIGINT
+    assert len(done.stdout.splitlines()) == 2  # those from before the fork
+
+    with subprocess.Popen([sys.executable, "-c", FORK, "0.3"], stdout=subprocess.PIPE) as parent:
+        next(line for line in parent.stdout if int(line.split()[0]) != parent.pid)
+        for _ in range(2):
+            time.sleep(0.05)
+            parent.send_signal(signal.SIGINT)
+        try:
+            assert parent.wait(30) == -signal.SIGINT
+        finally:
+            parent.kill()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the workers are threads")
+def test_a_killed_worker_is_named_as_the_cause(utterances, tmp_path):
+    many = [
+        u._replace(
+            id=f"{n}-{u.id}", recording=u.recording._replace(path=f"/{'./' * n}{u.recording.path}")
+        )
+        for n in range(7)
+        for u in utterances
+    ]
+    write_directory(tmp_path / "data", many)
+    program = "import os; os.register_at_fork(after_in_child=os.abort); import hmmdt.__main__"
+    command = (
+        sys.executable,
+        "-c",
+        program,
+        "features",
+        tmp_path / "data",
+        tmp_path / "out",
+        "--jobs=2",
+    )
+    printed = subprocess.run(command, capture_output=True, text=True).stderr
+    assert printed.startswith("error: A worker process was killed, perhaps for lack of memory. ")
 
 
 def test_forked_decoding_equals_one_thread(quick, utterances, tmp_path):

@@ -8,9 +8,11 @@ import pytest
 from scipy.special import expit
 from scipy.stats import norm
 
+import hmmdt
 from hmmdt import check_gradient
 from hmmdt.acoustic.model import Language
 from hmmdt.acoustic.statistics import Cells, Statistics
+from hmmdt.experiment import evaluator
 from hmmdt.grammar.automata import counted, loop
 from hmmdt.settings import Discriminative
 from hmmdt.support.workers import Workers
@@ -189,3 +191,18 @@ def test_long_utterances_are_cut_between_their_words():
     for number, first in enumerate(range(0, 23, 5), 1):
         vectors = pieces[number : number + 1].batch().vectors
         assert vectors == pytest.approx(np.vstack(said[first : first + 5]), abs=1e-4)
+
+
+def test_the_search_is_tuned_on_the_transformed_features(ml, sets, tmp_path, monkeypatch):
+    tuned_on, tune = [], evaluator.tune
+
+    def watched(model, dev, *others):
+        tuned_on.append(dev.matrix[: dev.dims, :-1])
+        return tune(model, dev, *others)
+
+    monkeypatch.setattr(evaluator, "tune", watched)
+    own = {"update": "f", "keep": "last", "epochs": 1, "rate": 0.02}
+    settings = {f"discriminative.{key}": value for key, value in own.items()}
+    hmmdt.train_mce(ml["model"], sets["train"], tmp_path, dev=sets["dev"], settings=settings)
+    before, after = (hmmdt.load_model(path).projection.matrix for path in (ml["model"], tmp_path))
+    assert np.array_equal(tuned_on[-1], after) and not np.array_equal(before, after)

@@ -14,11 +14,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from hmmdt.corpus import audio
 from hmmdt.corpus.records import Recording
 from hmmdt.corpus.samples import Sound
-from hmmdt.experiment.folder import Folder
 from hmmdt.experiment.report import plots
-from hmmdt.experiment.tables import NO_FIGURES, scored_part, tables
+from hmmdt.experiment.tables import NO_FIGURES, caveats, scored_part, tables
 from hmmdt.support.errors import InputError, refuse
 from hmmdt.support.files import read_text, write
+from hmmdt.support.outputs import Outputs
 
 # What one page can hold.
 CONFUSED_WORDS, HISTOGRAMS, LONGEST_CLIP_SECONDS, HIGHEST_CLIP_RATE = 30, 6, 30, 16000
@@ -55,23 +55,24 @@ def _confusions(rows: list[list[Any]]) -> dict[str, Any]:
     return {"words": [*words, ""], "counts": counts, "all": len(errors) <= CONFUSED_WORDS + 1}
 
 
-def _page(folder: Folder, results: dict[str, Any], details: dict[str, Any]) -> str:
+def _page(outputs: Outputs, results: dict[str, Any], details: dict[str, Any]) -> str:
     systems, figures = results["systems"], {}
     curves, trade_off = plots.training_curves(systems), details.get("trade_off")
     if results["report"]["figures"]:
-        write(folder.output("figures/training.pdf"), plots.pdf(curves))
+        write(outputs.output("figures/training.pdf"), plots.pdf(curves))
         for name, figure in plots.paper_figures(systems).items():
-            write(folder.output(f"figures/{name}.pdf"), plots.pdf(figure))
-            write(folder.output(f"figures/{name}.png"), picture := plots.png(figure))
+            write(outputs.output(f"figures/{name}.pdf"), plots.pdf(figure))
+            write(outputs.output(f"figures/{name}.png"), picture := plots.png(figure))
             figures[name] = _inline(picture, "image/png")
     measured = [name for name, system in systems.items() if "d_before" in system][:HISTOGRAMS]
     histograms = {name: plots.png(plots.measures(systems[name])) for name in measured}
     loader = PackageLoader(__package__, ".")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     return environment.get_template("report.html.jinja").render(
-        name=folder.path.resolve().name,
+        name=outputs.path.resolve().name,
         results=results,
         part=scored_part(results),
+        caveats=caveats(results),
         no_figures=NO_FIGURES,
         tables=tables(results),
         curves=_inline(plots.png(curves), "image/png"),
@@ -84,14 +85,14 @@ def _page(folder: Folder, results: dict[str, Any], details: dict[str, Any]) -> s
     )
 
 
-def write_report(folder: Folder) -> Path:
+def write_report(outputs: Outputs) -> Path:
     """From the folder's results.json and details.json."""
     try:
-        results = json.loads(read_text(folder.path / "results.json"))
-        details = json.loads(read_text(folder.path / "details.json"))
+        results = json.loads(read_text(outputs.path / "results.json"))
+        details = json.loads(read_text(outputs.path / "details.json"))
     except ValueError as error:
         cause = f"has damaged results ({error})"
-        raise refuse(folder.path, cause, "Run the experiment again") from None
-    write(folder.output("report.html"), _page(folder, results, details).encode(errors="replace"))
-    folder.publish()
-    return folder.path / "report.html"
+        raise refuse(outputs.path, cause, "Run the experiment again") from None
+    write(outputs.output("report.html"), _page(outputs, results, details).encode(errors="replace"))
+    outputs.publish()
+    return outputs.path / "report.html"

@@ -10,7 +10,7 @@ from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.lexicon import Lexicon
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.phones import Phones
-from hmmdt.corpus.pronunciations import Pronunciations, lexicon_text, require_words
+from hmmdt.corpus.pronunciations import Pronunciations, lexicon_text
 from hmmdt.corpus.words import canonical
 from hmmdt.features.dataset import Dataset
 from hmmdt.search.phones import phone_segments
@@ -30,7 +30,6 @@ def monophones(
     words: Sequence[str], pronunciations: Pronunciations, parts: int, where: str
 ) -> Phones:
     """Of all the phones that the training words have."""
-    require_words(pronunciations, words, where)
     ways = [way for word in words for way in pronunciations[canonical(word)].pronunciations]
     names = sorted({phone for way in ways for phone in way.phones})
     if len(names) > limits.PHONES:

@@ -1,0 +1,45 @@
+"""A cache of machine code that opens faster than Numba's own, and survives damage.
+
+It is built on Numba's private classes. So `jit` uses it only with versions of Numba that it is
+known to work with, and otherwise falls back on Numba's public cache.
+"""
+
+import pickle
+import zlib
+from contextlib import suppress
+from typing import Any
+
+from numba.core import caching, serialize
+from numba.core.runtime import rtsys
+
+
+class _CheckedCode(caching.CompileResultCacheImpl):
+    """Machine code with zlib's checksum, since damaged code would crash the process."""
+
+    def reduce(self, compiled: Any) -> bytes:
+        return zlib.compress(serialize.dumps(super().reduce(compiled)), level=0)
+
+    def rebuild(self, context: Any, stored: bytes) -> Any:
+        return super().rebuild(context, pickle.loads(zlib.decompress(stored)))
+
+
+class QuickCache(caching.FunctionCache):
+    """The cache of one kernel. Whatever goes wrong in it costs only a new compilation."""
+
+    _impl_class = _CheckedCode
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Return the stored code, or None if the kernel must be compiled."""
+        try:
+            # Finished code needs only the runtime. Numba would load its whole compiler as well.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
+        except Exception:  # unpickling damaged bytes can raise anything
+            with suppress(Exception):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """Store the code if that can be done."""
+        with suppress(Exception):
+            super().save_overload(signature, compiled)
