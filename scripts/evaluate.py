@@ -5,7 +5,7 @@ DATA holds an4, commands, fsdd, speechocean, tidigits and noisy, each from `hmmd
 The last two are from synthesise.py. speechocean's lexicon.txt goes beside its train folder.
 """
 
-from measure import accuracy, listening, phones
+from measure import accuracy, guard, listening, phones
 from measure.harness import run_sections
 
 if __name__ == "__main__":
@@ -15,5 +15,5 @@ if __name__ == "__main__":
         accuracy.few_examples, accuracy.mismatch,
         listening.spotting, listening.rejection, listening.pins,
         phones.new_words, phones.boundaries,
-        accuracy.pruning, accuracy.estimator,
+        accuracy.pruning, accuracy.estimator, guard.guard,
     )  # fmt: skip

@@ -13,15 +13,24 @@ from typing import Any
 
 _lock = threading.Lock()
 _callers = 0
-_limits: Any = None
+_original_counts: list[tuple[Any, int]] = []  # each library, and the threads that it had
 
 
 @lru_cache(maxsize=1)
-def _libraries(module_count: int) -> Any:
+def _libraries(module_count: int) -> list[Any]:
     """Find the loaded BLAS libraries. That takes milliseconds, and only an import adds one."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_threads(library: Any, count: int) -> None:
+    """Set a library's threads, from any thread. threadpoolctl would obey only the first to ask."""
+    from threadpoolctl import OpenBLASController
+
+    OpenBLASController.clear_controlling_thread(force=True)
+    library.set_num_threads(count)
+    OpenBLASController.clear_controlling_thread()
 
 
 @contextmanager
@@ -31,15 +40,18 @@ def one_blas_thread() -> Iterator[None]:
     The limit belongs to the whole process, so the last caller to leave lifts it. A generator must
     not yield while it holds the limit, since the user's own code would then run under it.
     """
-    global _callers, _limits
+    global _callers
     with _lock:
         if not _callers:
-            _limits = _libraries(len(sys.modules)).limit(limits=1)
+            for library in _libraries(len(sys.modules)):
+                if (count := library.num_threads) > 1:
+                    _original_counts.append((library, count))
+                    _set_threads(library, 1)
         _callers += 1
     try:
         yield
     finally:
         with _lock:
             _callers -= 1
-            if not _callers:
-                _limits.restore_original_limits()
+            while _original_counts and not _callers:
+                _set_threads(*_original_counts.pop())

@@ -50,6 +50,7 @@ class Setup(NamedTuple):
     peers_python: Path | None
     seeds: int
     corpora: list[str] | None
+    commit: str
 
     def of(self, corpora: Sequence[str]) -> list[str]:
         """Those of a section's corpora that were asked for."""
@@ -98,6 +99,7 @@ def run_sections(description: str | None, *sections: Callable[[Setup], None]) ->
     )
     parser.add_argument("--corpora", nargs="+", metavar="NAME", help="leave the others out")
     parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--commit", default="HEAD", help="what `guard` compares with")
     parser.add_argument("--kaldi", type=Path, metavar="FOLDER", help="that holds Kaldi's bin/")
     parser.add_argument(
         "--peers-python", type=Path, help="has torch, transformers and pocketsphinx"
@@ -105,7 +107,7 @@ def run_sections(description: str | None, *sections: Callable[[Setup], None]) ->
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
     folders = args.data.absolute(), args.work.absolute()
-    setup = Setup(*folders, args.kaldi, args.peers_python, args.seeds, args.corpora)
+    setup = Setup(*folders, args.kaldi, args.peers_python, args.seeds, args.corpora, args.commit)
     for name in args.only:
         by_name[name](setup)
 

@@ -1,6 +1,7 @@
 """The figures for live and noisy audio in docs/accuracy.md."""
 
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import hmmdt
 from hmmdt.corpus.folders import audio_files
 from hmmdt.corpus.kaldi import write_directory
 from hmmdt.corpus.reading import read_corpus
+from hmmdt.corpus.records import Utterance
 from measure import scene
 from measure.accuracy import RATE, best, held_out, room_tone, wer
 from measure.harness import PARTS, Setup, table
@@ -22,18 +24,27 @@ def _other_clips(setup: Setup, name: str) -> list[Path]:
     return audio_files(Path(held_out(setup, "commands")[0].recording.path).parents[1] / name)
 
 
+def _talk(setup: Setup, third: int) -> list[Utterance]:
+    """Return a third of speechocean's speakers, without the sentences that hold a command."""
+    talk = [u for part in PARTS for u in read_corpus(setup.data / "speechocean" / part).checked()]
+    talk = scene.without_words(talk, {w for u in held_out(setup, "commands") for w in u.words})
+    speakers = sorted({u.speaker for u in talk})[third::3]
+    return [u for u in talk if u.speaker in speakers]
+
+
+def write_scene(setup: Setup, path: Path) -> list[scene.Command]:
+    """Write an hour of the test commands, among talk and noises that training does not hear."""
+    commands, noises = held_out(setup, "commands"), _other_clips(setup, "_silence_")[1::2]
+    return scene.make_scene(path, commands, _talk(setup, 2), noises, SCENE_SECONDS, seed=1)
+
+
 def spotting(setup: Setup) -> None:
     """A third of speechocean's speakers are training's background, and another the scene's."""
-    commands, data = held_out(setup, "commands"), setup.data / "commands"
-    talk = [u for part in PARTS for u in read_corpus(setup.data / "speechocean" / part).checked()]
-    talk = scene.without_words(talk, {word for u in commands for word in u.words})
-    speakers = sorted({u.speaker for u in talk})
-    heard, unheard = ([u for u in talk if u.speaker in speakers[first::3]] for first in (0, 2))
+    heard, data, path = _talk(setup, 0), setup.data / "commands", setup.work / "scene.wav"
     write_directory(
         setup.work / "talk", heard[:: len(heard) // BACKGROUND_SENTENCES][:BACKGROUND_SENTENCES]
     )
-    noises, path = _other_clips(setup, "_silence_")[1::2], setup.work / "scene.wav"
-    truth = scene.make_scene(path, commands, unheard, noises, SCENE_SECONDS, seed=1)
+    truth = write_scene(setup, path)
 
     def with_talk(encoder: str | None) -> hmmdt.Recognizer:
         out = setup.work / f"commands-{encoder or 'cepstra'}-talk"
@@ -86,14 +97,13 @@ def rejection(setup: Setup) -> None:
     )
 
 
-def pins(setup: Setup) -> None:
-    """Four commands by one speaker, with gaps of up to 0.6 s, under the grammar 4."""
-    recognizer, test = best(setup, "commands", grammar="4"), held_out(setup, "commands")
-    rng, said, in_files, live, delays = np.random.default_rng(0), [], [], [], []
-    speakers = [u.speaker for u in test if sum(other.speaker == u.speaker for other in test) >= 4]
-    for number in range(PINS):
+def strings_of_four(clips: list[Utterance]) -> Iterator[tuple[np.ndarray, tuple[str, ...]]]:
+    """Yield the samples and words of four commands by one speaker, with gaps of up to 0.6 s."""
+    rng = np.random.default_rng(0)
+    speakers = [u.speaker for u in clips if sum(other.speaker == u.speaker for other in clips) >= 4]
+    for _ in range(PINS):
         speaker = rng.choice(speakers)
-        own = [u for u in test if u.speaker == speaker]
+        own = [u for u in clips if u.speaker == speaker]
         own, parts = [own[n] for n in rng.choice(len(own), 4, replace=False)], []
         for u in own:
             clip = soundfile.read(u.recording.path, dtype="float32")[0]
@@ -103,7 +113,15 @@ def pins(setup: Setup) -> None:
                 room_tone(clip, rng.uniform(0, 0.4)),
             ]
         samples = np.concatenate([*parts, room_tone(clip, 3)]).astype("f4")
-        said.append(own[0]._replace(id=str(number), words=tuple(u.words[0] for u in own)))
+        yield samples, tuple(u.words[0] for u in own)
+
+
+def pins(setup: Setup) -> None:
+    """Strings of four commands under the grammar 4, as files and live."""
+    recognizer, test = best(setup, "commands", grammar="4"), held_out(setup, "commands")
+    said, in_files, live, delays = [], [], [], []
+    for number, (samples, words) in enumerate(strings_of_four(test)):
+        said.append(test[0]._replace(id=str(number), words=words))
         in_files.append(recognizer.recognize(samples, RATE).text)
         listener, results = recognizer.listen(RATE), []
         for start in range(0, len(samples), 320):
