@@ -23,14 +23,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from msgspec import structs
+
 from hmmdt.acoustic.model_file import load_model
 from hmmdt.experiment import single_stage
-from hmmdt.experiment.checks import check
 from hmmdt.experiment.config import Config, load_config
 from hmmdt.experiment.config_file import BUNDLED
-from hmmdt.experiment.corpora import Corpora
-from hmmdt.experiment.lexicons import Lexicons
-from hmmdt.experiment.parts import read_parts, training_paths
+from hmmdt.experiment.inputs import Inputs
+from hmmdt.experiment.parts import training_paths
 from hmmdt.experiment.results import Results
 from hmmdt.experiment.run import Experiment
 from hmmdt.experiment.stages import Plan, Stage, stage_number
@@ -219,13 +219,11 @@ def validate(
         TemporaryDirectory() as scratch,
         _working_in(scratch, "validate", config, overwrite, jobs, scheduler, allow_pipes) as space,
     ):
+        # Any background is read too, since `train` would read it.
         system = single_stage.ml_system(config)
-        lexicons = Lexicons([system])
-        parts = read_parts(config.data, allow_pipes, with_background=True, lexicon=lexicons.merged)
-        lexicons.require_training_words(parts)
-        corpora = Corpora(parts, Path(scratch), space.workers)
-        front_end = corpora.front_end(system.features)
-        check(corpora, front_end, config.data, bool(system.ml.lexicon))
+        system = structs.replace(system, ml=structs.replace(system.ml, background_mixtures=1))
+        inputs = Inputs(config.data, [system], space)
+        corpora, front_end = inputs.corpora, inputs.front_end
         return {
             part: corpora.size(part, front_end)
             for part, own in corpora.parts.items()

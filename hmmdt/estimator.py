@@ -14,13 +14,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hmmdt.acoustic.hmms import AcousticModel
-from hmmdt.acoustic.model import Language
 from hmmdt.corpus.split import dev_share
 from hmmdt.features.dataset import Dataset
 from hmmdt.features.projection import Projection
 from hmmdt.grammar.automata import counted
-from hmmdt.search import pruning
+from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.search.graph import transcript_graphs
+from hmmdt.search.operating_point import OperatingPoint
 from hmmdt.search.scoring import score_all
 from hmmdt.search.viterbi import best_paths
 from hmmdt.settings import Discriminative, Ml
@@ -28,10 +28,9 @@ from hmmdt.support.arrays import Array, bounds_of
 from hmmdt.support.blas import one_blas_thread
 from hmmdt.support.pools import start_workers
 from hmmdt.support.workers import Workers
-from hmmdt.training.discriminative import catalogue
+from hmmdt.training.discriminative import catalogue, loop
 from hmmdt.training.discriminative.descent import Descent
 from hmmdt.training.discriminative.interface import Criterion
-from hmmdt.training.discriminative.loop import DiscriminativeTraining
 from hmmdt.training.ml.loop import MlTraining
 from hmmdt.training.ml.topology import MEASURED
 
@@ -146,29 +145,24 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
         def train_ml(examples: Dataset, workers: Workers) -> AcousticModel:
             return MlTraining(examples, word_states, ml, seed, workers).run(self._projection).hmms
 
-        def descent(examples: Dataset, workers: Workers) -> Descent:
-            language = Language(counted(len(self.classes_), 1, 1))
+        def descent(examples: Dataset, hmms: AcousticModel, workers: Workers) -> Descent:
+            graph = DecodingGraph(hmms, counted(len(self.classes_), 1, 1), OperatingPoint())
             function = self.criterion if callable(self.criterion) else None
-            return Descent.set_up(
-                examples,
-                language,
-                discriminative,
-                seed,
-                workers,
-                utterances=len(examples),
-                beam=pruning.EXACT,
-                function=function,
-            )
+            return Descent(examples, graph, discriminative, seed, workers, len(examples), function)
 
         with start_workers(self._jobs) as workers, one_blas_thread():
             self.hmms_ = train_ml(data, workers)
             self.rates_: tuple[float, ...] = ()
             if discriminative.is_on and held_out.any():
-                trial = DiscriminativeTraining(descent(data[~held_out], workers), data[held_out])
-                self.rates_ = trial.run(train_ml(data[~held_out], workers)).best.learning_rates
+                start = train_ml(data[~held_out], workers)
+                _, trial = loop.choose_on_dev(
+                    descent(data[~held_out], start, workers), start, data[held_out]
+                )
+                self.rates_ = trial.best.learning_rates
             if self.rates_:
-                final = DiscriminativeTraining(descent(data, workers), None, self.rates_)
-                self.hmms_ = final.run(self.hmms_).best.hmms
+                self.hmms_ = loop.repeat(
+                    descent(data, self.hmms_, workers), self.hmms_, self.rates_
+                ).hmms
         return self
 
     def predict_proba(self, X: Any) -> Array:

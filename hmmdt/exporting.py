@@ -21,7 +21,7 @@ from hmmdt.corpus.records import Corpus, Utterance
 from hmmdt.corpus.words import numberer
 from hmmdt.decoding.adaptation import estimate_transforms
 from hmmdt.decoding.output import file_name
-from hmmdt.experiment.corpora import Corpora
+from hmmdt.features.corpora import Corpora
 from hmmdt.features.dataset import Dataset
 from hmmdt.search.forward_backward import as_matrix, posteriors
 from hmmdt.search.graph import transcript_graphs
@@ -215,7 +215,7 @@ def export(
     corpus = read_corpus(
         Path(data),
         allow_pipes=allow_pipes,
-        features=not loaded.front_end.sample_rate,
+        source=loaded.front_end.reads,
         speaker_pattern=speaker_pattern,
     )
     if not overwrite:

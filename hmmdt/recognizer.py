@@ -12,17 +12,17 @@ from hmmdt.acoustic.model import Model
 from hmmdt.acoustic.model_file import load_model
 from hmmdt.corpus import audio
 from hmmdt.corpus.reading import read_corpus, read_inputs
-from hmmdt.corpus.records import Corpus, Recording
-from hmmdt.corpus.sources import SoundLike, checked_rate, open_sound
+from hmmdt.corpus.records import Corpus
+from hmmdt.corpus.sources import SoundLike, checked_rate
 from hmmdt.corpus.words import numberer
 from hmmdt.decoding.corpora import decode_utterances
-from hmmdt.decoding.languages import language_for
+from hmmdt.decoding.grammars import grammar_for
 from hmmdt.decoding.live import Listener
-from hmmdt.decoding.pipeline import Pipeline, Stream
+from hmmdt.decoding.pipeline import Pipeline
 from hmmdt.decoding.results import Result
-from hmmdt.features.external import External
-from hmmdt.grammar.automata import String
+from hmmdt.features.streams import open_stream
 from hmmdt.grammar.user import GrammarSpec
+from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.support import limits
 from hmmdt.support.errors import InputError, Problem, refuse
 from hmmdt.support.files import Where
@@ -54,11 +54,14 @@ class Recognizer:
             raise refuse("pause", f"is {pause}", "Give a number of seconds above 0")
         if reject and sensitivity is None:
             sensitivity = USUAL_SENSITIVITY
-        model, language = language_for(model, grammar, lexicon)
+        model, automaton, spelling = grammar_for(model, grammar, lexicon)
         warm_up()
         self.model = model
         pause = pause and min(pause, limits.PAUSE_SECONDS)
-        self._pipeline = Pipeline.of(model, language, pause, exact, sensitivity)
+        graph = DecodingGraph.of(
+            model, automaton, sensitivity=sensitivity, pause=pause, exact=exact
+        )
+        self._pipeline = Pipeline(model, graph, spelling, pause)
 
     def recognize(
         self,
@@ -81,7 +84,11 @@ class Recognizer:
         longest
             Refuse a sound of more seconds than this. A small file can hold hours.
         """
-        return _only(self._asking(True, nbest), self._stream_of(sound, rate, None, longest))
+        return _only(
+            self._asking(True, nbest).decode(
+                [open_stream(self.model.front_end, sound, rate, longest)]
+            )
+        )
 
     def listen(self, rate: int, *, partial: bool = False, nbest: int = 0) -> Listener:
         """A listener to `feed` live audio to. With `partial`, it also guesses as words come."""
@@ -122,8 +129,9 @@ class Recognizer:
         """When each word of `text` is said, and each phone if it has them, at any length."""
         words = self.model.words_in(text)
         model = vocabulary.with_words(self.model, words, "text")
-        stream = self._stream_of(sound, rate, numberer(model.words)(words, "text"))
-        return _only(self._aligning(model, True), stream)
+        transcript = numberer(model.words)(words, "text")
+        stream = open_stream(model.front_end, sound, rate)
+        return _only(self._aligning(model, True).align([stream], [transcript]))
 
     def decode(
         self,
@@ -140,7 +148,10 @@ class Recognizer:
         Input that cannot be read raises one InputError, after the results of all the rest.
         """
         corpora = read_inputs(
-            [Path(path) for path in inputs], allow_pipes, self._takes_features, speaker_pattern
+            [Path(path) for path in inputs],
+            allow_pipes,
+            self.model.front_end.reads,
+            speaker_pattern,
         )
         return _all(self._asking(confidence, nbest), corpora, jobs, scheduler)
 
@@ -158,7 +169,7 @@ class Recognizer:
         corpus = read_corpus(
             Path(data),
             allow_pipes=allow_pipes,
-            features=self._takes_features,
+            source=self.model.front_end.reads,
             speaker_pattern=speaker_pattern,
         )
         model = self.model
@@ -166,58 +177,39 @@ class Recognizer:
             model, _ = vocabulary.with_lexicon(model, lexicon)
         words = dict.fromkeys(word for u in corpus.utterances for word in model.words_in(u.text))
         model = vocabulary.with_words(model, words, data)
-        return _all(self._aligning(model, confidence), [corpus], jobs, None)
-
-    @property
-    def _takes_features(self) -> bool:
-        return isinstance(self.model.front_end, External)
+        return _all(self._aligning(model, confidence), [corpus], jobs, None, aligning=True)
 
     def _asking(self, confidence: bool, nbest: int) -> Pipeline:
         if not 0 <= nbest <= limits.RIVALS:
             raise refuse("nbest", f"is {nbest}", f"Ask for at most {limits.RIVALS} strings")
-        return self._pipeline.asking(confidence, nbest)
+        return replace(self._pipeline, confidence=confidence, alternatives=nbest)
 
     def _aligning(self, model: Model, confidence: bool) -> Pipeline:
         """For the model itself, or the same with more words."""
         pipeline = self._pipeline
         if model is not self.model:
             pipeline = Recognizer(model)._pipeline
-        return replace(pipeline.asking(confidence), is_aligning=True)
-
-    def _stream_of(
-        self, sound: Any, rate: int | None, transcript: String | None, longest: float = math.inf
-    ) -> Stream:
-        front_end = self.model.front_end
-        if not isinstance(front_end, External):
-            source = open_sound(sound, rate)
-            return Stream(
-                source.id,
-                source.name,
-                audio.limited(source.blocks, longest, source.name),
-                transcript=transcript,
-            )
-        if isinstance(sound, str | Path):
-            frames = front_end.read(Recording(str(sound)))
-            return Stream(Path(sound).stem, str(sound), [frames], transcript=transcript)
-        return Stream(
-            "", "The array", [front_end.frames(sound, "The array")], transcript=transcript
-        )
+        return replace(pipeline, confidence=confidence)
 
 
-def _only(pipeline: Pipeline, stream: Stream) -> Result:
-    (outcome,) = pipeline.decode([stream])
+def _only(outcomes: list[Result | Problem]) -> Result:
+    (outcome,) = outcomes
     if isinstance(outcome, Problem):
         raise InputError(outcome)
     return outcome
 
 
 def _all(
-    pipeline: Pipeline, corpora: list[Corpus], jobs: int | None, scheduler: str | None
+    pipeline: Pipeline,
+    corpora: list[Corpus],
+    jobs: int | None,
+    scheduler: str | None,
+    aligning: bool = False,
 ) -> Iterator[Result]:
     problems = [problem for corpus in corpora for problem in corpus.problems]
     with start_workers(jobs, scheduler) as workers:
         for corpus in corpora:
-            for outcome in decode_utterances(pipeline, corpus.utterances, workers):
+            for outcome in decode_utterances(pipeline, corpus.utterances, workers, aligning):
                 if isinstance(outcome, Problem):
                     problems.append(outcome)
                 else:

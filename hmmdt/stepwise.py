@@ -9,18 +9,18 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hmmdt.acoustic.lexicon import NON_WORD
-from hmmdt.acoustic.model import Language, Model
+from hmmdt.acoustic.lexicon import SILENCE
+from hmmdt.acoustic.model import Model
 from hmmdt.corpus import audio
 from hmmdt.corpus.reading import read_corpus
 from hmmdt.corpus.sources import SoundLike, open_sound
 from hmmdt.corpus.words import numberer
 from hmmdt.features.dataset import Dataset
 from hmmdt.features.store import Store
-from hmmdt.grammar.automata import String, chains
+from hmmdt.grammar.automata import String
 from hmmdt.kernels.trellis import Graph, Scores
 from hmmdt.search import forward_backward
-from hmmdt.search.graph import compile_graph
+from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.search.nbest import best_strings
 from hmmdt.search.scoring import score_all
 from hmmdt.search.viterbi import best_paths, can_align
@@ -32,8 +32,9 @@ from hmmdt.support.errors import refuse, suggest
 from hmmdt.support.source import DEMO
 from hmmdt.training.discriminative import catalogue, optimisers
 from hmmdt.training.discriminative import gradient as gradients
-from hmmdt.training.discriminative.gradient import Gradient
-from hmmdt.training.discriminative.interface import Criterion, peak_slope
+from hmmdt.training.discriminative.descent import SPARES
+from hmmdt.training.discriminative.gradient import Gradient, Preconditioner
+from hmmdt.training.discriminative.interface import Criterion
 from hmmdt.training.discriminative.loop import USUAL_RATE
 from hmmdt.training.discriminative.rival_search import RivalSearch
 from hmmdt.training.discriminative.rivals import Rivals, measure
@@ -132,7 +133,7 @@ def parameters(model: Model) -> Parameters:
     mixtures, lexicon = model.hmms.mixtures, model.hmms.lexicon
     word_states = {word: lexicon.spell([number]) for number, word in enumerate(model.words)}
     if lexicon.has_silence:
-        word_states[""] = lexicon.spell([NON_WORD])
+        word_states[""] = lexicon.spell([SILENCE])
     return Parameters(
         means=mixtures.means.copy(),
         variances=mixtures.variances.copy(),
@@ -162,12 +163,14 @@ def _scores(model: Model, x: Array, text: str | None = None) -> Scores:
     return score_all(model.hmms, _dataset(model, x, text).batch())
 
 
+def _decoding_graph(model: Model) -> DecodingGraph:
+    """Return the graph that training uses: that of decoding, with no bigram and no pruning."""
+    return DecodingGraph.of(model, model.flat_grammar(), exact=True)
+
+
 def _graph(model: Model, text: str | None) -> Graph:
-    """With no bigram, as in training."""
-    language = model.flat_language()
-    if text is not None:
-        language = Language(chains([_string(model, text)]), language.penalty)
-    return compile_graph(language, model.hmms)
+    graph = _decoding_graph(model)
+    return graph.states if text is None else graph.transcripts([_string(model, text)])
 
 
 def state_log_likelihoods(model: Model, x: Array) -> Array:
@@ -210,14 +213,16 @@ def nbest_paths(model: Model, x: Array, n: int = 5) -> list[Path]:
     """The best path of each of the n best distinct strings, best first."""
     if not 1 <= n <= limits.RIVALS:
         raise refuse("n", f"is {n}", f"Ask for 1 to {limits.RIVALS} strings")
-    (ranked,) = best_strings(_scores(model, x), _graph(model, None), n)
+    (ranked,) = best_strings(_scores(model, x), _decoding_graph(model).one_string, n)
     return [viterbi_path(model, x, " ".join(model.spell(string))) for string, _ in ranked]
 
 
 def _rivals(model: Model, x: Array, text: str, count: int) -> Rivals:
     if not 1 <= count <= limits.RIVALS:
         raise refuse("rivals", f"is {count}", f"Ask for 1 to {limits.RIVALS}")
-    return RivalSearch(model.flat_language(), count).find(model.hmms, _dataset(model, x, text))
+    return RivalSearch(_decoding_graph(model), count, spares=SPARES).find(
+        model.hmms, _dataset(model, x, text)
+    )
 
 
 def _criterion(criterion: str | Criterion) -> Criterion:
@@ -241,7 +246,7 @@ def loss(
 ) -> float:
     """The criterion's loss. It is a name, or a function as docs/method.md describes."""
     found = _rivals(model, x, text, rivals)
-    return gradients.accumulate_gradient(model.hmms.mixtures, _criterion(criterion), found).total
+    return gradients.accumulate(model.hmms.mixtures, _criterion(criterion), found).total
 
 
 def gradient(
@@ -249,7 +254,7 @@ def gradient(
 ) -> Gradient:
     """The gradient of `loss`, with the paths held fixed. It points uphill."""
     mixtures, found = model.hmms.mixtures, _rivals(model, x, text, rivals)
-    accumulated = gradients.accumulate_gradient(mixtures, _criterion(criterion), found)
+    accumulated = gradients.accumulate(mixtures, _criterion(criterion), found)
     return gradients.gradient(mixtures, accumulated.statistics)
 
 
@@ -264,6 +269,8 @@ def gpd_step(
     """A new model, one step downhill on this utterance, scaled as training scales its steps."""
     mixtures, found = model.hmms.mixtures, _rivals(model, x, text, rivals)
     function = _criterion(criterion)
-    accumulated = gradients.accumulate_direction(mixtures, function, peak_slope(function), found)
+    accumulated = gradients.accumulate(
+        mixtures, function, found, Preconditioner.for_criterion(function)
+    )
     stepped = optimisers.gpd_step(mixtures, accumulated.statistics, learning_rate)
     return replace(model, hmms=model.hmms.with_mixtures(stepped))

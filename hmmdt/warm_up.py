@@ -10,13 +10,14 @@ from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.statistics import Statistics, full_moments, score_cells
 from hmmdt.corpus.samples import Sound
 from hmmdt.decoding.adaptation import TransformSums
-from hmmdt.decoding.cutter import Cutter
 from hmmdt.features.cepstra import Cepstra
 from hmmdt.features.dataset import Dataset
+from hmmdt.features.segmenter import Segmenter
 from hmmdt.kernels import network
 from hmmdt.kernels.jit import kernel_folder
 from hmmdt.kernels.lanes import LANES
-from hmmdt.search.forward_backward import posteriors
+from hmmdt.search.beam import BeamSearch, fanout_of
+from hmmdt.search.forward_backward import posteriors, word_margins
 from hmmdt.search.graph import transcript_graphs
 from hmmdt.search.nbest import best_strings
 from hmmdt.search.scoring import score_all, score_near
@@ -26,19 +27,23 @@ from hmmdt.search.viterbi import best_paths
 def call_every_kernel() -> None:
     """Once each, on a toy, with the types that real work gives it."""
     sound = Sound(np.random.default_rng(0).random(1600, np.float32), 8000)
-    Cutter(sound.sample_rate, pause=1, longest=10).feed(sound.samples)
+    Segmenter(sound.sample_rate, pause=1, longest=10).feed(sound.samples)
     (frames,) = Cepstra(8000).analyse([sound])
     batch, dims = Dataset.of_vectors([frames.values]).batch(), frames.values.shape[1]
 
     mixtures = Mixtures.single_gaussians(2, np.zeros(dims), np.ones(dims), np.zeros(dims))
     hmms = AcousticModel(mixtures, np.full(2, 0.5), Lexicon.whole_words([1], 1))
     graph, scores = transcript_graphs([(0,)], hmms), score_all(hmms, batch)
-    best_paths(scores, graph)
+    word_margins(scores, graph, best_paths(scores, graph).segments())
+    search = BeamSearch(graph, fanout_of(graph), 100.0)
+    search.advance(scores)
+    search.free_links()
+    search.with_states(search.finish(), scores)
     best_strings(scores, graph, 1)
-    lattice = posteriors(scores, graph, 0.1)
-    score_near(hmms, batch, lattice.cells)
-    score_cells(mixtures, batch, lattice.cells)
-    Statistics.zeros(mixtures).add(mixtures, batch, lattice.cells, np.exp(lattice.gaps))
+    pruned = posteriors(scores, graph, 0.1)
+    score_near(hmms, batch, pruned.cells)
+    score_cells(mixtures, batch, pruned.cells)
+    Statistics.zeros(mixtures).add(mixtures, batch, pruned.cells, np.exp(pruned.gaps))
     full_moments(batch, np.zeros(len(frames.times)), 1, np.ones(len(frames.times)))
     TransformSums(np.ones((1, 1, 1)), np.zeros((1, 1)), 1.0).best_transform()
 

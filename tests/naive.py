@@ -9,11 +9,13 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 
 from hmmdt.acoustic.hmms import AcousticModel
-from hmmdt.acoustic.lexicon import NON_WORD, Lexicon
+from hmmdt.acoustic.lexicon import BACKGROUND, SILENCE, Lexicon
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.features.dataset import Dataset
 from hmmdt.features.projection import Projection
-from hmmdt.grammar.automata import EPSILON
+from hmmdt.grammar.automata import EPSILON, loop
+from hmmdt.search.decoding_graph import DecodingGraph
+from hmmdt.search.operating_point import OperatingPoint
 
 dataset = Dataset.of_vectors
 
@@ -32,6 +34,11 @@ def random_hmms(rng, state_counts=(2, 1, 2, 1), dims=3, most=6, lexicon=None):
         variance_floor=np.full(dims, 1e-3, "f4"),
     )
     return AcousticModel(mixtures, self_loops, lexicon)
+
+
+def loop_graph(hmms):
+    """Any string, at half a nat a word."""
+    return DecodingGraph(hmms, loop(range(hmms.lexicon.vocabulary_size)), OperatingPoint(0.5))
 
 
 def changed(hmms, **parameters):
@@ -73,7 +80,9 @@ def routes(grammar, hmms, room, penalty=0.0):
             return
         if grammar.finals[node] > -np.inf:
             yield words, states, weight + grammar.finals[node]
-        for row, own in entries_of(hmms, NON_WORD) if may_pause else ():
+        for row, own in (
+            entries_of(hmms, SILENCE) + entries_of(hmms, BACKGROUND) if may_pause else ()
+        ):
             yield from onward(node, words, states + row, weight + own, True)
         for source, target, word, more in arcs:
             if source == node and word == EPSILON:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hmmdt.acoustic.lexicon import NON_WORD, Lexicon
+from hmmdt.acoustic.lexicon import Lexicon
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.support.arrays import Array
 
@@ -44,7 +44,7 @@ class AcousticModel:
     def is_non_word(self) -> Array:
         """Whether each state belongs to silence or the background, and not to speech."""
         mask = np.zeros(self.state_count, bool)
-        mask[self.lexicon.states_used_by([NON_WORD])] = True
+        mask[self.lexicon.states_used_by(self.lexicon.non_words)] = True
         return mask
 
     @cached_property

@@ -2,31 +2,22 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.phones import Phones
 from hmmdt.corpus.pronunciations import look_up
 from hmmdt.corpus.words import Units, canonical, in_units, numbering, split_words
-from hmmdt.features.cepstra import Cepstra
-from hmmdt.features.encoder import Encoder
-from hmmdt.features.external import External
+from hmmdt.features.choice import AnyFrontEnd
 from hmmdt.features.projection import Projection
 from hmmdt.grammar import automata, ngram
 from hmmdt.grammar.automata import Grammar, String
-from hmmdt.grammar.spelling import Spelling
 from hmmdt.support.arrays import Array
 
-FORMAT = 2
-EVIDENCE_SIZE = 8  # columns of `decoding.confidence.evidence`
+FORMAT = 3
+CONFIDENCE_FEATURES = 8  # the columns of `decoding.confidence.features`
 CEPSTRAL_CONTRAST = 5000.0  # nats a second; models of cepstra reach about this much at most
-# Units a frame. A word that is short or slurred fits the background about as well as itself, while
-# a noise fits the background far better than any word. A closed set's words pay no penalty, so
-# more would turn breaths and bumps into them.
-BACKGROUND_COSTS = {"loop": 4.0, "word": 2.0, "phrases": 2.0}
-
-AnyFrontEnd = Cepstra | Encoder | External
 
 
 @dataclass(frozen=True)
@@ -74,17 +65,6 @@ class Calibration:
     reject_below: float
 
 
-class Language(NamedTuple):
-    """A grammar, and how it weighs against the acoustics."""
-
-    grammar: Grammar
-    penalty: float = 0.0  # for each word
-    scale: float = 1.0  # of the grammar's log weights
-    is_free: bool = False  # whether it allows every string
-    background_cost: float = 0.0  # for each frame of the background, which is the last state
-    spelling: Spelling = Spelling()
-
-
 def measure_unit(hmms: AcousticModel, hop: float) -> float:
     """`Model.unit`: 1 for cepstra, and more for features that set states further apart."""
     return round(max(hmms.contrast() / hop / CEPSTRAL_CONTRAST, 1.0), 2)
@@ -108,8 +88,6 @@ class Model:
         Whether each of `words` is a word or a character.
     phones
         If its words are built from phones, what it takes to build more.
-    has_background
-        Whether the lexicon has a non-word for any sound, beside silence.
     unit
         In nats. Penalties, beams and margins are stated in it, so that they suit any front end.
     adaptation_target
@@ -130,7 +108,6 @@ class Model:
     phrases: tuple[String, ...] = ()
     units: Units = "words"
     phones: Phones | None = None
-    has_background: bool = False
     unit: float = 1.0
     adaptation_target: Mixtures | None = None
     word_pairs: Array | None = None
@@ -141,39 +118,21 @@ class Model:
     format: int = FORMAT
 
     @property
-    def beam(self) -> float:
-        """0 for exact search. A lone word often vies with silence, which pruning judges worst."""
-        return self.tuning.beam if self.grammar == "loop" else 0
-
-    @property
     def bigram(self) -> Grammar | None:
         """Of the training text, if it was counted."""
         return None if self.word_pairs is None else ngram.bigram(self.word_pairs, len(self.words))
 
-    @property
-    def background_cost(self) -> float:
-        """See `Language`."""
-        return BACKGROUND_COSTS[self.grammar] * self.unit if self.has_background else 0.0
+    def own_grammar(self) -> Grammar:
+        """Return what to decode with by default: the bigram if it helped, or `flat_grammar`."""
+        return (self.bigram if self.tuning.bigram_scale else None) or self.flat_grammar()
 
-    def language(self, grammar: Grammar | None = None) -> Language:
-        """What to decode with: the model's own grammar or bigram, or another grammar."""
-        tuning = self.tuning
-        if grammar is not None:
-            is_lone = grammar.allows_one_word_at_most
-            language = Language(grammar, tuning.lone_penalty if is_lone else tuning.penalty)
-        elif tuning.bigram_scale and (bigram := self.bigram):
-            language = Language(bigram, tuning.bigram_penalty, tuning.bigram_scale, is_free=True)
-        else:
-            language = self.flat_language()
-        return language._replace(background_cost=self.background_cost)
-
-    def flat_language(self) -> Language:
-        """The model's own grammar, with no bigram."""
+    def flat_grammar(self) -> Grammar:
+        """Return the strings that the model allows by default, all equally likely."""
         if self.grammar == "phrases":
-            return Language(automata.phrases([(), *self.phrases]), self.tuning.lone_penalty)
+            return automata.phrases([(), *self.phrases])
         if self.grammar == "word":
-            return Language(automata.counted(len(self.words), 0, 1), self.tuning.lone_penalty)
-        return Language(automata.loop(len(self.words)), self.tuning.penalty, is_free=True)
+            return automata.counted(len(self.words), 0, 1)
+        return automata.loop(range(len(self.words)))
 
     def words_in(self, text: str) -> tuple[str, ...]:
         """Return the words of a transcript or a phrase, cut up as this model's words are."""
@@ -188,6 +147,12 @@ class Model:
     @cached_property
     def _numbers(self) -> dict[str, int]:
         return numbering(self.words)
+
+    @cached_property
+    def phone_roots(self) -> tuple[Array, Array]:
+        """For a model of phones, each state's phone and which part of that phone it is."""
+        assert self.phones is not None
+        return self.phones.roots(self.hmms.state_count)
 
     def spell(self, string: String) -> tuple[str, ...]:
         """The words that these numbers stand for."""
@@ -209,7 +174,7 @@ class Model:
             "front_end": self.front_end.describe()
             | {"dimensions": self.projection.dims, "speaker_adaptation": adapts},
             "grammar": "bigram" if self.tuning.bigram_scale else self.grammar,
-            "background": self.has_background,
+            "background": lexicon.has_background,
             "search": vars(self.tuning),
             "training": self.training,
         }

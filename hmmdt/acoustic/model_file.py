@@ -5,72 +5,40 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from hmmdt.acoustic.hmms import AcousticModel
-from hmmdt.acoustic.lexicon import NON_WORD, Lexicon
+from hmmdt.acoustic.lexicon import BACKGROUND, SILENCE, Lexicon
 from hmmdt.acoustic.mixtures import Mixtures
-from hmmdt.acoustic.model import EVIDENCE_SIZE, FORMAT, Model
-from hmmdt.features import whisper
-from hmmdt.features.encoder import WINDOW_FRAMES, Encoder
-from hmmdt.kernels.lanes import LANES
+from hmmdt.acoustic.model import CONFIDENCE_FEATURES, FORMAT, Model
 from hmmdt.support import archive, limits
-from hmmdt.support.arrays import Array
+from hmmdt.support.arrays import HUGE, Array, require, require_range
 from hmmdt.support.errors import InputError, refuse
 from hmmdt.support.files import Where
 
-HALF_EXPONENT = 0x7C00
-HUGE = 1e9  # no trained parameter comes near it
-
-
-def _require(array: Array, kind: str, shape: tuple[int, ...], low: float, high: float) -> None:
-    if array.dtype != np.dtype(kind) or array.shape != shape or not array.flags.c_contiguous:
-        raise ValueError("an array has the wrong type or shape")
-    _require_range(array, low, high)
-
-
-def _require_range(values: ArrayLike, low: float, high: float) -> None:
-    if not np.all((np.asarray(values) >= low) & (np.asarray(values) <= high)):
-        raise ValueError("a value is out of range")
-
 
 def _check_mixtures(mixtures: Mixtures, states: int, dims: int) -> None:
-    _require(mixtures.sizes, "i8", (states,), 1, limits.MIXTURES)
+    require(mixtures.sizes, "i8", (states,), 1, limits.MIXTURES)
     gaussians = int(mixtures.sizes.sum())
-    _require(mixtures.weights, "f8", (gaussians,), 1e-30, 1.001)
-    _require(mixtures.families, "i8", (gaussians,), 0, np.inf)
-    _require(mixtures.means, "f4", (gaussians, dims), -HUGE, HUGE)
-    _require(mixtures.variances, "f4", (gaussians, dims), 1e-16, HUGE**2)
-    _require(mixtures.variance_floor, "f4", (dims,), 1e-16, HUGE**2)
+    require(mixtures.weights, "f8", (gaussians,), 1e-30, 1.001)
+    require(mixtures.families, "i8", (gaussians,), 0, np.inf)
+    require(mixtures.means, "f4", (gaussians, dims), -HUGE, HUGE)
+    require(mixtures.variances, "f4", (gaussians, dims), 1e-16, HUGE**2)
+    require(mixtures.variance_floor, "f4", (dims,), 1e-16, HUGE**2)
 
 
 def _check_hmms(hmms: AcousticModel, words: int, dims: int) -> None:
     states, lexicon = hmms.state_count, hmms.lexicon
-    _require_range(states, 1, limits.STATES)
-    _require(hmms.self_loops, "f8", (states,), 1e-3, 1 - 1e-3)
+    require_range(states, 1, limits.STATES)
+    require(hmms.self_loops, "f8", (states,), 1e-3, 1 - 1e-3)
     _check_mixtures(hmms.mixtures, states, dims)
     entries = (len(lexicon.words),)
-    _require(lexicon.words, "i8", entries, NON_WORD, words - 1)
-    _require(lexicon.state_counts, "i8", entries, 1, limits.STATES_PER_WORD)
-    _require(lexicon.states, "i8", (lexicon.state_counts.sum(),), 0, states - 1)
-    _require(lexicon.log_weights, "f8", entries, -1e4, 1e4)
-    _require_range(np.diff(lexicon.words), 0, np.inf)
-    if set(lexicon.words.tolist()) - {NON_WORD} != set(range(words)):
+    require(lexicon.words, "i8", entries, SILENCE, words - 1)
+    require(lexicon.state_counts, "i8", entries, 1, limits.STATES_PER_WORD)
+    require(lexicon.states, "i8", (lexicon.state_counts.sum(),), 0, states - 1)
+    require(lexicon.log_weights, "f8", entries, -1e4, 1e4)
+    require_range(np.diff(lexicon.words), 0, np.inf)
+    if set(lexicon.words.tolist()) - {SILENCE, BACKGROUND} != set(range(words)):
         raise ValueError("its lexicon lacks a word")
-
-
-def _check_encoder(encoder: Encoder) -> None:
-    (bands, _), (kept, width) = encoder.mel_bank.shape, encoder.axes.shape
-    if not (bands and kept) or width % LANES or width % encoder.heads:
-        raise ValueError("its encoder's sizes do not fit together")
-    _require(encoder.mel_bank, "f4", (bands, whisper.FFT_SIZE // 2 + 1), 0, HUGE)
-    _require(encoder.axes, "f4", (kept, width), -1.001, 1.001)
-    for name, shape in whisper.weight_shapes(width, bands, encoder.blocks, WINDOW_FRAMES).items():
-        weights = encoder.weights[name]
-        if weights.dtype != np.float16 or weights.shape != shape:
-            raise ValueError("an array has the wrong type or shape")
-        # On the bits, since NumPy is slow in half precision: all ones is infinity or NaN.
-        _require_range((weights.view(np.uint16) & HALF_EXPONENT).max(), 0, HALF_EXPONENT - 1)
 
 
 def _check(model: Model) -> None:
@@ -79,45 +47,44 @@ def _check(model: Model) -> None:
     dims, inputs = model.projection.matrix.shape
     if not (dims and inputs % (2 * width) == width and 0 < words <= limits.PHONE_WORDS):
         raise ValueError("its sizes do not fit together")
-    _require(model.projection.matrix, "f4", (dims, inputs), -HUGE, HUGE)
-    _require(model.projection.prior_mean, "f8", (width,), -HUGE, HUGE)
-    if isinstance(model.front_end, Encoder):
-        _check_encoder(model.front_end)
+    require(model.projection.matrix, "f4", (dims, inputs), -HUGE, HUGE)
+    require(model.projection.prior_mean, "f8", (width,), -HUGE, HUGE)
+    model.front_end.check()
     _check_hmms(model.hmms, words, dims)
-    _require_range([word for phrase in model.phrases for word in phrase], 0, words - 1)
+    require_range([word for phrase in model.phrases for word in phrase], 0, words - 1)
     if phones := model.phones:
         count, parts = len(phones.names), phones.tying.shape[1]
-        _require(
+        require(
             phones.tying, "u2", (count, parts, count + 1, count + 1), 0, model.hmms.state_count - 1
         )
-        _require_range([count, parts], 1, limits.PHONES)
-        _require(phones.text, "u1", (len(phones.text),), 0, 255)
+        require_range([count, parts], 1, limits.PHONES)
+        require(phones.text, "u1", (len(phones.text),), 0, 255)
         if model.hmms.is_non_word[phones.tying].any():
             raise ValueError("a phone has a state of silence")
     if target := model.adaptation_target:
         _check_mixtures(target, model.hmms.state_count, dims)
-        _require_range(target.sizes, 1, 1)
+        require_range(target.sizes, 1, 1)
     if (pairs := model.word_pairs) is not None:
-        _require(pairs, "i8", (len(pairs), 3), 0, np.inf)
-        _require_range(pairs[:, :2], 0, words)
-        _require_range(pairs[:, 2], 1, np.inf)
+        require(pairs, "i8", (len(pairs), 3), 0, np.inf)
+        require_range(pairs[:, :2], 0, words)
+        require_range(pairs[:, 2], 1, np.inf)
     if model.seen is not None:
-        _require(model.seen, "u8", (len(model.seen),), 0, np.inf)
+        require(model.seen, "u8", (len(model.seen),), 0, np.inf)
     tuning = model.tuning
-    _require_range([tuning.penalty, tuning.bigram_penalty, tuning.lone_penalty], -HUGE, HUGE)
-    _require_range([tuning.beam, tuning.bigram_scale], 0, HUGE)
-    _require_range(model.unit, 1, HUGE)
+    require_range([tuning.penalty, tuning.bigram_penalty, tuning.lone_penalty], -HUGE, HUGE)
+    require_range([tuning.beam, tuning.bigram_scale], 0, HUGE)
+    require_range(model.unit, 1, HUGE)
     if calibration := model.calibration:
         weights = np.array([calibration.correct, calibration.known])
-        _require(weights, "f8", (2, EVIDENCE_SIZE), -HUGE, HUGE)
-        _require_range(calibration.reject_below, -HUGE, HUGE)
+        require(weights, "f8", (2, CONFIDENCE_FEATURES), -HUGE, HUGE)
+        require_range(calibration.reject_below, -HUGE, HUGE)
 
 
 def _from_format_1(plain: Any, arrays: dict[str, Array]) -> None:
     """Format 1 had cepstra and whole words only, with silence as the last word."""
     hmms = plain["hmms"]
     state_counts = arrays[hmms["lengths"]]
-    _require(state_counts, "i8", (len(plain["words"]) + 1,), 0, limits.STATES_PER_WORD)
+    require(state_counts, "i8", (len(plain["words"]) + 1,), 0, limits.STATES_PER_WORD)
     lexicon = vars(Lexicon.whole_words(state_counts[:-1], state_counts[-1]))
     arrays.update(lexicon)
     plain["hmms"] = {
@@ -134,6 +101,15 @@ def _from_format_1(plain: Any, arrays: dict[str, Array]) -> None:
         plain["calibration"][name] = [*weights, 0, 0, 0, bias]
 
 
+def _from_format_2(plain: Any, arrays: dict[str, Array]) -> None:
+    """Format 2 gave silence and the background one number, and had the background second."""
+    words = arrays[plain["hmms"]["lexicon"]["words"]]
+    non_words = np.flatnonzero(words < 0)
+    words[non_words] = SILENCE
+    if plain["has_background"]:
+        words[non_words[-1]] = BACKGROUND
+
+
 def load_model(path: Where) -> Model:
     """From a model.npz, or a folder that holds one."""
     path = Path(path, "model.npz") if Path(path).is_dir() else Path(path)
@@ -148,6 +124,8 @@ def load_model(path: Where) -> Model:
             raise refuse(path, cause, "Upgrade hmmdt")
         if plain["format"] == 1:
             _from_format_1(plain, arrays)
+        elif plain["format"] == 2:
+            _from_format_2(plain, arrays)
         model = archive.convert(plain, arrays, Model)
         _check(model)
     except InputError:

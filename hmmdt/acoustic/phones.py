@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hmmdt.acoustic.lexicon import NON_WORD, Lexicon
+from hmmdt.acoustic.lexicon import Lexicon
 from hmmdt.corpus.pronunciations import Pronunciations, from_lexicon_text
 from hmmdt.corpus.words import canonical
 from hmmdt.support import limits
@@ -72,14 +72,15 @@ class Phones:
     def lexicon(
         self, words: Sequence[str], pronunciations: Pronunciations, non_words: Lexicon
     ) -> Lexicon:
-        """An entry for each way to say each word, after the NON_WORD entries of another lexicon.
+        """An entry for each way to say each word, after the non-words of another lexicon.
 
         A pronunciation with a phone that has no model is left out.
         """
         numbers = {name: number for number, name in enumerate(self.names)}
-        kept = np.flatnonzero(non_words.words == NON_WORD)
+        kept = np.flatnonzero(non_words.words < 0)
         entries = [
-            (NON_WORD, non_words.states_of(e), non_words.log_weights[e[0]]) for e in kept[:, None]
+            (non_words.words[e[0]], non_words.states_of(e), non_words.log_weights[e[0]])
+            for e in kept[:, None]
         ]
         problems = []
         for word, spelling in enumerate(words):

@@ -26,7 +26,7 @@ def _pieces(recording: Recording) -> list[Recording]:
 def read_background(paths: Sequence[str], allow_pipes: bool) -> Corpus:
     """From audio files, or any DATA. Long recordings are cut into pieces."""
     background = Corpus()
-    for corpus in read_inputs([Path(path) for path in paths], allow_pipes, features=False):
+    for corpus in read_inputs([Path(path) for path in paths], allow_pipes, "audio"):
         background.problems += corpus.problems
         for utterance in corpus.utterances:
             try:

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from hmmdt.corpus.records import Corpus, Placement, Recording, Utterance
+from hmmdt.corpus.records import Corpus, Placement, Recording, Source, Utterance
 from hmmdt.corpus.words import split_words
 from hmmdt.support.errors import InputError, Problem, refuse
 from hmmdt.support.files import read_text, write
@@ -210,21 +210,23 @@ def _take_utterance(key: str, tables: dict[str, Table], allow_pipes: bool) -> Ut
     return utterance.saying(text.value) if text else utterance
 
 
-def _tables_to_read(folder: Path, features: bool) -> list[str]:
+def _tables_to_read(folder: Path, source: Source) -> list[str]:
     """The one that lists the utterances is first."""
     has = {name for name in FILES if (folder / name).exists()}
     if {"wav.scp", "feats.scp"} <= has:
-        used = "the features in feats.scp" if features else "the audio in wav.scp"
+        used = "the features in feats.scp" if source == "features" else "the audio in wav.scp"
         log.info(f"{folder} has audio and features: using {used}. In training, data.source chooses")
     sources = (
-        "feats.scp" if "feats.scp" in has and (features or "wav.scp" not in has) else "wav.scp"
+        "feats.scp"
+        if "feats.scp" in has and (source == "features" or "wav.scp" not in has)
+        else "wav.scp"
     )
     return [n for n in ("segments", sources, "utt2spk", "reco2file_and_channel") if n in has]
 
 
-def read_directory(folder: Path, allow_pipes: bool, transcribed: bool, features: bool) -> Corpus:
+def read_directory(folder: Path, allow_pipes: bool, transcribed: bool, source: Source) -> Corpus:
     """The utterances of a data directory, with the options of `reading.read_corpus`."""
-    names = _tables_to_read(folder, features)
+    names = _tables_to_read(folder, source)
     if transcribed:
         names.append("text")
     problems: list[Problem] = []

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hmmdt.corpus import kaldi, sphinx
 from hmmdt.corpus.folders import read_files, read_folders
-from hmmdt.corpus.records import Corpus, references_of
+from hmmdt.corpus.records import Corpus, Source, references_of
 from hmmdt.corpus.speakers import with_speakers
 from hmmdt.corpus.table import read_spreadsheet
 from hmmdt.support.errors import InputError, Problem, refuse
@@ -19,7 +19,7 @@ def read_corpus(
     *,
     transcribed: bool = True,
     allow_pipes: bool = False,
-    features: bool = False,
+    source: Source = "audio",
     speaker_pattern: str | None = None,
 ) -> Corpus:
     """Read a Kaldi data directory, a folder of audio or a table. Problems are collected.
@@ -30,19 +30,19 @@ def read_corpus(
         Whether every utterance needs its words. If not, none gets them.
     allow_pipes
         Whether the shell commands in a wav.scp may be run.
-    features
-        Where there are both audio and features from elsewhere, whether to take the features.
+    source
+        Which to take where there are both audio and features from elsewhere.
     speaker_pattern
         A regular expression whose first group, in a file's path, is the speaker.
     """
     root = None
     try:
         if kaldi.is_directory(data):
-            corpus = kaldi.read_directory(data, allow_pipes, transcribed, features)
+            corpus = kaldi.read_directory(data, allow_pipes, transcribed, source)
         elif data.is_dir():
             corpus, root = read_folders(data, transcribed), data
         elif data.exists():
-            corpus = read_spreadsheet(data, transcribed, features)
+            corpus = read_spreadsheet(data, transcribed, source)
         else:
             corpus = Corpus(problems=[Problem(str(data), "does not exist", _FORMS)])
     except InputError as error:
@@ -53,7 +53,7 @@ def read_corpus(
 
 
 def read_inputs(
-    paths: Sequence[Path], allow_pipes: bool, features: bool, speaker_pattern: str | None = None
+    paths: Sequence[Path], allow_pipes: bool, source: Source, speaker_pattern: str | None = None
 ) -> list[Corpus]:
     """For decoding: each DATA, then all the loose audio files as one more."""
     data = [path for path in paths if path.is_dir() or path.suffix.lower() in TABLE_SUFFIXES]
@@ -62,7 +62,7 @@ def read_inputs(
             path,
             transcribed=False,
             allow_pipes=allow_pipes,
-            features=features,
+            source=source,
             speaker_pattern=speaker_pattern,
         )
         for path in data

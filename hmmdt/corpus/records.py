@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from hmmdt.corpus.words import split_words
 from hmmdt.support.errors import InputError, Problem
 
 UNKNOWN = -1  # as the number of a speaker, or of a word
+Source = Literal["audio", "features"]  # what a front end reads
 
 
 class Recording(NamedTuple):

@@ -12,6 +12,7 @@ from hmmdt.corpus.kaldi import checked_span, locate
 from hmmdt.corpus.records import (
     Corpus,
     Recording,
+    Source,
     Utterance,
     as_id,
     file_ids,
@@ -123,14 +124,14 @@ def _with_ids(utterances: list[Utterance]) -> list[Utterance]:
     return with_distinct_ids([named_after_file(u, names[u.recording.path]) for u in utterances])
 
 
-def read_spreadsheet(path: Path, transcribed: bool, features: bool) -> Corpus:
+def read_spreadsheet(path: Path, transcribed: bool, source: Source) -> Corpus:
     """An utterance for each row, with the options of `reading.read_corpus`."""
     lines = [line + "\n" for line in read_text(path).split("\n")]
     header = _find_header(path, lines)
     if {"path", "features"} <= header.columns.keys():
-        used = "the features" if features else "the audio"
+        used = "the features" if source == "features" else "the audio"
         log.info(f"{path} has audio and features: using {used}. In training, data.source chooses")
-    if "features" in header.columns and (features or "path" not in header.columns):
+    if "features" in header.columns and (source == "features" or "path" not in header.columns):
         header.columns["path"] = header.columns["features"]
     if transcribed and "transcript" not in header.columns:
         raise refuse(f"{path}:{header.line}", "has no column of words", "Name one 'transcript'")

@@ -5,26 +5,24 @@ Gales (1998), "Maximum likelihood linear transformations for HMM-based speech re
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
-from hmmdt.acoustic.lexicon import NON_WORD
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.model import Model
 from hmmdt.acoustic.statistics import full_moments
 from hmmdt.corpus.records import UNKNOWN
 from hmmdt.features.dataset import Batch, Dataset
 from hmmdt.features.front_end import Frames
-from hmmdt.features.projection import Projection
 from hmmdt.features.store import Store
-from hmmdt.grammar.automata import String
 from hmmdt.kernels.transform import improve_rows
-from hmmdt.kernels.trellis import Graph
+from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.search.pruning import score_coarsely
-from hmmdt.search.viterbi import Paths, best_paths
+from hmmdt.search.viterbi import Paths
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Summable, Workers
 
@@ -90,7 +88,7 @@ def _estimate(
         sums = TransformSums(prior.g.copy(), prior.k.copy(), prior.frames)
         for part, batch in speaker.batches(len(target.means)):
             paths = guide(part, batch)
-            weights = np.where(paths.words_by_frame() == NON_WORD, SILENCE_WEIGHT, 1)
+            weights = np.where(paths.words_by_frame() < 0, SILENCE_WEIGHT, 1)
             weights *= np.repeat(paths.found, part.frame_counts)
             unadapted = batch if part.transforms is None else part.adapted(None).batch()
             states, classes = np.unique(paths.states, return_inverse=True)
@@ -134,58 +132,56 @@ def estimate_transforms(
     return transforms
 
 
-def _first_pass(hmms: AcousticModel, graph: Graph, _: Dataset, batch: Batch) -> Paths:
-    return best_paths(score_coarsely(hmms, batch), graph)
+def _first_pass(graph: DecodingGraph, hmms: AcousticModel, _: Dataset, batch: Batch) -> Paths:
+    return graph.best_paths(score_coarsely(hmms, batch))
 
 
 def adapted(
-    model: Model, data: Dataset, graph: Graph, workers: Workers
+    model: Model, data: Dataset, graph: DecodingGraph, workers: Workers
 ) -> tuple[Dataset, Array | None]:
     """The data as the model sees it, with no transcripts to go by; and each speaker's transform."""
     data = data.projected(model.projection)
     if model.adaptation_target is None or (data.speakers == UNKNOWN).all():
         return data, None
     # The coarse model's words are nearly as good a guide as the full model's.
-    guide = partial(_first_pass, model.hmms, graph)
+    guide = partial(_first_pass, graph, model.hmms)
     transforms = estimate_transforms(model.adaptation_target, data, guide, workers)
     return data.adapted(transforms), transforms
 
 
-@dataclass(frozen=True)
-class Speakers:
-    """What has been learnt of some speakers, for more of their frames.
+class Adaptation(NamedTuple):
+    """What has been learnt of one speaker: the mean of their frames, and any fMLLR transform."""
 
-    Attributes
-    ----------
-    numbers : dict
-        The row of each speaker in the arrays.
-    means : (speakers, width)
-    transforms : (speakers, dimensions, dimensions + 1)
-    """
+    mean: Array
+    transform: Array | None
 
-    projection: Projection
-    numbers: dict[int, int] = field(default_factory=dict)
-    means: Array | None = None
-    transforms: Array | None = None
 
-    @staticmethod
-    def estimate(model: Model, graph: Graph, speech: Sequence[tuple[int, Frames]]) -> "Speakers":
-        """From pieces of speech, each with its speaker."""
-        if not speech:
-            return Speakers(model.projection)
-        speakers, firsts, rows = np.unique(
-            [s for s, _ in speech], return_index=True, return_inverse=True
-        )
-        is_adapted = model.adaptation_target is not None  # the digests pick its samples
-        store = Store.of([frames for _, frames in speech], digests=is_adapted)
-        data, transforms = adapted(model, Dataset.of(store, None, rows.tolist()), graph, Workers())
-        numbers = {speaker: row for row, speaker in enumerate(speakers.tolist())}
-        return Speakers(model.projection, numbers, data.table["mean"][firsts], transforms)
+def estimate_speakers(
+    model: Model, graph: DecodingGraph, speech: Sequence[tuple[int, Frames]]
+) -> dict[int, Adaptation]:
+    """Return each speaker's adaptation, from segments that are each given with their speaker."""
+    if not speech:
+        return {}
+    speakers, firsts, rows = np.unique(
+        [s for s, _ in speech], return_index=True, return_inverse=True
+    )
+    is_adapted = model.adaptation_target is not None  # the digests pick its samples
+    store = Store.of([frames for _, frames in speech], digests=is_adapted)
+    data, transforms = adapted(model, Dataset.of(store, None, rows.tolist()), graph, Workers())
+    each_transform = [None] * len(speakers) if transforms is None else transforms
+    adaptations = map(Adaptation, data.table["mean"][firsts], each_transform)
+    return dict(zip(speakers.tolist(), adaptations, strict=True))
 
-    def prepare(
-        self, utterances: Sequence[Frames], speakers: Sequence[int], transcripts: Sequence[String]
-    ) -> Dataset:
-        """These utterances as the model is to see them."""
-        rows = [self.numbers.get(speaker, UNKNOWN) for speaker in speakers]
-        data = Dataset.of(Store.of(utterances, digests=False), None, rows, transcripts)
-        return data.projected(self.projection, self.means).adapted(self.transforms)
+
+def prepare(
+    model: Model, segments: Sequence[Frames], adaptations: Sequence[Adaptation | None]
+) -> Dataset:
+    """Return the segments as the model sees them. One with no adaptation loses its own mean."""
+    known = [adaptation for adaptation in adaptations if adaptation]
+    rows = np.where([*map(bool, adaptations)], np.cumsum([*map(bool, adaptations)]) - 1, UNKNOWN)
+    data = Dataset.of(Store.of(segments, digests=False), None, rows.tolist())
+    if not known:
+        return data.projected(model.projection)
+    means, transforms = zip(*known, strict=True)
+    data = data.projected(model.projection, np.array(means))
+    return data.adapted(np.array(transforms)) if model.adaptation_target else data

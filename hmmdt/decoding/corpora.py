@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 
-from hmmdt.corpus.audio import SpanReader
-from hmmdt.corpus.records import Recording, Utterance, speaker_numbers
+from hmmdt.corpus.records import Utterance, speaker_numbers
 from hmmdt.corpus.words import numberer
-from hmmdt.decoding.pipeline import Pipeline, Stream
+from hmmdt.decoding.pipeline import Pipeline
 from hmmdt.decoding.results import Result
-from hmmdt.features.external import External
+from hmmdt.features.streams import Stream, contents_of
 from hmmdt.support.errors import InputError, Problem
 from hmmdt.support.workers import Workers
 
@@ -36,45 +35,39 @@ def _groups(utterances: Sequence[Utterance]) -> list[list[int]]:
     return [group for group in groups if group]
 
 
-def _decode_group(pipeline: Pipeline, utterances: list[Utterance]) -> list[Result | Problem]:
-    model = pipeline.decoder.model
-    number, speakers = numberer(model.words), speaker_numbers(utterances)
+def _decode_group(
+    pipeline: Pipeline, aligning: bool, utterances: list[Utterance]
+) -> list[Result | Problem]:
+    model, speakers = pipeline.model, speaker_numbers(utterances)
     outcomes: dict[int, Result | Problem] = {}
-    transcripts = {}
-    for n, u in enumerate(utterances):
+    number, transcripts = numberer(model.words), {}
+    for n, utterance in enumerate(utterances if aligning else []):
         try:
-            transcripts[n] = (
-                number(model.words_in(u.text), u.origin or u.id) if pipeline.is_aligning else None
+            transcripts[n] = number(
+                model.words_in(utterance.text), utterance.origin or utterance.id
             )
         except InputError as error:
             outcomes[n] = error.problems[0]
 
-    def recording(n: int) -> Recording:
-        return utterances[n].recording
+    def place(n: int) -> tuple[int, str, int, float]:
+        recording = utterances[n].recording
+        return speakers[n], recording.path, recording.channel or 0, recording.start
 
-    # A file's spans in time order, so that it is read once.
-    order = sorted(
-        transcripts,
-        key=lambda n: (recording(n).path, recording(n).channel or 0, recording(n).start),
+    # A speaker's spans of one file come in time order, so that one pass over it reads them all.
+    order = sorted((n for n in range(len(utterances)) if n not in outcomes), key=place)
+    by_file = groupby(order, key=lambda n: (speakers[n], utterances[n].recording.whole))
+    spans_of_files = ([utterances[n].recording for n in spans] for _, spans in by_file)
+    contents = chain.from_iterable(contents_of(model.front_end, spans) for spans in spans_of_files)
+    streams = [
+        Stream(utterances[n].id, utterances[n].recording.path, content, speakers[n])
+        for n, content in zip(order, contents, strict=True)
+    ]
+    found = (
+        pipeline.align(streams, [transcripts[n] for n in order])
+        if aligning
+        else pipeline.decode(streams)
     )
-
-    def streams() -> Iterator[Stream]:
-        for _, group in groupby(order, lambda n: recording(n).whole):
-            own = list(group)
-            reader = SpanReader([recording(n) for n in own])
-            for n in own:
-                stream = Stream(
-                    utterances[n].id,
-                    recording(n).path,
-                    reader.blocks(recording(n)),
-                    speakers[n],
-                    transcripts[n],
-                )
-                if isinstance(model.front_end, External):
-                    stream = stream._replace(content=map(model.front_end.read, [recording(n)]))
-                yield stream
-
-    for n, outcome in zip(order, pipeline.decode(streams()), strict=True):
+    for n, outcome in zip(order, found, strict=True):
         if isinstance(outcome, Problem):
             outcomes[n] = utterances[n].blame(outcome)
         else:
@@ -84,14 +77,16 @@ def _decode_group(pipeline: Pipeline, utterances: list[Utterance]) -> list[Resul
 
 
 def decode_utterances(
-    pipeline: Pipeline, utterances: Sequence[Utterance], workers: Workers
+    pipeline: Pipeline, utterances: Sequence[Utterance], workers: Workers, aligning: bool = False
 ) -> Iterator[Result | Problem]:
     """For each utterance in turn, its result or what is wrong with it."""
     groups = _groups(utterances)
     work = [[utterances[n] for n in group] for group in groups]
     ready: dict[int, Result | Problem] = {}
     next_number = 0
-    outcomes = workers.for_python().map(partial(_decode_group, pipeline), work, "Decoding")
+    outcomes = workers.for_python().map(
+        partial(_decode_group, pipeline, aligning), work, "Decoding"
+    )
     for group, own in zip(groups, outcomes, strict=True):
         ready.update(zip(group, own, strict=True))
         while next_number in ready:

@@ -1,232 +1,198 @@
-"""The one way from sound to words: cut, analyse, search, and find where each utterance ends.
+"""The one way from sound to words: segment it, analyse, adapt, score, search and endpoint.
 
-A file is a stream that has ended. Many files only go through side by side, so that their searches
-share batches, and so that a speaker's files can share one adaptation.
+A file is a stream that has ended. Many files go through together only so that they share batches,
+and so that a speaker's files share one adaptation. No result depends on another speaker's files.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
 
-from hmmdt.acoustic.model import Language, Model
+import numpy as np
+
+from hmmdt.acoustic.model import Model
 from hmmdt.corpus.records import UNKNOWN
-from hmmdt.corpus.samples import Sound
-from hmmdt.decoding.adaptation import Speakers
-from hmmdt.decoding.cutter import Cutter, Piece
-from hmmdt.decoding.decoder import Answer, Decoder, Query
-from hmmdt.decoding.endpointing import UNGUARDED_PAUSE, Aligner, Asking, Follower, Heard, Waits
-from hmmdt.decoding.results import Result, whole_recording
-from hmmdt.features.extraction import BATCH_SAMPLES
-from hmmdt.features.front_end import Frames
+from hmmdt.decoding.adaptation import Adaptation, estimate_speakers, prepare
+from hmmdt.decoding.online import OnlineDecoder
+from hmmdt.decoding.results import Result, joined
+from hmmdt.decoding.stream_search import StreamSearch
+from hmmdt.features.dataset import Batch
+from hmmdt.features.streams import Analysed, Segmentation, Stream, analyse_streams
 from hmmdt.grammar.automata import String
-from hmmdt.grammar.listening import Listening
-from hmmdt.search.graph import too_large
-from hmmdt.support import limits
+from hmmdt.grammar.spelling import Spelling
+from hmmdt.kernels.trellis import Scores
+from hmmdt.search import pruning
+from hmmdt.search.beam import BeamSearch, fanout_of
+from hmmdt.search.decoding_graph import DecodingGraph
+from hmmdt.search.graph import slot_count, states_in_each, transcript_graphs
+from hmmdt.search.operating_point import PAUSE_WITHOUT_BACKGROUND
+from hmmdt.search.scoring import score_all, score_pairs, utterance_scores
+from hmmdt.support.arrays import Array, row_numbers
 from hmmdt.support.blas import one_blas_thread
-from hmmdt.support.errors import InputError, Problem
+from hmmdt.support.errors import Problem
 
-HELD_FRAMES = 60_000  # analysed and not yet searched: ten minutes of cepstra
-# Unbroken sound is cut after so many seconds.
-LONGEST_PIECE = 10.0
-SPOTTING_PIECE = 1.5  # with the cutter's overlap, a search every 0.4 s
+HELD_FRAMES = 60_000  # ten minutes of cepstra; a speaker is adapted to by so many first frames
+# Continuous sound is cut short after so many seconds. Spotting searches every 0.4 s, since a
+# spotted word cannot wait for a pause.
+LONGEST_SEGMENT, SPOTTING_SEGMENT = 10.0, 1.5
+BEAM_MARGIN = 1.4  # new speakers can need a wider selection beam than any in dev did
 
-
-class Stream(NamedTuple):
-    """One recording to decode.
-
-    Attributes
-    ----------
-    name
-        For messages.
-    content
-        Its sound a block at a time; or, for a model of features from elsewhere, its one `Frames`.
-    transcript
-        If given, it is aligned with these words.
-    """
-
-    id: str
-    name: str
-    content: Iterable[Sound] | Iterable[Frames]
-    speaker: int = UNKNOWN
-    transcript: String | None = None
-
-
-@dataclass
-class Run:
-    """A stream on its way through the pipeline."""
-
-    stream: Stream
-    follower: Follower | Aligner
-    waiting: list[Heard] = field(default_factory=list)
-    results: list[Result] = field(default_factory=list)
-    seconds: float = 0.0
-    is_read: bool = False
-    problem: Problem | None = None
-
-    def catch_up(self) -> Asking:
-        """Pass on the waiting pieces, and then the stream's end if it has come."""
-        pieces, self.waiting, results = self.waiting, [], []
-        for piece in pieces:
-            results += yield from self.follower.hear(piece)
-        if self.is_read:
-            results += yield from self.follower.wait(math.inf)
-        return results
+Item = tuple[Stream, Analysed]
+Scorer = Callable[[Sequence[Item], Batch], Scores]
 
 
 @dataclass(frozen=True, eq=False)
 class Pipeline:
-    """A decoder, and how long to wait for more words."""
+    """A model and its decoding graph, with the user's options and what the user wants back."""
 
-    decoder: Decoder
-    waits: Waits
-    is_aligning: bool = False
+    model: Model
+    graph: DecodingGraph
+    spelling: Spelling = field(default_factory=Spelling)
+    pause: float | None = None
+    confidence: bool = False
+    alternatives: int = 0
 
-    @staticmethod
-    def of(
-        model: Model,
-        language: Language,
-        pause: float | None = None,
-        exact: bool = False,
-        sensitivity: float | None = None,
-    ) -> "Pipeline":
-        """With the options of `hmmdt.load`."""
-        waits = Waits.of(pause, model.has_background)
-        listening = None if language.is_free else Listening(language.grammar)
-        decoder = Decoder(model, language, listening, waits.closed, exact, sensitivity=sensitivity)
-        return Pipeline(decoder, waits)
+    @property
+    def segmentation(self) -> Segmentation:
+        """How streams are cut. The user's pause has no part in it, since it would change words."""
+        point = self.graph.point
+        is_spotting = point.rejects or self.graph.grammar.has_single_words
+        is_short = is_spotting and point.tests_continuous_speech
+        return Segmentation(point.short_pause, SPOTTING_SEGMENT if is_short else LONGEST_SEGMENT)
 
-    def asking(self, confidence: bool, alternatives: int = 0) -> "Pipeline":
-        """The same, with other things to return."""
-        decoder = replace(self.decoder, confidence=confidence, alternatives=alternatives)
-        return replace(self, decoder=decoder)
+    def online_decoder(self) -> OnlineDecoder:
+        """Return the decoder of a new stream."""
+        search = StreamSearch(self.model, self.graph, self.confidence)
+        return OnlineDecoder(search, self.graph, self.spelling, self.pause, self.alternatives)
 
-    def cutter(self, sample_rate: float) -> Cutter:
-        """For a new stream."""
-        model = self.decoder.model
-        if self.is_aligning:  # with the transcript known, only a long pause is worth cutting at
-            return Cutter(sample_rate, UNGUARDED_PAUSE, LONGEST_PIECE)
-        pause = self.waits.complete if self.decoder.listening is None else self.waits.closed
-        # Lone words were trained on short clips, and a spotted word cannot wait for a pause.
-        is_spotting = model.grammar == "word" or self.decoder.sensitivity is not None
-        longest = SPOTTING_PIECE if is_spotting and model.has_background else LONGEST_PIECE
-        return Cutter(sample_rate, pause, min(max(longest, 2 * pause), limits.UTTERANCE_SECONDS))
+    def score(self, segments: Sequence[Item], batch: Batch) -> Scores:
+        """Score every state, or only those that a coarse pass selects where that saves time."""
+        hmms, point = self.model.hmms, self.graph.point
+        needs_all = self.confidence or self.alternatives or point.rejects
+        is_small = slot_count(self.graph.states) < hmms.gaussian_count  # or the pass costs too much
+        if needs_all or not (point.selection_beam and is_small):
+            return score_all(hmms, batch)
+        beam = BEAM_MARGIN * point.selection_beam
+        return pruning.score_selected(hmms, batch, self.graph.for_selection, beam)
 
-    def follower(self) -> Follower:
-        """For a new stream."""
-        return Follower(self.decoder.listening, self.waits, self.decoder.language.spelling)
-
-    def analyse(self, pieces: Sequence[Piece]) -> list[Heard]:
-        """Run the front end."""
-        heard = []
-        analysed = self.decoder.model.front_end.analyse([p.sound for p in pieces]) if pieces else []
-        for piece, frames in zip(pieces, analysed, strict=True):
-            timed = frames._replace(times=frames.times.astype(float) + piece.start)
-            heard.append(Heard(timed, piece.keep_from, piece.onset, piece.end, piece.is_cut_short))
-        return heard
-
-    def serve(
-        self, askers: Sequence[Asking], speakers: Sequence[int], known: Speakers
-    ) -> list[list[Result] | Problem]:
-        """Answer the askers' queries, a round of them all at a time, until each has its results."""
-        outcomes: dict[int, list[Result] | Problem] = {}
-        answers: dict[int, Answer | None] = dict.fromkeys(range(len(askers)))
-        while answers:
-            queries = {}
-            for n, answer in answers.items():
-                try:
-                    queries[n] = self._checked(askers[n].send(answer))  # type: ignore[arg-type]
-                except StopIteration as finished:
-                    outcomes[n] = finished.value
-                except InputError as error:
-                    outcomes[n] = error.problems[0]
-            found = self.decoder.answer(
-                list(queries.values()), [speakers[n] for n in queries], known
-            )
-            answers = dict(zip(queries, found, strict=True))
-        return [outcomes[n] for n in range(len(askers))]
+    def scored(
+        self, segments: Sequence[Item], speakers: dict[int, Adaptation], score: Scorer
+    ) -> Iterator[tuple[Stream, Analysed, Scores]]:
+        """Yield each segment with its scores, a batch at a time."""
+        segments = [item for item in segments if len(item[1].frames.times)]
+        if not segments:
+            return
+        frames = [segment.frames for _, segment in segments]
+        data = prepare(self.model, frames, [speakers.get(stream.speaker) for stream, _ in segments])
+        done = 0
+        for part, batch in data.batches(self.model.hmms.state_count):
+            batched, done = segments[done : done + len(part)], done + len(part)
+            for item, scores in zip(batched, utterance_scores(score(batched, batch)), strict=True):
+                yield *item, scores
 
     @one_blas_thread()
-    def decode(self, streams: Iterable[Stream]) -> list[Result | Problem]:
-        """For each stream, all its words or what is wrong with it. They are read one by one."""
-        runs: list[Run] = []
-        unanalysed: list[tuple[Run, Piece]] = []
-        caught_up = 0  # the runs before this one have finished
-
-        def analyse_waiting() -> None:
-            heard = self.analyse([piece for _, piece in unanalysed])
-            for (run, _), own in zip(unanalysed, heard, strict=True):
-                run.waiting.append(own)
-            unanalysed.clear()
-
-        samples = seconds = 0.0
-        for stream in streams:
-            transcript = stream.transcript
-            follower = self.follower() if transcript is None else Aligner(transcript, stream.name)
-            runs.append(run := Run(stream, follower))
-            for piece in self._pieces(run):
-                unanalysed.append((run, piece))
-                samples += len(piece.sound.samples)
-                seconds += piece.sound.seconds
-                if samples > BATCH_SAMPLES:
-                    analyse_waiting()
-                    samples = 0
-                    if seconds > HELD_FRAMES * self.decoder.model.front_end.hop:
-                        self._catch_up(runs[caught_up:])
-                        caught_up, seconds = len(runs) - 1, 0
-        analyse_waiting()
-        self._catch_up(runs[caught_up:])
-        count = self.decoder.alternatives
+    def decode(self, streams: Sequence[Stream]) -> list[Result | Problem]:
+        """Return all the words of each stream, or what is wrong with it. Sort them by speaker."""
+        results: dict[Stream, list[Result]] = {stream: [] for stream in streams}
+        for stream, segments in self._by_stream(streams, self.segmentation, self.score):
+            decoder = self.online_decoder()
+            for _, (frames, timing), scores in segments:
+                results[stream] += decoder.hear(timing, frames.times, scores)
+            results[stream] += decoder.wait(math.inf)
         return [
-            r.problem or whole_recording(r.stream.id, r.results, r.seconds, count) for r in runs
+            s.problem or joined(s.id, results[s], s.seconds, self.alternatives) for s in streams
         ]
 
-    def _pieces(self, run: Run) -> Iterator[Piece]:
-        cutter = None
-        try:
-            for block in run.stream.content:
-                if isinstance(block, Frames):
-                    run.seconds = len(block.times) * self.decoder.model.front_end.hop
-                    run.waiting.append(Heard(block, 0.0, 0.0, run.seconds))
-                else:
-                    cutter = cutter or self.cutter(block.sample_rate)
-                    yield from cutter.feed(block.samples)
-        except InputError as error:
-            run.problem = error.problems[0]
-            return
-        if cutter:
-            run.seconds = cutter.seconds
-            yield from filter(None, [cutter.unfinished()])
-        run.is_read = True
+    @one_blas_thread()
+    def align(
+        self, streams: Sequence[Stream], transcripts: Sequence[String]
+    ) -> list[Result | Problem]:
+        """Like `decode`, but each stream's search is held to its transcript."""
+        if not streams:
+            return []
+        hmms, number_of = self.model.hmms, {stream: n for n, stream in enumerate(streams)}
+        graphs = transcript_graphs(transcripts, hmms)
+        new_search = partial(BeamSearch, graphs, fanout_of(graphs), self.graph.point.search_beam)
+        owners, states = states_in_each(graphs, hmms.state_count)
+        states_of = np.split(states, np.searchsorted(owners, range(1, len(streams))))
 
-    def _catch_up(self, runs: Sequence[Run]) -> None:
-        runs = [run for run in runs if not run.problem]
-        pieces = [(run.stream.speaker, piece.frames) for run in runs for piece in run.waiting]
-        usable = [
-            (speaker, own) for speaker, own in pieces if speaker != UNKNOWN and self._fits(own)
+        def score(segments: Sequence[Item], batch: Batch) -> Scores:
+            if self.confidence:
+                return score_all(hmms, batch)
+            needed: list[Array] = [states_of[number_of[stream]] for stream, _ in segments]
+            return score_pairs(
+                hmms, batch, row_numbers(np.array([*map(len, needed)])), np.concatenate(needed)
+            )
+
+        # With the transcript known, only a long pause is worth cutting at.
+        segmentation, aligned = Segmentation(PAUSE_WITHOUT_BACKGROUND, LONGEST_SEGMENT), {}
+        for stream, segments in self._by_stream(streams, segmentation, score):
+            search = StreamSearch(
+                self.model, self.graph, self.confidence, partial(new_search, number_of[stream])
+            )
+            for _, (frames, timing), scores in segments:
+                search.settle_old_words()
+                search.extend(timing, frames.times, scores)
+            if search.finish():
+                aligned[stream] = search.detailed(len(search.words))
+
+        def outcome(stream: Stream, transcript: String) -> Result | Problem:
+            if len(words := aligned.get(stream, [])) < len(transcript):
+                return Problem(
+                    stream.name,
+                    "is too short for its transcript",
+                    "Check that the two belong together",
+                )
+            phones = tuple(phone for word in words for phone in word.phones)
+            return Result(
+                stream.id,
+                tuple(w.word for w in words),
+                seconds=round(stream.seconds, 6),
+                phones=phones,
+            )
+
+        return [
+            s.problem or outcome(s, words) for s, words in zip(streams, transcripts, strict=True)
         ]
-        known = Speakers.estimate(self.decoder.model, self.decoder.graph, usable)
-        outcomes = self.serve(
-            [run.catch_up() for run in runs], [run.stream.speaker for run in runs], known
-        )
-        for run, outcome in zip(runs, outcomes, strict=True):
-            if isinstance(outcome, Problem):
-                run.problem = Problem(run.stream.name, outcome.cause, outcome.remedy)
-            else:
-                run.results += outcome
 
-    def _trellis_size(self, frames: Frames) -> int:
-        return len(frames.times) * int(self.decoder.graph.offsets["slot"][-1])
+    def _by_stream(
+        self, streams: Sequence[Stream], segmentation: Segmentation, score: Scorer
+    ) -> Iterable[tuple[Stream, Iterator[tuple[Stream, Analysed, Scores]]]]:
+        def all_scored() -> Iterator[tuple[Stream, Analysed, Scores]]:
+            speakers: dict[int, Adaptation] = {}
+            for held in _rounds(analyse_streams(self.model.front_end, streams, segmentation)):
+                speech = [
+                    (s.speaker, own.frames)
+                    for s, own in held
+                    if s.speaker not in (UNKNOWN, *speakers)
+                ]
+                speakers |= estimate_speakers(self.model, self.graph, speech)
+                yield from self.scored(held, speakers, score)
 
-    def _fits(self, frames: Frames) -> bool:
-        return 0 < self._trellis_size(frames) <= limits.TRELLIS_CELLS
+        return groupby(all_scored(), key=lambda item: item[0])
 
-    def _checked(self, query: Query) -> Query:
-        """One search over the limit must not stop the others in its batch."""
-        size = self._trellis_size(query.frames)
-        if query.transcript is not None:
-            lexicon = self.decoder.model.hmms.lexicon
-            size = max(size, len(query.frames.times) * lexicon.most_slots(query.transcript))
-        if size > limits.TRELLIS_CELLS:
-            raise InputError(too_large(size, "The sound"))
-        return query
+
+def _rounds(segments: Iterable[Item]) -> Iterator[list[Item]]:
+    """Divide the segments into lists that fit in memory.
+
+    A list ends within a speaker's segments only after HELD_FRAMES of that speaker's own, so that
+    what a speaker is adapted by never depends on the files before theirs.
+    """
+    held: list[Item] = []
+    frames_held = 0
+    for _, of_speaker in groupby(segments, key=lambda item: item[0].speaker):
+        frames_of_speaker = 0
+        for item in of_speaker:
+            held.append(item)
+            frames_held += len(item[1].frames.times)
+            frames_of_speaker += len(item[1].frames.times)
+            if frames_of_speaker > HELD_FRAMES:
+                yield held
+                held, frames_held, frames_of_speaker = [], 0, 0
+        if frames_held > HELD_FRAMES:
+            yield held
+            held, frames_held = [], 0
+    if held:
+        yield held

@@ -49,7 +49,7 @@ class Result:
     utterances : tuple of Span
         Each whole string of the grammar that the words make up, and each no-match.
     kind : "final", "partial" or "no-match"
-        A partial result is a guess, which a later result with the same id replaces. A no-match
+        A partial result gives the words so far, and a later result with the same id replaces it. A no-match
         has no words: something was said that no string of the grammar fits.
     phones : tuple of Word
         From aligning with a model of phones.
@@ -113,13 +113,15 @@ def _joined_alternatives(results: Sequence[Result], count: int) -> tuple[Alterna
     return tuple(best)
 
 
-def whole_recording(
-    key: str, results: Sequence[Result], seconds: float, alternatives: int
-) -> Result:
-    """The results of a recording's utterances as one."""
+def stream_id(seconds: float) -> str:
+    """Return the id of the utterance that follows this time in a live stream."""
+    return f"stream-{seconds:09.2f}"
+
+
+def joined(key: str, results: Sequence[Result], seconds: float, alternatives: int) -> Result:
+    """Return the results of several utterances as one, with so many alternatives."""
     words = tuple(word for result in results for word in result.words)
-    phones = tuple(phone for result in results for phone in result.phones)
     spans = tuple(span for result in results for span in result.utterances)
     listed = _joined_alternatives(results, alternatives) if alternatives and words else ()
     kind: Literal["final", "no-match"] = "no-match" if spans and not words else "final"
-    return Result(key, words, listed, round(seconds, 6), utterances=spans, kind=kind, phones=phones)
+    return Result(key, words, listed, round(seconds, 6), utterances=spans, kind=kind)

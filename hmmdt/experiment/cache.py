@@ -2,9 +2,11 @@
 
 import json
 import re
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from hmmdt.features import extraction, store
 from hmmdt.support import archive
@@ -30,10 +32,11 @@ class Cache:
         self._others = self._entries_of_others(command)
 
     def stage(
-        self, key: str, kind: type[Record], make: Callable[[Checkpoint], Record], redo: bool = False
-    ) -> Record:
-        """Return a stage's result from disk, or else `make` it, going on from any checkpoint.
+        self, key: str, kind: Any, make: Callable[[Checkpoint], Record], redo: bool = False
+    ) -> tuple[Record, float]:
+        """Return a stage's result, of type `kind`, and the seconds that it took to make.
 
+        It comes from disk, or else from `make`, which goes on from any checkpoint.
         With `redo`, whatever earlier runs left of this stage is discarded first.
         """
         path = self.folder / STAGES / f"{key}.npz"
@@ -41,9 +44,12 @@ class Cache:
             for earlier in path.parent.glob(f"{key}.*"):
                 earlier.unlink()
         self.stages_used.add(key)
-        if (result := archive.load_cached(path, kind)) is None:
-            archive.save(path, make(Checkpoint(path.with_suffix(".checkpoint.npz"))))
-            result = archive.convert(*archive.read(path), kind)  # as a later run will see it
+        timed: Any = tuple[kind, float]
+        if (result := archive.load_cached(path, timed)) is None:
+            began = time.perf_counter()
+            made = make(Checkpoint(path.with_suffix(".checkpoint.npz")))
+            archive.save(path, (made, time.perf_counter() - began))
+            result = archive.convert(*archive.read(path), timed)  # as a later run will see it
         return result
 
     def prune(self, feature_keys: Iterable[str]) -> None:

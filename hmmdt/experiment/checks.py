@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from hmmdt.corpus.words import canonical, is_unspaced
-from hmmdt.experiment.corpora import Corpora
-from hmmdt.experiment.front_ends import WIDEBAND
+from hmmdt.features.choice import WIDEBAND
+from hmmdt.features.corpora import Corpora
 from hmmdt.features.front_end import FrontEnd
 from hmmdt.settings import Data
 from hmmdt.support import limits

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from hmmdt.corpus import kaldi
 from hmmdt.corpus.background import read_background
 from hmmdt.corpus.pronunciations import Pronunciations, look_up
 from hmmdt.corpus.reading import read_corpus
@@ -71,21 +72,22 @@ def _with_model_words(corpus: Corpus, units: Units, lexicon: Pronunciations) -> 
 def read_parts(
     data: Data,
     allow_pipes: bool,
-    transcribed: bool = True,
-    with_background: bool = False,
-    lexicon: Pronunciations | None = None,
+    for_training: bool,
+    with_background: bool,
+    lexicon: Pronunciations,
 ) -> dict[str, Corpus]:
     """By name. Where the training DATA has dev/ or test/ folders, they serve if none is given."""
 
     def read(path: str) -> Corpus:
+        has_no_text = kaldi.is_directory(Path(path)) and not Path(path, "text").exists()
         corpus = read_corpus(
             Path(path),
-            transcribed=transcribed,
+            transcribed=for_training or not has_no_text,
             allow_pipes=allow_pipes,
-            features=data.source == "features",
+            source=data.source,
             speaker_pattern=data.speaker_pattern,
         )
-        return _with_model_words(corpus, data.model_units, lexicon or {})
+        return _with_model_words(corpus, data.model_units, lexicon)
 
     if not training_paths(data):
         raise refuse("data.train", "is not set", "Pass --train DATA")

@@ -11,10 +11,11 @@ import numpy as np
 from hmmdt.corpus.records import Utterance, references_of
 from hmmdt.evaluation.error_rates import Score, score
 from hmmdt.experiment.config import Config
-from hmmdt.experiment.records import Hypotheses, System
-from hmmdt.experiment.splits import FEWEST_DEV_WORDS, Speakers
 from hmmdt.settings import Discriminative
 from hmmdt.support.source import VERSION
+from hmmdt.training.recipe import Trained
+from hmmdt.training.records import Hypotheses
+from hmmdt.training.splits import FEWEST_DEV_WORDS, Speakers
 
 Results = dict[str, Any]
 
@@ -61,7 +62,7 @@ class Scored:
 class Outcome:
     """One system's with one seed, over all the folds. `last` is the last fold's."""
 
-    last: System
+    last: Trained
     dev: Scored = field(default_factory=Scored)
     test: Scored = field(default_factory=Scored)
     seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
@@ -128,7 +129,7 @@ def _baseline(config: Config, name: str) -> str | None:
 
 def _system_record(seeds: Mapping[int, Outcome], baseline: Mapping[int, Outcome]) -> dict[str, Any]:
     outcome = next(iter(seeds.values()))
-    system, no_gain = outcome.last, [each for own in seeds.values() for each in own.no_gain]
+    system, no_gain = outcome.last.final, [each for own in seeds.values() for each in own.no_gain]
     record: dict[str, Any] = {"dev": None}
     for part in ("dev", "test"):
         if getattr(outcome, part).utterances:

@@ -8,18 +8,13 @@ from itertools import product
 import msgspec
 
 from hmmdt.acoustic.model_file import save_model
-from hmmdt.experiment.checks import check
 from hmmdt.experiment.config import Config
-from hmmdt.experiment.corpora import Corpora
 from hmmdt.experiment.exports import as_csv, as_latex
-from hmmdt.experiment.lexicons import Lexicons
-from hmmdt.experiment.parts import read_parts
+from hmmdt.experiment.inputs import Inputs
 from hmmdt.experiment.results import Outcome, Results, compare
 from hmmdt.experiment.side_by_side import train_side_by_side
-from hmmdt.experiment.split_data import SplitData
-from hmmdt.experiment.splits import Split, cross_validation, single_split
 from hmmdt.experiment.stages import Plan, Stage
-from hmmdt.experiment.systems import Trainer
+from hmmdt.experiment.systems import Job
 from hmmdt.experiment.workspace import Workspace
 from hmmdt.support import archive
 from hmmdt.support.errors import listing
@@ -27,6 +22,7 @@ from hmmdt.support.files import write
 from hmmdt.support.outputs import CONFIG
 from hmmdt.support.progress import log
 from hmmdt.training.discriminative.catalogue import code_digest
+from hmmdt.training.splits import Split
 
 FILES = (CONFIG, "model.npz", "results.json", "results.csv", "results.tex", "details.json",
          "report.html")  # fmt: skip
@@ -42,18 +38,9 @@ class Experiment:
         self.outputs = space.outputs
         self.cache = space.cache
         self.plan = plan
-        with_background = any(own.ml.background_mixtures for own in config.systems.values())
-        self.lexicons = Lexicons(config.systems.values())
-        parts = read_parts(
-            config.data,
-            space.allow_pipes,
-            with_background=with_background,
-            lexicon=self.lexicons.merged,
-        )
-        self.lexicons.require_training_words(parts)
-        self.corpora = Corpora(parts, self.cache.folder, space.workers, plan.redoes(Stage.FEATURES))
-        self.front_end = self.corpora.front_end(next(iter(config.systems.values())).features)
-        check(self.corpora, self.front_end, config.data, self.lexicons.are_all_phones)
+        systems = list(config.systems.values())
+        self.inputs = Inputs(config.data, systems, space, redo=plan.redoes(Stage.FEATURES))
+        self.corpora = self.inputs.corpora
         self.feature_seconds = time.perf_counter() - began
         self.outcomes: dict[str, dict[int, Outcome]] = defaultdict(dict)  # by name and seed
 
@@ -63,12 +50,12 @@ class Experiment:
         self._publish_config()
         if not self.plan.reaches(Stage.TRAIN_ML):
             return None
-        splits = self._splits()
+        splits = self.inputs.splits()
         data = self.config.data
         runs = list(product(enumerate(splits, 1), range(data.seeds), self.config.systems))
         if self.corpora.workers.remote_threads > 1 and len(runs) > 1:
-            trainers = [self._trainer(name, split, repeat) for (_, split), repeat, name in runs]
-            train_side_by_side(trainers, self.corpora.workers)
+            jobs = [self._job(name, split, repeat) for (_, split), repeat, name in runs]
+            train_side_by_side(jobs, self.corpora.workers)
         for (number, split), repeat, name in runs:
             fold = f", fold {number} of {len(splits)}" if data.folds else ""
             seed = f", seed {repeat + 1} of {data.seeds}" if data.seeds > 1 else ""
@@ -97,54 +84,30 @@ class Experiment:
     def _identity(self) -> str:
         systems, data = self.config.systems, self.config.data
         code = Stage.DECODE.code, [code_digest(own.discriminative) for own in systems.values()]
-        return archive.digest(
-            code,
-            self.lexicons.digest(),
-            systems,
-            data.folds,
-            data.seeds,
-            self.corpora.digest(self.front_end),
-        )
+        return archive.digest(code, systems, data.folds, data.seeds, self.inputs.digest())
 
-    def _splits(self) -> list[Split]:
-        fingerprint = self.corpora.fingerprints(self.front_end)
-        if self.config.data.folds:
-            return cross_validation(
-                self.corpora.parts, self.config.data.folds, fingerprint, self.lexicons.needs
-            )
-        return [single_split(self.corpora.parts, fingerprint, self.lexicons.needs)]
-
-    def _trainer(self, name: str, split: Split, repeat: int = 0) -> Trainer:
-        own = self.config.systems[name]
-        own = msgspec.structs.replace(own, seed=own.seed + repeat)
-        front_end = self.corpora.front_end(own.features)
-        has_background = own.ml.background_mixtures > 0
-        data = SplitData(
-            self.corpora,
-            split,
-            own.examples,
-            own.seed,
-            front_end,
-            has_background,
-            lexicon=self.lexicons.of(own),
-        )
-        return Trainer(data, own, self.config.data.model_units, self.cache, self.plan)
+    def _job(self, name: str, split: Split, repeat: int = 0) -> Job:
+        settings = self.config.systems[name]
+        settings = msgspec.structs.replace(settings, seed=settings.seed + repeat)
+        return Job(self.inputs.training_data(settings, split), self.cache, self.plan)
 
     def _train_and_test(self, name: str, repeat: int, split: Split, id_prefix: str) -> None:
-        trainer = self._trainer(name, split, repeat)
-        if (finished := trainer.run()) is None:
+        job = self._job(name, split, repeat)
+        if (finished := job.run()) is None:
             return
-        system, decoded = finished
+        trained, test_words = finished
         if not (self.config.data.folds or repeat):
-            save_model(self.outputs.output(f"{name}/model.npz"), system.model)
-        outcome = self.outcomes[name].setdefault(trainer.settings.seed, Outcome(system))
-        outcome.last = system
-        outcome.dev.add(split.dev, split.speakers_of(split.dev), system.dev_hypotheses, id_prefix)
-        outcome.no_gain.append(system.no_gain)
-        outcome.seconds["train"] += system.seconds
-        if decoded:
-            outcome.test.add(split.test, split.speakers_of(split.test), decoded.hypotheses)
-            outcome.seconds["decode_test"] += decoded.seconds
+            save_model(self.outputs.output(f"{name}/model.npz"), trained.final.model)
+        outcome = self.outcomes[name].setdefault(job.data.settings.seed, Outcome(trained))
+        outcome.last = trained
+        outcome.dev.add(
+            split.dev, split.speakers_of(split.dev), trained.final.dev_hypotheses, id_prefix
+        )
+        outcome.no_gain.append(trained.final.no_gain)
+        for task, seconds in job.seconds.items():
+            outcome.seconds[task] += seconds
+        if test_words:
+            outcome.test.add(split.test, split.speakers_of(split.test), test_words)
 
     def _publish_config(self) -> None:
         """Unless the folder still holds work that the old one describes."""
@@ -169,7 +132,7 @@ class Experiment:
                 self._publish_hypotheses(name, seed, outcome)
         if not self.config.data.folds:
             save_model(
-                self.outputs.output("model.npz"), self._first_seed(results["best"]).last.model
+                self.outputs.output("model.npz"), self._first_seed(results["best"]).last.final.model
             )
         write(self.outputs.output("results.csv"), as_csv(results))
         write(self.outputs.output("results.tex"), as_latex(results))
@@ -181,7 +144,7 @@ class Experiment:
         from hmmdt.experiment.report.details import gather_details
         from hmmdt.experiment.report.page import write_report
 
-        details = gather_details(self._trainer(best, last_split), self._first_seed(best))
+        details = gather_details(self._job(best, last_split).data, self._first_seed(best))
         write(self.outputs.output("details.json"), json.dumps(details))
         self.outputs.publish()
         write_report(self.outputs)

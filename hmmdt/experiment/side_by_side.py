@@ -5,49 +5,44 @@ model and its statistics again and again. The workers leave their stages in the 
 the experiment then finds them there.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
-import msgspec
-
-from hmmdt.experiment.systems import Trainer
-from hmmdt.settings import Discriminative
+from hmmdt.experiment.systems import Job, ml_key
 from hmmdt.support import archive
 from hmmdt.support.workers import Workers
 
-SPREADING_PAYS = 3  # workers for each job; with fewer, they spend too long on the network
+SPREADING_PAYS = 3  # workers for each task; with fewer, they spend too long on the network
 
-Job = tuple[Trainer, Callable[[Trainer], object]]
-
-
-def _do(job: Job) -> set[str]:
-    trainer, work = job
-    work(trainer)
-    return trainer.cache.stages_used
+Task = tuple[Job, Callable[[Job], object]]
 
 
-def _do_all(jobs: Mapping[Hashable, Job], workers: Workers, task: str) -> None:
-    if len(jobs) == 1 or workers.remote_threads >= SPREADING_PAYS * len(jobs):
-        for job in jobs.values():
-            _do(job)
+def _do(task: Task) -> set[str]:
+    job, work = task
+    work(job)
+    return job.cache.stages_used
+
+
+def _do_all(tasks: list[Task], workers: Workers, name: str) -> None:
+    if len(tasks) == 1 or workers.remote_threads >= SPREADING_PAYS * len(tasks):
+        for task in tasks:
+            _do(task)
         return
-    for trainer, _ in jobs.values():
-        _ = trainer.data.digest  # makes the features here, or each job would make its own
-    sent = [(trainer.alone(), work) for trainer, work in jobs.values()]
-    for (trainer, _), used in zip(sent, workers.map(_do, sent, task), strict=True):
-        trainer.cache.stages_used |= used
+    sent = [(replace(job, data=job.data.without_workers()), work) for job, work in tasks]
+    for (job, _), used in zip(sent, workers.map(_do, sent, name), strict=True):
+        job.cache.stages_used |= used
 
 
-def train_side_by_side(trainers: Sequence[Trainer], workers: Workers) -> None:
-    """First each ML model, once however many systems start from it; and then the systems."""
-    starts: dict[Hashable, Job] = {}
-    systems: dict[Hashable, Job] = {}
-    for trainer in trainers:
-        split, own = id(trainer.data.split), trainer.settings
-        ml = archive.digest(msgspec.structs.replace(own, discriminative=Discriminative()))
-        starts[split, ml] = trainer, Trainer.ml
-        if (both := trainer.with_dev()) and trainer.plan.reaches(stage := trainer.last_stage):
-            starts[split, ml, "with dev"] = both, partial(Trainer.ml, stage=stage)
-        systems[split, archive.digest(own)] = trainer, Trainer.run
-    _do_all(starts, workers, "ML models")
-    _do_all(systems, workers, "Systems")
+def train_side_by_side(jobs: Sequence[Job], workers: Workers) -> None:
+    """Train each ML model once, however many systems start from it, and then the systems."""
+    starts: dict[object, Task] = {}
+    systems: dict[object, Task] = {}
+    for job in jobs:
+        key = ml_key(job.data)  # this also makes the features, or each task would make its own
+        starts[key] = job, Job.train_ml
+        if job.data.with_dev() and job.plan.reaches(job.last_stage):
+            starts[key, "final"] = job, partial(Job.train_ml, is_final=True)
+        systems[key, archive.digest(job.data.settings)] = job, Job.run
+    _do_all(list(starts.values()), workers, "ML models")
+    _do_all(list(systems.values()), workers, "Systems")

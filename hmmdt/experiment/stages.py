@@ -26,7 +26,7 @@ class Stage(IntEnum):
         """A hash of the source that its results may depend on."""
         later = ("cli.py", "experiment/report/")
         if self <= Stage.TRAIN_ML:
-            return source_digest(without=(*later, "training/discriminative/"))
+            return source_digest(without=(*later, "training/discriminative"))
         return source_digest(without=later)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hmmdt.experiment.results import Results, has_meaning
-from hmmdt.experiment.splits import CAVEATS
+from hmmdt.training.splits import CAVEATS
 
 SMALLEST_P = 0.001  # that the permutation test can show
 

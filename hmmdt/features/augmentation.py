@@ -8,6 +8,8 @@ import numpy as np
 
 from hmmdt.corpus.samples import Sound
 from hmmdt.features import synthesis
+from hmmdt.features.front_end import FrontEnd
+from hmmdt.settings import Examples
 from hmmdt.support.arrays import Array
 
 TELEPHONE_RATE = 8000
@@ -74,6 +76,20 @@ class Augmentation(NamedTuple):
 
 UNALTERED = Augmentation()
 BACKGROUND = Augmentation(noise=True, background=True)
+
+
+def augmentations_for(
+    settings: Examples, front_end: FrontEnd, with_background: bool
+) -> list[Augmentation]:
+    """Return those that the settings ask for and the front end can use, with the background last."""
+    if front_end.reads != "audio":
+        return []
+    kinds = [Augmentation(speed, noise=settings.noise) for speed in settings.speeds]
+    if settings.telephone and front_end.sample_rate > TELEPHONE_RATE:
+        kinds.append(Augmentation(telephone=True, noise=settings.noise))
+    if settings.harsh:
+        kinds.append(Augmentation(harsh=True))
+    return [*kinds, BACKGROUND] if with_background else kinds
 
 
 def _amplitude(sound: Sound, decibels: float) -> np.float32:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from msgspec import Meta, Struct
 
+from hmmdt.corpus.records import Source
 from hmmdt.corpus.samples import Sound
 from hmmdt.features.front_end import Frames, trimmed
 from hmmdt.kernels.lanes import LANES
@@ -83,6 +84,14 @@ class Cepstra(Struct, frozen=True, tag="cepstra", tag_field="kind"):
     def digest(self) -> str:
         """Changes whenever its frames would."""
         return archive.digest(self)
+
+    @property
+    def reads(self) -> Source:
+        """What it reads: audio, or features from elsewhere."""
+        return "audio"
+
+    def check(self) -> None:
+        """Do nothing: it has no arrays, and its fields' ranges were checked as they were read."""
 
     def describe(self) -> dict[str, Any]:
         """What `hmmdt info` prints."""

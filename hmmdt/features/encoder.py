@@ -7,17 +7,20 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from msgspec import Meta, Struct
 
+from hmmdt.corpus.records import Source
 from hmmdt.corpus.samples import Sound
 from hmmdt.features import whisper
 from hmmdt.features.front_end import Frames, trimmed
+from hmmdt.kernels.lanes import LANES
 from hmmdt.support import archive
-from hmmdt.support.arrays import Array
+from hmmdt.support.arrays import HUGE, Array, require, require_range
 
 FRAME_SAMPLES = whisper.MEL_HOP * whisper.STRIDE
 HOP = FRAME_SAMPLES / whisper.SAMPLE_RATE
 PEAK = 0.5  # every sound is scaled to it, so that its level does not matter
 # In frames. Attention costs the square of the length, so a long sound is seen in windows.
 WINDOW_FRAMES, CONTEXT_FRAMES = 500, 50
+HALF_EXPONENT = 0x7C00  # the exponent's bits in a float16
 BATCH_FRAMES = 1000  # in one matrix product; more are no faster
 
 
@@ -99,6 +102,25 @@ class Encoder(Struct, frozen=True, eq=False, dict=True, tag="encoder", tag_field
     def network(self) -> whisper.Network:
         """Made on first use."""
         return whisper.Network(self.weights, self.blocks, self.heads)
+
+    @property
+    def reads(self) -> Source:
+        """What it reads: audio, or features from elsewhere."""
+        return "audio"
+
+    def check(self) -> None:
+        """Raise ValueError if the arrays, which came from a file, do not fit together."""
+        (bands, _), (kept, width) = self.mel_bank.shape, self.axes.shape
+        if not (bands and kept) or width % LANES or width % self.heads:
+            raise ValueError("its encoder's sizes do not fit together")
+        require(self.mel_bank, "f4", (bands, whisper.FFT_SIZE // 2 + 1), 0, HUGE)
+        require(self.axes, "f4", (kept, width), -1.001, 1.001)
+        for name, shape in whisper.weight_shapes(width, bands, self.blocks, WINDOW_FRAMES).items():
+            weights = self.weights[name]
+            if weights.dtype != np.float16 or weights.shape != shape:
+                raise ValueError("an array has the wrong type or shape")
+            # NumPy is slow in half precision, so test the bits: all ones is infinity or NaN.
+            require_range((weights.view(np.uint16) & HALF_EXPONENT).max(), 0, HALF_EXPONENT - 1)
 
     def describe(self) -> dict[str, Any]:
         """What `hmmdt info` prints."""

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta, Struct
 
-from hmmdt.corpus.records import Recording
+from hmmdt.corpus.records import Recording, Source
 from hmmdt.corpus.samples import Sound
 from hmmdt.features.front_end import Frames
 from hmmdt.support import archive, limits
@@ -126,6 +126,14 @@ class External(Struct, frozen=True, tag="external", tag_field="kind"):
     def digest(self) -> str:
         """Changes whenever its frames would."""
         return archive.digest(self)
+
+    @property
+    def reads(self) -> Source:
+        """What it reads: audio, or features from elsewhere."""
+        return "features"
+
+    def check(self) -> None:
+        """Do nothing: it has no arrays, and its fields' ranges were checked as they were read."""
 
     def describe(self) -> dict[str, Any]:
         """What `hmmdt info` prints."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from hmmdt.corpus.records import Source
 from hmmdt.corpus.samples import Sound
 from hmmdt.support.arrays import Array
 
@@ -63,6 +64,13 @@ class FrontEnd(Protocol):
 
     def analyse(self, sounds: Sequence[Sound]) -> list[Frames]:
         """The frames of each sound. They do not depend on the other sounds."""
+
+    @property
+    def reads(self) -> Source:
+        """What it reads: audio, or features from elsewhere."""
+
+    def check(self) -> None:
+        """Raise ValueError if what was read of it from a model's file is not sound."""
 
     def describe(self) -> dict[str, Any]:
         """What `hmmdt info` prints."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,9 @@ class Grammar(NamedTuple):
     automata : (arcs,)
         Which automaton each arc belongs to, in order.
     sources, targets, words, log_weights : (arcs,)
+    kind
+        A "loop" and a "bigram" allow any string. A "closed set" is a list of words or phrases, of
+        which one is to be picked. Every other grammar is "strings".
     """
 
     node_counts: Array
@@ -45,11 +48,22 @@ class Grammar(NamedTuple):
     targets: Array
     words: Array
     log_weights: Array
+    kind: Literal["loop", "bigram", "closed set", "strings"] = "strings"
 
     @property
-    def allows_one_word_at_most(self) -> bool:
-        """Whether every arc leads from the start, and none back to it."""
-        return bool((self.sources == 0).all() and (self.targets != 0).all())
+    def is_free(self) -> bool:
+        """Whether it allows every string of its words."""
+        return self.kind in ("loop", "bigram")
+
+    @property
+    def has_single_words(self) -> bool:
+        """Whether it is a closed set in which no string has more than one word."""
+        return self.kind == "closed set" and not self.sources.any()
+
+    def weighted(self, scale: float, word_penalty: float) -> "Grammar":
+        """Return the grammar with its log weights scaled, and a penalty on each word."""
+        log_weights = scale * self.log_weights - word_penalty * (self.words != EPSILON)
+        return self._replace(finals=scale * self.finals, log_weights=log_weights)
 
 
 def automaton(arcs: Sequence[Arc], finals: dict[int, float]) -> Grammar:
@@ -63,12 +77,12 @@ def automaton(arcs: Sequence[Arc], finals: dict[int, float]) -> Grammar:
     return Grammar(np.array([node_count]), endings, automata, sources, targets, words, table[:, 3])
 
 
-def chains(strings: Sequence[Sequence[int]]) -> Grammar:
-    """For each string, the automaton that accepts it alone."""
+def chains(strings: Sequence[Sequence[int]], log_weights: Array | float = 0.0) -> Grammar:
+    """Return an automaton for each string, which accepts it alone, with its log weight."""
     word_counts = np.array([len(string) for string in strings], np.int64)
     node_counts = word_counts + 1
     finals = np.full(node_counts.sum(), -np.inf)
-    finals[bounds_of(node_counts)[1:] - 1] = 0
+    finals[bounds_of(node_counts)[1:] - 1] = log_weights
     sources = ranges(0, word_counts)
     return Grammar(
         node_counts=node_counts,
@@ -81,19 +95,20 @@ def chains(strings: Sequence[Sequence[int]]) -> Grammar:
     )
 
 
-def loop(vocabulary_size: int) -> Grammar:
-    """Any string, the empty one included."""
-    return automaton([Arc(0, 0, word) for word in range(vocabulary_size)], {0: 0})
+def loop(words: Iterable[int]) -> Grammar:
+    """Return the grammar of any string of these words, the empty one included."""
+    return automaton([Arc(0, 0, word) for word in words], {0: 0})._replace(kind="loop")
 
 
 def counted(vocabulary_size: int, fewest: int, most: int) -> Grammar:
-    """Any string with a number of words in this range."""
+    """Return the grammar of any string with a number of words in this range."""
     arcs = [Arc(n, n + 1, word) for n in range(most) for word in range(vocabulary_size)]
-    return automaton(arcs, dict.fromkeys(range(fewest, most + 1), 0))
+    grammar = automaton(arcs, dict.fromkeys(range(fewest, most + 1), 0))
+    return grammar._replace(kind="closed set" if most == 1 else "strings")
 
 
-def phrases(strings: Iterable[Sequence[int]], repeated: bool = False) -> Grammar:
-    """These strings alone, as a tree; with `repeated`, any number of them in a row."""
+def phrases(strings: Iterable[Sequence[int]]) -> Grammar:
+    """Return the grammar of these strings alone. Those that begin alike share their first arcs."""
     children: dict[tuple[int, int], int] = {}  # by (node, word)
     finals = {}
     for string in strings:
@@ -102,6 +117,4 @@ def phrases(strings: Iterable[Sequence[int]], repeated: bool = False) -> Grammar
             node = children.setdefault((node, word), len(children) + 1)
         finals[node] = 0.0
     arcs = [Arc(node, child, word) for (node, word), child in children.items()]
-    if repeated:
-        arcs += [arc._replace(target=0) for arc in arcs if arc.target in finals]
-    return automaton(arcs, finals)
+    return automaton(arcs, finals)._replace(kind="closed set")

@@ -56,4 +56,4 @@ def backoff_automaton(
     arcs += [Arc(after[v], backoff_node, EPSILON, log_backoff[v]) for v in used]
     arcs += [Arc(backoff_node, before[w], EPSILON, log_unigram[w]) for w in used]
     arcs += [Arc(after[v], before[w], EPSILON, weight) for v, w, weight in pairs]
-    return automaton(arcs, {int(before[-1]): 0})
+    return automaton(arcs, {int(before[-1]): 0})._replace(kind="bigram")

@@ -33,7 +33,7 @@ def is_rule(spec: GrammarSpec) -> bool:
 def rule_grammar(rule: str, vocabulary_size: int) -> Grammar:
     """Return the grammar of "loop", "word", or a count of words such as "4" or "2-7"."""
     if rule == "loop":
-        return automata.loop(vocabulary_size)
+        return automata.loop(range(vocabulary_size))
     if rule == "word":
         return automata.counted(vocabulary_size, 0, 1)
     counts = _COUNTS.fullmatch(rule)

@@ -9,7 +9,7 @@ word's arc. See Rabiner (1989), "A tutorial on hidden Markov models", section II
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from hmmdt.kernels.lanes import LANES, any_at_least, exp, full, gather, load, lo
 from hmmdt.support.arrays import Array
 
 IMPOSSIBLE = np.float32(-np.inf)
+NO_WORD = -1  # no arc with states has it
 NEGLIGIBLE_GAP = 16  # nats; adding a term this much smaller does not change a float32
 
 # An arc's states occupy the slots strictly between `before` and `after`. Those two are gates:
@@ -185,11 +186,11 @@ def _trace_back(
     here, beyond = graph.offsets[g], graph.offsets[g + 1]
     b = len(nodes) - 1
     while b > 0:
-        best, came_by, number, is_epsilon = IMPOSSIBLE, graph.arcs[here.arc], 0, False
+        best, came_by, is_epsilon = IMPOSSIBLE, graph.arcs[here.arc], False
         for a in range(here.arc, beyond.arc):
             arc = graph.arcs[a]
             if arc.target == node and slots[b, arc.after - 1] > best:
-                best, came_by, number = slots[b, arc.after - 1], arc, a
+                best, came_by = slots[b, arc.after - 1], arc
         for e in range(here.epsilon, beyond.epsilon):
             arc = graph.epsilons[e]
             if arc.target == node and nodes[b, arc.source] + arc.weight > best:
@@ -202,7 +203,7 @@ def _trace_back(
                 states[b] = graph.states[here.slot + slot]
                 if slots[b, slot - 1] >= slots[b, slot]:
                     slot -= 1
-            entered[b] = number
+            entered[b] = came_by.word
 
 
 @kernel
@@ -219,7 +220,7 @@ def viterbi(
     """The best path of utterances[n] through graphs[n], for each n.
 
     `totals` gets each path's score, less its frames' peaks. The paths go end to end in `states`,
-    and `entered` gets the number of each arc at the frame where it begins.
+    and `entered` gets the word of each arc at the frame where it begins.
     """
     start = 0
     for n in range(len(utterances)):
@@ -236,16 +237,29 @@ def viterbi(
 
 
 @helper
-def _words_and_self_loops(graph: Graph, g: int) -> tuple[Array, Array]:
-    """Of each slot. A gate gets an infinite log self-loop, which puts it outside every beam."""
+def _log_self_loops(graph: Graph, g: int, left_out: int) -> Array:
+    """Return each slot's log self-loop, of shape (1, slots + padding).
+
+    Gates, and the slots of the word `left_out`, get infinity. That puts them outside every beam.
+    """
     here, beyond = graph.offsets[g], graph.offsets[g + 1]
-    words = np.empty(beyond.slot - here.slot, np.int16)
-    log_self_loops = np.full((1, len(words) + LANES), np.inf, np.float32)
+    log_self_loops = np.full((1, beyond.slot - here.slot + LANES), np.inf, np.float32)
     for arc in graph.arcs[here.arc : beyond.arc]:
-        for slot in range(arc.before + 1, arc.after):
-            words[slot] = arc.word
-            log_self_loops[0, slot] = graph.log_self_loops[0, here.slot + slot]
-    return words, log_self_loops
+        if arc.word != left_out:
+            for slot in range(arc.before + 1, arc.after):
+                log_self_loops[0, slot] = graph.log_self_loops[0, here.slot + slot]
+    return log_self_loops
+
+
+@inlined
+def _gaps(
+    scores: Scores, t: int, columns: Array, log_self_loops: Array,
+    alpha: Array, beta: Array, b: int, first: int, total: float,
+) -> Any:  # fmt: skip
+    """Return alpha + beta - total for LANES slots from `first`, at the frame after boundary b."""
+    emitted = gather(scores.values, t, first, columns) - full(scores.peaks[t])
+    counted_twice = emitted + load(log_self_loops, 0, first)
+    return load(alpha, b + 1, first) + load(beta, b, first) - counted_twice - full(total)
 
 
 @helper
@@ -275,7 +289,6 @@ def forward_backward(
     totals: Array,
     times: Array,
     states: Array,
-    words: Array,
     gaps: Array,
     visits: Array,
 ) -> int:
@@ -283,9 +296,9 @@ def forward_backward(
 
     If paths are `summed`, a gap is the cell's log posterior, and `visits` gains the expected
     number of times that each state is entered. If not, it is how far the best path through the
-    cell falls short of the best of all. `words` gets the word of each cell's arc.
+    cell falls short of the best of all.
     """
-    values, count = scores.values, 0
+    count = 0
     row = np.empty((1, LANES), np.float32)
     for u in range(len(graphs)):
         g = graphs[u]
@@ -298,15 +311,13 @@ def forward_backward(
         if summed:
             _count_visits(graph, g, alpha, beta, total, lowest, visits)
 
-        slot_words, log_self_loops = _words_and_self_loops(graph, g)
+        log_self_loops = _log_self_loops(graph, g, np.int64(NO_WORD))
         slot_states = graph.states[graph.offsets[g].slot :]
         columns = slot_columns(scores, u, graph, g)
         for b in range(len(alpha) - 1):
             t = scores.bounds[u] + b
-            for first in range(0, len(slot_words), LANES):
-                emitted = gather(values, t, first, columns) - full(scores.peaks[t])
-                counted_twice = emitted + load(log_self_loops, 0, first)
-                gap = load(alpha, b + 1, first) + load(beta, b, first) - counted_twice - full(total)
+            for first in range(0, log_self_loops.shape[1] - LANES, LANES):
+                gap = _gaps(scores, t, columns, log_self_loops, alpha, beta, b, first, total)
                 if not any_at_least(gap, full(lowest)):
                     continue
                 store(row, 0, 0, gap)
@@ -314,6 +325,40 @@ def forward_backward(
                     if row[0, lane] >= lowest:
                         slot = np.uint32(first + lane)
                         times[count], gaps[count] = t, row[0, lane]
-                        states[count], words[count] = slot_states[slot], slot_words[slot]
+                        states[count] = slot_states[slot]
                         count += 1
     return count
+
+
+@kernel
+def word_margins(
+    scores: Scores,
+    graph: Graph,
+    words: Array,
+    starts: Array,
+    ends: Array,
+    room: Array,
+    margins: Array,
+) -> None:
+    """Find the margin of each word of one utterance, which lasts from starts[n] to ends[n].
+
+    At each frame of the word, take the best path that is then in any other word or non-word. The
+    margin is how far that path falls short of the best of all, at the frame where it is furthest.
+    """
+    zero = np.int64(0)
+    alpha, _ = sweep(scores, zero, graph, zero, np.int64(1), np.bool_(False), room[0])
+    beta, nodes = sweep(scores, zero, graph, zero, np.int64(-1), np.bool_(False), room[1])
+    columns, row = slot_columns(scores, zero, graph, zero), np.empty((1, LANES), np.float32)
+    for n in range(len(words)):
+        log_self_loops = _log_self_loops(graph, zero, np.int64(words[n]))
+        margins[n] = 0
+        for t in range(starts[n], ends[n]):
+            nearest = full(IMPOSSIBLE)
+            for first in range(0, log_self_loops.shape[1] - LANES, LANES):
+                gap = _gaps(scores, t, columns, log_self_loops, alpha, beta, t, first, nodes[0, 0])
+                nearest = maximum(gap, nearest)  # a NaN, from an impossible cell, loses
+            store(row, 0, 0, nearest)
+            best = IMPOSSIBLE
+            for lane in range(LANES):
+                best = max(best, row[0, lane])
+            margins[n] = max(margins[n], -best)

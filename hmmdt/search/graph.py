@@ -5,14 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
-from hmmdt.acoustic.lexicon import NON_WORD
-from hmmdt.acoustic.model import Language
+from hmmdt.acoustic.lexicon import BACKGROUND
 from hmmdt.grammar.automata import EPSILON, Grammar, String, chains
 from hmmdt.kernels.lanes import LANES
 from hmmdt.kernels.trellis import ARC, OFFSETS, Graph
 from hmmdt.support import limits
 from hmmdt.support.arrays import Array, bounds_of, ranges, row_numbers
-from hmmdt.support.errors import InputError, Problem
+from hmmdt.support.errors import refuse
 
 
 def _arcs(sources: Array, targets: Array, words: Array | int, weights: Array | float) -> Array:
@@ -22,28 +21,26 @@ def _arcs(sources: Array, targets: Array, words: Array | int, weights: Array | f
     return arcs
 
 
-def _pauses(grammar: Grammar) -> tuple[Array, Array]:
-    """A NON_WORD loop at each start and wherever a word ends; and the automaton of each."""
+def _pauses(grammar: Grammar, non_words: Array) -> tuple[Array, Array]:
+    """Return a loop of each non-word at every start and word end, and each loop's automaton."""
     first_nodes = bounds_of(grammar.node_counts)[:-1]
     word_ends = (first_nodes[grammar.automata] + grammar.targets)[grammar.words != EPSILON]
     may_pause = np.union1d(first_nodes, word_ends)
+    words, may_pause = np.tile(non_words, len(may_pause)), may_pause.repeat(len(non_words))
     nodes = ranges(0, grammar.node_counts)[may_pause]
-    return _arcs(nodes, nodes, NON_WORD, 0), row_numbers(grammar.node_counts)[may_pause]
+    return _arcs(nodes, nodes, words, 0), row_numbers(grammar.node_counts)[may_pause]
 
 
-def compile_graph(language: Language, hmms: AcousticModel) -> Graph:
-    """Put each word's states on its arcs, and optional silence at the start and after each word.
+def compile_graph(grammar: Grammar, hmms: AcousticModel) -> Graph:
+    """Put each word's states on its arcs, and allow pauses at the start and after each word.
 
     A path's score is then the sum of its frames' log likelihoods, its log transition
-    probabilities and `language.scale` times its log weights, less `language.penalty` a word.
+    probabilities and the grammar's log weights.
     """
-    grammar, lexicon = language.grammar, hmms.lexicon
-    given = _arcs(
-        grammar.sources, grammar.targets, grammar.words, language.scale * grammar.log_weights
-    )
+    lexicon = hmms.lexicon
+    given = _arcs(grammar.sources, grammar.targets, grammar.words, grammar.log_weights)
     is_word = grammar.words != EPSILON
-    given["weight"][is_word] -= language.penalty
-    pauses, pause_automata = _pauses(grammar)
+    pauses, pause_automata = _pauses(grammar, lexicon.non_words)
     automata = np.concatenate([grammar.automata[is_word], pause_automata])
     order = np.argsort(automata, kind="stable")
     arcs, automata = np.concatenate([given[is_word], pauses])[order], automata[order]
@@ -70,18 +67,60 @@ def compile_graph(language: Language, hmms: AcousticModel) -> Graph:
     states = np.zeros(offsets["slot"][-1] + LANES + 1, np.uint16)
     states[ranges(gates + 1, state_counts)] = lexicon.states_of(entries)
 
+    log_self_loops = np.log(hmms.self_loops).astype(np.float32)[states].reshape(1, -1)
+    finals = grammar.finals.astype(np.float32)
+    return Graph(offsets, arcs, given[~is_word], finals, states, log_self_loops)
+
+
+def transcript_graphs(strings: Sequence[String], hmms: AcousticModel) -> Graph:
+    """Return a graph for each string, which allows that string alone."""
+    return compile_graph(chains(strings), hmms)
+
+
+def with_background_cost(graph: Graph, hmms: AcousticModel, cost: float) -> Graph:
+    """Return the graph in which a path pays this cost for each frame of the background."""
+    if not hmms.lexicon.has_background:
+        return graph
     by_state = np.log(hmms.self_loops).astype(np.float32)
-    by_state[-1] -= language.background_cost  # the last state is the background, if there is one
-    log_self_loops = by_state[None, states]
-    finals = (language.scale * grammar.finals).astype(np.float32)
+    by_state[hmms.lexicon.states_used_by([BACKGROUND])] -= cost
+    return graph._replace(log_self_loops=by_state[graph.states].reshape(1, -1))
+
+
+def slot_count(graph: Graph) -> int:
+    """Return the size of the graphs: their HMM states and gates, counted wherever they occur."""
+    return len(graph.states) - LANES - 1
+
+
+def subgraph(graph: Graph, kept: Array, start: int) -> Graph:
+    """Return the part of one graph that has the arcs with these numbers, and begins at `start`."""
+    arcs = graph.arcs[kept]
+    sizes = arcs["after"] - arcs["before"]
+    slots = np.append(ranges(arcs["before"], sizes), np.zeros(LANES + 2, int))
+    arcs["before"] = bounds_of(sizes)[:-1]
+    arcs["after"] = arcs["before"] + sizes
+
+    # Keep the nodes of the kept arcs, and those that only epsilon arcs touch.
+    is_kept = np.ones(len(graph.finals), bool)
+    is_kept[graph.arcs["source"]] = is_kept[graph.arcs["target"]] = False
+    is_kept[arcs["source"]] = is_kept[arcs["target"]] = is_kept[0] = True
+    is_kept[start] = False
+    nodes = np.append(start, np.flatnonzero(is_kept))
+    new_number = np.full(len(graph.finals), -1)
+    new_number[nodes] = np.arange(len(nodes))
+    epsilons = graph.epsilons.copy()
+    for table in (arcs, epsilons):
+        table["source"], table["target"] = new_number[table["source"]], new_number[table["target"]]
+    epsilons = epsilons[(epsilons["source"] >= 0) & (epsilons["target"] >= 0)]
+
+    totals = len(nodes), len(arcs), len(epsilons), sizes.sum() + 1
     return Graph(
-        offsets, arcs, given[~is_word], finals, states, np.ascontiguousarray(log_self_loops)
+        offsets=np.array([(0, 0, 0, 0), totals], OFFSETS),
+        arcs=arcs,
+        epsilons=epsilons,
+        finals=graph.finals[nodes],
+        states=graph.states[slots],
+        log_self_loops=graph.log_self_loops.take(slots, axis=1),
     )
-
-
-def transcript_graphs(strings: Sequence[String], hmms: AcousticModel, penalty: float = 0) -> Graph:
-    """For each string, the graph that allows it alone."""
-    return compile_graph(Language(chains(strings), penalty), hmms)
 
 
 def states_in_each(graph: Graph, state_count: int) -> tuple[Array, Array]:
@@ -106,20 +145,14 @@ def trellis_sizes(graph: Graph, graphs: Array, frame_counts: Array) -> Array:
     return frame_counts * np.diff(graph.offsets["slot"])[graphs]
 
 
-def too_large(trellis_size: int, name: str) -> Problem:
-    """Why an utterance over the limit cannot be searched."""
-    cause = f"needs {trellis_size:,} frames times states; the limit is {limits.TRELLIS_CELLS:,}"
-    return Problem(name, cause, "Use shorter utterances or a smaller grammar")
-
-
 def trellis_room(graph: Graph, graphs: Array, frame_counts: Array, sweeps: int = 1) -> Array:
     """Memory for the largest of these searches, of shape (sweeps, size). Refused over the limit.
 
     NumPy asks for huge pages. Memory that a kernel took itself would cost more to map than to fill.
     """
-    if (
-        largest := trellis_sizes(graph, graphs, frame_counts).max(initial=0)
-    ) > limits.TRELLIS_CELLS:
-        raise InputError(too_large(largest, "The search"))
+    largest = trellis_sizes(graph, graphs, frame_counts).max(initial=0)
+    if largest > limits.TRELLIS_CELLS:
+        cause = f"needs {largest:,} frames times states; the limit is {limits.TRELLIS_CELLS:,}"
+        raise refuse("The search", cause, "Train on shorter utterances, or with fewer words")
     widths = np.diff(graph.offsets["slot"]) + LANES + 1 + np.diff(graph.offsets["node"])
     return np.empty((sweeps, ((frame_counts + 1) * widths[graphs]).max(initial=0)), np.float32)

@@ -3,11 +3,12 @@
 import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.acoustic.statistics import Cells
 from hmmdt.features.dataset import Batch
 from hmmdt.kernels.trellis import Graph, Scores
-from hmmdt.search.forward_backward import Lattice, within_beam
-from hmmdt.search.scoring import score_all, score_near, score_own_states, score_strided
-from hmmdt.search.viterbi import Paths, best_paths
+from hmmdt.search.forward_backward import PrunedTrellis, within_beam
+from hmmdt.search.scoring import score_near, score_own_states, score_strided
+from hmmdt.search.viterbi import Paths
 from hmmdt.support.arrays import Array
 
 EXACT = 0.0  # as a beam
@@ -34,23 +35,23 @@ def score_transcripts(hmms: AcousticModel, batch: Batch, graphs: Graph) -> Score
     """The cells that matter on the way through each utterance's own graph."""
     if not is_worthwhile(hmms):
         return score_own_states(hmms, batch, graphs)
-    lattice = within_beam(score_own_states(hmms.coarse, batch, graphs), graphs, ALIGNMENT_BEAM)
-    return score_near(hmms, batch, lattice.cells)
+    pruned = within_beam(score_own_states(hmms.coarse, batch, graphs), graphs, ALIGNMENT_BEAM)
+    return score_near(hmms, batch, pruned.cells)
 
 
-def _depths(paths: Paths, lattice: Lattice) -> Array:
-    """For each path, the narrowest beam that keeps all of it; infinite if the lattice does not."""
-    times, states = lattice.cells
+def _depths(paths: Paths, pruned: PrunedTrellis) -> Array:
+    """For each path, the narrowest beam that keeps all of it; infinite if the pruned trellis does not."""
+    times, states = pruned.cells
     on_path = paths.states[times] == states
     gaps = np.full(len(paths.states), -np.inf, np.float32)
-    np.maximum.at(gaps, times[on_path], lattice.gaps[on_path])
+    np.maximum.at(gaps, times[on_path], pruned.gaps[on_path])
     return -np.minimum.reduceat(gaps, paths.bounds[:-1])
 
 
 def needed_beams(hmms: AcousticModel, batch: Batch, graph: Graph, exact: Paths) -> Array:
     """The beam that each of these exact paths needs."""
-    lattice = within_beam(score_coarsely(hmms, batch), graph, WIDEST)
-    return np.minimum(_depths(exact, lattice), WIDEST)[exact.found]
+    pruned = within_beam(score_coarsely(hmms, batch), graph, WIDEST)
+    return np.minimum(_depths(exact, pruned), WIDEST)[exact.found]
 
 
 def choose_beam(needed: Array) -> float:
@@ -60,18 +61,14 @@ def choose_beam(needed: Array) -> float:
     return float(max(np.quantile(needed, SAFE_QUANTILE) / SAFE_SHARE, needed.max(), NARROWEST))
 
 
-def search(hmms: AcousticModel, batch: Batch, graph: Graph, beam: float) -> Paths:
-    """Best paths through one graph. An utterance that nears the beam's edge is searched in full."""
-    if beam == EXACT:
-        return best_paths(score_all(hmms, batch), graph)
-    lattice = within_beam(score_coarsely(hmms, batch), graph, beam)
-    paths = best_paths(score_near(hmms, batch, lattice.cells), graph)
-    doubtful = _depths(paths, lattice) > SAFE_SHARE * beam
-    if doubtful.any():
-        exact = search(hmms, batch.subset(doubtful), graph, EXACT)
-        times = batch.times_of(doubtful)
-        paths.log_scores[doubtful] = exact.log_scores
-        paths.states[times] = exact.states
-        paths.entered[times] = exact.entered
-        paths.arcs[times] = exact.arcs
-    return paths
+def score_selected(hmms: AcousticModel, batch: Batch, graphs: list[Graph], beam: float) -> Scores:
+    """Score exactly the cells that a coarse pass through any of the graphs finds within the beam.
+
+    The other cells keep their coarse scores, so a path through them is misjudged but not lost.
+    """
+    coarse = score_coarsely(hmms, batch)
+    cells, *others = (within_beam(coarse, graph, beam).cells for graph in graphs)
+    if others:
+        cells = Cells(*map(np.concatenate, zip(cells, *others, strict=True)))
+        cells = cells.at(np.argsort(cells.times, kind="stable"))
+    return score_near(hmms, batch, cells, otherwise=coarse)

@@ -1,5 +1,7 @@
 """The log likelihoods of a batch's frames in the model's states: all, or only those needed."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
@@ -51,8 +53,12 @@ def score_strided(hmms: AcousticModel, batch: Batch, stride: int) -> Scores:
 
 
 def score_own_states(hmms: AcousticModel, batch: Batch, graphs: Graph) -> Scores:
-    """For each utterance, only the states in the graph of the same number, side by side."""
-    utterances, states = states_in_each(graphs, hmms.state_count)
+    """Score each utterance only in the states of its own graph, which has the same number."""
+    return score_pairs(hmms, batch, *states_in_each(graphs, hmms.state_count))
+
+
+def score_pairs(hmms: AcousticModel, batch: Batch, utterances: Array, states: Array) -> Scores:
+    """Score utterances[n] in states[n], for sorted pairs. Each one's states take the first columns."""
     places = ranges(0, np.bincount(utterances))  # among its utterance's states
     columns = np.zeros((len(batch.frame_counts), hmms.state_count), np.uint16)
     columns[utterances, states] = places
@@ -67,18 +73,44 @@ def score_own_states(hmms: AcousticModel, batch: Batch, graphs: Graph) -> Scores
     return _score_spans(hmms, batch, spans, _unset(batch, places.max(initial=0) + 1), columns)
 
 
-def score_near(hmms: AcousticModel, batch: Batch, cells: Cells) -> Scores:
-    """These cells, in time order, and the following frames that come free with them.
+def score_near(
+    hmms: AcousticModel, batch: Batch, cells: Cells, otherwise: Scores | None = None
+) -> Scores:
+    """Score these cells, given in time order, and the next frames, which come free with them.
 
-    All other cells are impossible.
+    All other cells are impossible, or keep their scores in `otherwise`, which is written over.
     """
     utterance_ends = np.repeat(batch.bounds[1:], batch.frame_counts)
     spans = np.empty(len(cells.times), gmm.SPAN)
     covered = np.zeros(hmms.state_count, np.int64)
     count = gmm.cover_cells(cells.times, cells.states, utterance_ends, covered, spans)
-    values = _unset(batch, hmms.state_count)
-    values.fill(-np.inf)
-    return _score_spans(hmms, batch, spans[:count], values)
+    if otherwise is None:
+        values = _unset(batch, hmms.state_count)
+        values.fill(-np.inf)
+        return _score_spans(hmms, batch, spans[:count], values)
+    scores = _score_spans(hmms, batch, spans[:count], otherwise.values)
+    return scores._replace(peaks=np.maximum(scores.peaks, otherwise.peaks))
+
+
+def frames_between(scores: Scores, first: int, end: int, utterance: int = 0) -> Scores:
+    """Return some frames of one of the utterances, as an utterance of their own."""
+    values, peaks = scores.values[first:end], scores.peaks[first:end]
+    row = min(utterance, len(scores.columns) - 1)
+    return Scores(values, peaks, np.array([0, len(peaks)]), scores.columns[row : row + 1])
+
+
+def utterance_scores(scores: Scores) -> list[Scores]:
+    """Return the scores of each utterance on their own."""
+    spans = enumerate(pairwise(scores.bounds.tolist()))
+    return [frames_between(scores, first, end, u) for u, (first, end) in spans]
+
+
+def followed_by(scores: Scores, later: Scores) -> Scores:
+    """Return the scores of one utterance with those of its next frames."""
+    width = min(scores.values.shape[1], later.values.shape[1])  # the rest is a batch's padding
+    values = np.concatenate([scores.values[:, :width], later.values[:, :width]])
+    peaks = np.concatenate([scores.peaks, later.peaks])
+    return Scores(values, peaks, np.array([0, len(peaks)]), scores.columns)
 
 
 def peak_sums(scores: Scores) -> Array:

@@ -1,5 +1,6 @@
 """The best path of each utterance: decoding under a grammar, or alignment under a transcript."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -36,16 +37,31 @@ class Paths(NamedTuple):
         Where each path's frames start.
     states : (frames,)
     entered : (frames,)
-        The word or NON_WORD that begins at each frame, or CONTINUES.
-    arcs : (frames,)
-        The number of its arc in the graph, or CONTINUES.
+        The word or non-word that begins at each frame, or CONTINUES.
     """
 
     log_scores: Array
     bounds: Array
     states: Array
     entered: Array
-    arcs: Array
+
+    @staticmethod
+    def join(parts: Sequence["Paths"]) -> "Paths":
+        """Return single paths end to end."""
+        log_scores, _, states, entered = map(np.concatenate, zip(*parts, strict=True))
+        return Paths(log_scores, bounds_of([len(part.states) for part in parts]), states, entered)
+
+    def split(self) -> list["Paths"]:
+        """Return each path on its own."""
+        return [
+            Paths(
+                self.log_scores[n : n + 1],
+                np.array([0, end - first]),
+                self.states[first:end],
+                self.entered[first:end],
+            )
+            for n, (first, end) in enumerate(pairwise(self.bounds.tolist()))
+        ]
 
     @property
     def found(self) -> Array:
@@ -61,13 +77,15 @@ class Paths(NamedTuple):
 
     def segments(self) -> Segments:
         """Every word of every path."""
-        edges = np.union1d(np.flatnonzero(self.entered != CONTINUES), self.bounds)
+        is_edge = np.zeros(len(self.entered) + 1, bool)
+        is_edge[:-1], is_edge[self.bounds] = self.entered != CONTINUES, True
+        (edges,) = is_edge.nonzero()
         starts, ends = edges[:-1], edges[1:]
         is_word = self.entered[starts] >= 0
         return Segments(self.entered[starts[is_word]], starts[is_word], ends[is_word])
 
     def words_by_frame(self) -> Array:
-        """The word, or NON_WORD, that each frame belongs to."""
+        """The word, or non-word, that each frame belongs to."""
         begun = np.where(self.entered != CONTINUES, np.arange(len(self.entered)), 0)
         return self.entered[np.maximum.accumulate(begun)]
 
@@ -90,11 +108,9 @@ def best_paths(scores: Scores, graph: Graph, utterances: Array | None = None) ->
     bounds = bounds_of(frame_counts)
     totals = np.empty(len(graphs), np.float32)
     states = np.zeros(bounds[-1], np.uint16)
-    arcs = np.full(bounds[-1], CONTINUES, np.int32)
-    trellis.viterbi(scores, graph, utterances, graphs, room, totals, states, arcs)
-    entered, begins = arcs.copy(), np.flatnonzero(arcs != CONTINUES)
-    entered[begins] = graph.arcs["word"][arcs[begins]]
-    return Paths(totals + peak_sums(scores)[utterances], bounds, states, entered, arcs)
+    entered = np.full(bounds[-1], CONTINUES, np.int32)
+    trellis.viterbi(scores, graph, utterances, graphs, room, totals, states, entered)
+    return Paths(totals + peak_sums(scores)[utterances], bounds, states, entered)
 
 
 def align(hmms: AcousticModel, part: Dataset, batch: Batch) -> Paths:

@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
 
+HUGE = 1e9  # no trained parameter comes near it
+
 
 def bounds_of(sizes: ArrayLike) -> Array:
     """Where each row starts, then the total: [2, 0, 3] gives [0, 2, 2, 5]."""
@@ -35,3 +37,16 @@ def ranges(starts: Array | int, sizes: Array) -> Array:
 def row_sums(values: Array, bounds: Array) -> Array:
     """The float64 sum of each row. No row may be empty."""
     return np.add.reduceat(values, bounds[:-1], dtype=np.float64)
+
+
+def require_range(values: ArrayLike, low: float, high: float) -> None:
+    """Raise ValueError unless every value lies from `low` to `high`. NaN does not."""
+    if not np.all((np.asarray(values) >= low) & (np.asarray(values) <= high)):
+        raise ValueError("a value is out of range")
+
+
+def require(array: Array, kind: str, shape: tuple[int, ...], low: float, high: float) -> None:
+    """Raise ValueError unless an array from a file has this type, shape and range."""
+    if array.dtype != np.dtype(kind) or array.shape != shape or not array.flags.c_contiguous:
+        raise ValueError("an array has the wrong type or shape")
+    require_range(array, low, high)

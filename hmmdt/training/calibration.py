@@ -8,12 +8,13 @@ from scipy.special import log_expit
 
 from hmmdt.acoustic.model import Calibration, Model
 from hmmdt.corpus.records import UNKNOWN
-from hmmdt.decoding.confidence import evidence
+from hmmdt.decoding import confidence
 from hmmdt.evaluation.error_rates import correct_words
 from hmmdt.features.dataset import Dataset
-from hmmdt.search.graph import compile_graph
-from hmmdt.search.scoring import LOWEST, score_all
-from hmmdt.search.viterbi import best_paths
+from hmmdt.kernels.trellis import Scores
+from hmmdt.search.decoding_graph import DecodingGraph
+from hmmdt.search.scoring import LOWEST, score_all, utterance_scores
+from hmmdt.search.viterbi import Paths
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Summable, Workers
 
@@ -51,16 +52,23 @@ class Examples(Summable):
     false_alarms: list[Array] = field(default_factory=list)
 
 
-def collect_examples(model: Model, chunk: Dataset, with_unknown: bool = True) -> Examples:
+def _features(model: Model, graph: DecodingGraph, scores: Scores, paths: Paths) -> Array:
+    """Return the confidence features of all the words on the paths, just as decoding finds them."""
+    utterances = zip(utterance_scores(scores), paths.split(), strict=True)
+    return np.vstack([confidence.features(model, graph, one, path) for one, path in utterances])
+
+
+def collect_examples(
+    model: Model, graph: DecodingGraph, chunk: Dataset, with_unknown: bool = True
+) -> Examples:
     """Decode each utterance as it is and, `with_unknown`, as if the model lacked its words."""
-    hmms, language, examples = model.hmms, model.language(), Examples()
-    graph = compile_graph(language, hmms)
+    hmms, examples = model.hmms, Examples()
     # With no penalty, the search offers the doubtful words that a real false alarm resembles.
-    eager = compile_graph(language._replace(penalty=min(language.penalty, 0)), hmms)
+    eager = graph.at(word_penalty=min(graph.point.word_penalty, 0))
     for part, batch in chunk.batches(hmms.state_count):
         scores = score_all(hmms, batch)
-        paths = best_paths(scores, graph)
-        rows, strings = evidence(model, scores, graph, paths), paths.strings()
+        paths = graph.best_paths(scores)
+        rows, strings = _features(model, graph, scores, paths), paths.strings()
         verdicts = map(correct_words, part.transcripts, strings)
         is_right = np.array([verdict for own in verdicts for verdict in own], bool)
         in_speech = part.has_words.repeat([len(string) for string in strings])
@@ -74,7 +82,7 @@ def collect_examples(model: Model, chunk: Dataset, with_unknown: bool = True) ->
             states = hmms.lexicon.states_used_by([word for word in words if word != UNKNOWN])
             scores.values[batch.bounds[u] : batch.bounds[u + 1], states] = -np.inf
         scores.peaks[:] = scores.values.max(axis=1, initial=LOWEST)
-        examples.unknown.append(evidence(model, scores, graph, best_paths(scores, eager)))
+        examples.unknown.append(_features(model, graph, scores, eager.best_paths(scores)))
     return examples
 
 
@@ -104,12 +112,12 @@ def calibrate(model: Model, dev: Dataset, workers: Workers) -> Calibration:
     """From how the model fares on held-out speech and background."""
     word_count = sum(map(len, dev.transcripts))
     chunks = dev[:: word_count // ENOUGH_WORDS + 1].chunks()
-    examples = workers.sum(partial(collect_examples, model), chunks)
+    examples = workers.sum(partial(collect_examples, model, DecodingGraph.of(model)), chunks)
     right, unknown = np.vstack(examples.right), np.vstack(examples.unknown)
     wrong = np.vstack(examples.wrong + examples.false_alarms)
     if not len(right):
         return UNCALIBRATED
-    borrowed = BORROWED_ERRORS * len(right) if model.has_background else FEWEST_ERRORS
+    borrowed = BORROWED_ERRORS * len(right) if model.hmms.lexicon.has_background else FEWEST_ERRORS
     weights = np.append(
         np.ones(len(wrong)), np.full(len(unknown), borrowed / max(len(unknown), borrowed))
     )

@@ -7,15 +7,14 @@ from itertools import product
 import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
-from hmmdt.acoustic.model import Language, Model, Tuning
+from hmmdt.acoustic.model import Model, Tuning
 from hmmdt.evaluation.error_rates import count_errors
 from hmmdt.features.dataset import Dataset
 from hmmdt.grammar.automata import loop
-from hmmdt.kernels.trellis import Graph
 from hmmdt.search import pruning
-from hmmdt.search.graph import compile_graph
+from hmmdt.search.decoding_graph import DecodingGraph
+from hmmdt.search.graph import slot_count
 from hmmdt.search.scoring import score_all
-from hmmdt.search.viterbi import best_paths
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Summable, Workers
 
@@ -33,14 +32,16 @@ class _Trials(Summable):
     needed_beams: list[float]  # by each utterance's exact path, at the usual penalty
 
 
-def _try_graphs(hmms: AcousticModel, graphs: list[Graph], usual: int, chunk: Dataset) -> _Trials:
+def _try_graphs(
+    hmms: AcousticModel, graphs: list[DecodingGraph], usual: int, chunk: Dataset
+) -> _Trials:
     trials = _Trials(np.zeros(len(graphs), int), [])
     for part, batch in chunk.batches(hmms.state_count):
         scores = score_all(hmms, batch)
-        paths = [best_paths(scores, graph) for graph in graphs]
+        paths = [graph.best_paths(scores) for graph in graphs]
         trials.errors += [count_errors(part.transcripts, own.strings()).errors for own in paths]
         if pruning.is_worthwhile(hmms):
-            beams = pruning.needed_beams(hmms, batch, graphs[usual], paths[usual])
+            beams = pruning.needed_beams(hmms, batch, graphs[usual].states, paths[usual])
             trials.needed_beams += beams.tolist()
     return trials
 
@@ -71,9 +72,9 @@ def nearest_of_the_best(errors: Array, usual: int) -> int:
     return int(good[np.abs(good - usual).argmin()])
 
 
-def affordable(dev: Dataset, graphs: list[Graph]) -> Dataset:
+def affordable(dev: Dataset, graphs: list[DecodingGraph]) -> Dataset:
     """All of dev or, where the graphs are large, a sample that is quick to search in them all."""
-    cells = int(dev.frame_counts.sum()) * sum(int(graph.offsets["slot"][-1]) for graph in graphs)
+    cells = int(dev.frame_counts.sum()) * sum(slot_count(graph.states) for graph in graphs)
     return dev[:: cells // MOST_CELLS + 1]
 
 
@@ -82,7 +83,7 @@ def untuned(model: Model, penalty: float | None = None) -> Tuning:
     usual, lone = USUAL_PENALTY * model.unit, FEW_TAKES_PENALTY * model.unit
     if penalty is not None:
         usual = lone = penalty
-    return Tuning(usual, lone_penalty=lone if model.has_background else 0.0)
+    return Tuning(usual, lone_penalty=lone if model.hmms.lexicon.has_background else 0.0)
 
 
 def tune(model: Model, dev: Dataset, workers: Workers, penalty: float | None = None) -> Tuning:
@@ -97,23 +98,19 @@ def tune(model: Model, dev: Dataset, workers: Workers, penalty: float | None = N
     )
     if penalty is not None:
         penalties, bigram_penalties = [penalty], [penalty]
-    flat = loop(hmms.lexicon.vocabulary_size)
-    languages = [Language(flat, own) for own in penalties]
+    flat = DecodingGraph.of(model, loop(range(len(model.words))))
+    graphs = [flat.at(word_penalty=value) for value in penalties]
     if bigram is not None:
-        grid = product(scales, bigram_penalties)
-        languages += [Language(bigram, own, scale) for scale, own in grid]
-    graphs = [
-        compile_graph(own._replace(background_cost=model.background_cost), hmms)
-        for own in languages
-    ]
+        weighted, grid = DecodingGraph.of(model, bigram), product(scales, bigram_penalties)
+        graphs += [weighted.at(grammar_scale=scale, word_penalty=value) for scale, value in grid]
     usual = PENALTIES.index(USUAL_PENALTY) if penalty is None else 0
     # To silence a background that has its own model, a penalty would grow until faint words went.
-    sample = affordable(dev[dev.has_words] if model.has_background else dev, graphs)
+    sample = affordable(dev[dev.has_words] if model.hmms.lexicon.has_background else dev, graphs)
     trials = workers.sum(partial(_try_graphs, hmms, graphs, usual), sample.chunks(), "Tuning")
     beam = pruning.choose_beam(np.array(trials.needed_beams))
     flat_errors, bigram_errors = np.split(trials.errors, [len(penalties)])
     best = nearest_of_the_best(flat_errors, usual)
-    lone = penalty if penalty is not None and model.has_background else 0.0
+    lone = penalty if penalty is not None and model.hmms.lexicon.has_background else 0.0
     tuning = Tuning(penalties[best], beam=beam, lone_penalty=lone)
     if bigram is not None:
         bigram_errors = bigram_errors.reshape(len(scales), len(bigram_penalties))

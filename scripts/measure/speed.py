@@ -22,9 +22,9 @@ from hmmdt.corpus.kaldi import write_directory
 from hmmdt.corpus.pronunciations import read_lexicon
 from hmmdt.corpus.reading import read_corpus
 from hmmdt.corpus.records import Recording, Utterance
-from hmmdt.experiment.corpora import Corpora
+from hmmdt.features.corpora import Corpora
+from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.search.forward_backward import within_beam
-from hmmdt.search.graph import compile_graph
 from hmmdt.search.nbest import best_strings
 from hmmdt.search.pruning import COARSE_STRIDE, score_coarsely
 from hmmdt.search.scoring import score_all
@@ -164,7 +164,7 @@ def sample(setup: Setup):
 def kernels(setup: Setup) -> None:
     loaded, data = sample(setup)
     hmms, part = loaded.hmms, data.split(4000)[0]
-    graph, mixtures = compile_graph(loaded.language(), hmms), hmms.mixtures
+    graph, mixtures = DecodingGraph.of(loaded).states, hmms.mixtures
     batch, square = part.batch(), np.ones((2000, 2000), np.float32)
     frames, scores = batch.bounds[-1], score_all(hmms, batch)
     cells = Cells(np.arange(frames), best_paths(scores, graph).states)

@@ -1,6 +1,7 @@
 """One pipeline: the same words by every route, through pauses, clicks and other sounds."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -8,8 +9,9 @@ import soundfile
 from conftest import RATE, SMALL, cli, samples_of
 
 import hmmdt
-from hmmdt.decoding import endpointing, pipeline
-from hmmdt.decoding.cutter import Cutter
+from hmmdt.decoding import live as live_module
+from hmmdt.decoding import pipeline, stream_search
+from hmmdt.features.segmenter import Segmenter
 
 
 def hiss(seconds, level=0.004, seed=0):
@@ -97,21 +99,55 @@ def test_half_a_pin_is_a_visible_no_match_and_pause_sets_the_wait(experiment, di
     assert " ".join(words[:2]) in [line.get("partial") for line in lines]
 
 
-def test_guesses_analyse_only_the_last_words_and_change_no_result(recognizer, digits, monkeypatch):
+def test_partial_results_analyse_only_the_last_words_and_change_no_result(
+    recognizer, digits, monkeypatch
+):
     samples, words, _ = spoken(digits, [0] * 16)
     plain = [result for _, result in live(recognizer, samples)]
-    analysed, analyse = [], pipeline.Pipeline.analyse
+    analysed, analyse = [], live_module.analyse
 
-    def counted(self, pieces):
-        analysed.extend(piece.sound.seconds for piece in pieces)
-        return analyse(self, pieces)
+    def counted(front_end, segments):
+        analysed.extend(segment.sound.seconds for segment in segments)
+        return analyse(front_end, segments)
 
-    monkeypatch.setattr(pipeline.Pipeline, "analyse", counted)
+    monkeypatch.setattr(live_module, "analyse", counted)
     results = [result for _, result in live(recognizer, samples, partial=True)]
     assert [result for result in results if result.kind != "partial"] == plain
     last_guess = [result for result in results if result.kind == "partial"][-1]
     assert hmmdt.score(" ".join(words), last_guess.text).errors <= 3
     assert sorted(analysed)[-2] < 3.5 < len(samples) / RATE / 2  # the longest is the final search
+
+
+@pytest.mark.parametrize("options", [{}, {"grammar": "4"}, {"reject": True}, {"pause": 1}], ids=str)
+def test_every_partial_result_is_replaced_by_one_with_its_id(options, experiment, utterances):
+    clips = [samples_of(u)[:: 1 - 2 * (n % 3 == 0)] for n, u in enumerate(utterances[:24])]
+    gaps = np.random.default_rng(0).choice([0, 0.5, 4], len(clips))
+    samples = np.concatenate(
+        [np.append(x, hiss(gap, 1e-3)) for x, gap in zip(clips, gaps, strict=True)]
+    )
+    recognizer = hmmdt.load(experiment, **options)
+    results = [result for _, result in live(recognizer, samples, partial=True)]
+    assert sum(result.kind == "partial" for result in results) > 20
+    for result, following in zip(results, [*results[1:], None], strict=True):
+        assert result.kind != "partial" or following.id == result.id
+    closing = [result.id for result in results if result.kind != "partial"]
+    assert len(set(closing)) == len(closing)
+    finals = [result for result in results if result.kind == "final"]
+    assert finals == list(recognizer.stream([samples], RATE))
+
+
+@pytest.mark.parametrize("reject", [False, True])
+def test_the_pause_changes_only_how_words_are_grouped(reject, experiment, utterances):
+    gaps = np.random.default_rng(0).choice([0, 0.2, 0.6, 1.5], 30)
+    clips = [np.append(samples_of(u), hiss(gap)) for u, gap in zip(utterances, gaps, strict=False)]
+    usual = hmmdt.load(experiment, reject=reject).recognize(np.concatenate(clips), RATE)
+    for pause in (0.1, 1, 1000):
+        result = hmmdt.load(experiment, reject=reject, pause=pause).recognize(
+            np.concatenate(clips), RATE
+        )
+        assert result.words == usual.words
+        long_gaps = sum(b.start - a.end >= pause for a, b in pairwise(result.words))
+        assert reject or len(result.utterances) == long_gaps + 1
 
 
 def test_a_long_pause_makes_a_file_one_string(experiment, digits):
@@ -145,7 +181,7 @@ def test_a_loud_sound_beside_a_word_does_little_harm(kind, gap, recognizer, digi
 def test_a_muted_microphone_with_stray_samples_is_no_sound(ticks, recognizer):
     samples, rng = np.full(60 * RATE, 3, "f4"), np.random.default_rng(0)
     samples[rng.integers(len(samples), size=ticks)] += rng.choice([-1, 1], ticks)
-    assert Cutter(RATE, 0.3, 10).feed(samples) == []
+    assert Segmenter(RATE, 0.3, 10).feed(samples) == []
     assert recognizer.recognize(samples, RATE).words == ()
 
 
@@ -160,16 +196,16 @@ def test_sensitivity_trades_misses_for_false_alarms(experiment, utterances):
     assert counts[0] < counts[1] < counts[2]
 
 
-def test_the_cutters_pieces_cover_every_sound_and_it_holds_little():
+def test_the_segments_cover_every_sound_and_it_holds_little():
     swell = hiss(60, 0.1) * (1.1 + np.sin(np.arange(60 * RATE) * 20 / RATE)).astype("f4")
-    cutter, reached = Cutter(RATE, 0.3, 1.5), 0.0
+    segmenter, reached = Segmenter(RATE, 0.3, 1.5), 0.0
     for chunk in np.split(np.concatenate([swell, hiss(60)]), 240):
-        for piece in cutter.feed(chunk):
-            assert piece.keep_from <= reached
-            assert piece.sound.seconds <= 1.5
-            reached = piece.end
+        for segment in segmenter.feed(chunk):
+            assert segment.timing.keep_from <= reached
+            assert segment.sound.seconds <= 1.5
+            reached = segment.timing.end
     assert 60 < reached < 61.5
-    assert cutter.unfinished() is None
+    assert segmenter.unfinished() is None
 
 
 def test_a_long_recording_is_aligned_a_part_at_a_time(recognizer, utterances, monkeypatch):
@@ -182,7 +218,7 @@ def test_a_long_recording_is_aligned_a_part_at_a_time(recognizer, utterances, mo
         for start, u, x in zip(starts, own, clips, strict=False)
         for word in recognizer.align(x, " ".join(u.words), RATE).words
     ]
-    assert starts[-1] > 3 * endpointing.ALIGNED_AT_ONCE
+    assert starts[-1] > 4 * stream_search.MOST_SECONDS
     found = [word.start for word in recognizer.align(np.concatenate(clips), text, RATE).words]
     assert np.mean(np.abs(np.subtract(found, expected)) < 0.1) > 0.95
 

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from scipy.signal import lfilter
 import hmmdt
 from hmmdt import InputError
 from hmmdt.corpus.kaldi import write_directory
-from hmmdt.support import limits
+from hmmdt.decoding import corpora, pipeline
 
 
 def errors(said, heard):
@@ -219,14 +220,47 @@ def test_over_ten_thousand_utterances(recognizer, clip, tmp_path):
     assert {result.text for result in results} == {word.text}
 
 
-def test_a_search_over_the_limit_costs_only_its_own_file(recognizer, clip, tmp_path, monkeypatch):
-    samples = samples_of(clip)
-    data = table(tmp_path, [(np.tile(samples, 4), ()), (samples, ())])
-    recognizer = hmmdt.Recognizer(recognizer.model, pause=60)  # or it would be cut at its pauses
-    monkeypatch.setattr(
-        limits, "TRELLIS_CELLS", 2 * len(samples) // 80 * recognizer.model.hmms.state_count
+@pytest.mark.parametrize("count", [30, 110])
+def test_a_string_may_have_any_length(count, experiment, utterances):
+    """The longer one is settled a part at a time."""
+    clips, words = [], []
+    for u in utterances:
+        if len(words) + len(u.words) <= count:
+            clips.append(np.pad(samples_of(u), (0, RATE)))
+            words += u.words
+    assert len(words) == count and sum(map(len, clips)) > 20 * RATE
+    result = hmmdt.load(experiment, grammar=str(count)).recognize(
+        np.concatenate(clips), RATE, nbest=2
     )
-    results = recognizer.decode(data)
-    assert next(results).text == " ".join(clip.words)
-    with pytest.raises(InputError, match=r"0\.wav: needs .* frames times states"):
-        next(results)
+    assert len(result.utterances) == 1 and len(result.words) == count
+    assert errors(words, result.text.split()) <= 0.05 * count
+    assert [len(string.text.split()) for string in result.alternatives] == [count, count]
+
+
+def test_the_grammar_in_use_decides_and_not_the_one_trained_with(recognizer, utterances):
+    clips = [samples_of(u)[:: 1 - 2 * (n % 2)] for n, u in enumerate(utterances[:20])]
+    model = replace(recognizer.model, word_pairs=None)
+    for grammar in ("loop", "word"):
+        own, *others = [
+            [
+                hmmdt.Recognizer(
+                    replace(model, grammar=trained_with), given, reject=True
+                ).recognize(x, RATE)
+                for x in clips
+            ]
+            for trained_with, given in ((grammar, None), ("loop", grammar), ("word", grammar))
+        ]
+        assert others == [own, own]
+
+
+def test_a_speakers_results_do_not_depend_on_the_files_before_theirs(
+    recognizer, utterances, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(pipeline, "HELD_FRAMES", 1500)  # less than one speaker says
+    monkeypatch.setattr(corpora, "GROUP_SIZES", (1000, 1000))
+    last = [u for u in utterances[:36] if u.speaker == utterances[35].speaker]
+    write_directory(tmp_path / "all", utterances[5:36])
+    write_directory(tmp_path / "last", last)
+    together, alone = (list(recognizer.decode(tmp_path / name)) for name in ("all", "last"))
+    assert together[-len(last) :] == alone
+    assert alone != [recognizer.recognize(u.recording.path) for u in last]  # they were adapted

@@ -94,8 +94,7 @@ def test_jsgf_as_other_toolkits_take_it(path):
 
 def test_a_list_of_single_words_is_a_closed_set():
     closed = [
-        read_grammar(spec, WORDS).allows_one_word_at_most
-        for spec in (WORDS[:2], "word", "loop", "2")
+        read_grammar(spec, WORDS).kind == "closed set" for spec in (WORDS[:2], "word", "loop", "2")
     ]
     assert closed == [True, True, False, False]
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import hmmdt
+from hmmdt.corpus.kaldi import write_directory
 from hmmdt.training.discriminative.plain import mce_gradient
 
 
@@ -81,3 +82,25 @@ def test_wrong_arguments_are_named(model, examples):
     ):
         with pytest.raises(hmmdt.InputError, match=cause):
             hmmdt.gradient(model, *arguments)
+
+
+def test_on_single_words_d_is_the_one_that_training_sees(utterances, tmp_path):
+    lone = [u._replace(speaker=None) for u in utterances if len(u.words) == 1]
+    write_directory(tmp_path / "data", lone)
+    (tmp_path / "c.toml").write_text("ml.mixtures = 1\n[systems.ml]\n[systems.lm-mce]")
+    results = hmmdt.run(
+        tmp_path / "c.toml", tmp_path / "exp", train=tmp_path / "data", stop_stage=4
+    )
+    model, histogram = (
+        hmmdt.load_model(tmp_path / "exp/ml"),
+        results["systems"]["lm-mce"]["d_before"],
+    )
+    d = [
+        hmmdt.misclassification_measure(
+            model, hmmdt.feature_vectors(model, u.recording.path), u.text
+        )[0]
+        for u in lone
+    ]
+    density, _ = np.histogram(np.clip(d, -50, 20), histogram["edges"], density=True)
+    assert model.grammar == "word"
+    assert density == pytest.approx(histogram["density"], abs=1e-4)

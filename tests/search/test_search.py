@@ -1,35 +1,45 @@
 """Scoring and search against brute force."""
 
+from itertools import pairwise
+
 import naive
 import numpy as np
 import pytest
 from scipy.special import logsumexp
 
 import hmmdt
-from hmmdt.acoustic.lexicon import NON_WORD, Lexicon
-from hmmdt.acoustic.model import Language
+from hmmdt.acoustic.lexicon import BACKGROUND, SILENCE, Lexicon
 from hmmdt.acoustic.statistics import Cells, Statistics, full_moments, score_cells
 from hmmdt.corpus.reading import read_corpus
-from hmmdt.experiment.corpora import Corpora
+from hmmdt.features.corpora import Corpora
 from hmmdt.grammar import automata, ngram
-from hmmdt.search import pruning
-from hmmdt.search.forward_backward import as_matrix, posteriors, within_beam
+from hmmdt.grammar.automata import Arc
+from hmmdt.search import beam, decoding_graph, pruning
+from hmmdt.search.beam import BeamSearch, fanout_of
+from hmmdt.search.decoding_graph import DecodingGraph
+from hmmdt.search.forward_backward import as_matrix, posteriors, within_beam, word_margins
 from hmmdt.search.graph import compile_graph, transcript_graphs
 from hmmdt.search.nbest import best_strings
-from hmmdt.search.scoring import score_all, score_near, score_own_states, score_strided
+from hmmdt.search.operating_point import OperatingPoint
+from hmmdt.search.scoring import (
+    frames_between,
+    score_all,
+    score_own_states,
+    score_strided,
+)
 from hmmdt.search.viterbi import best_paths
 from hmmdt.support.workers import Workers
 from hmmdt.training.discriminative.criteria import SmoothedError
-from hmmdt.training.discriminative.gradient import accumulate_direction, gradient
+from hmmdt.training.discriminative.gradient import Preconditioner, accumulate, gradient
 from hmmdt.training.discriminative.rival_search import RivalSearch
 
 PENALTY = 0.7
 GRAMMARS = {
-    "loop": automata.loop(3),
+    "loop": automata.loop(range(3)),
     "one or two words": automata.counted(3, 1, 2),
     "transcript": automata.chains([(1, 0, 1)]),
     "phrases": automata.phrases([(0, 1), (0, 2), (1,), (1, 1, 2)]),
-    "repeated phrases": automata.phrases([(0, 1), (2,)], repeated=True),
+    "repeated phrases": automata.automaton([Arc(0, 1, 0), Arc(1, 0, 1), Arc(0, 0, 2)], {0: 0}),
     "bigram": ngram.bigram(ngram.count_pairs([(0, 1), (0, 1, 2), (2,)], 3), 3),
 }
 LEXICONS = {
@@ -37,7 +47,7 @@ LEXICONS = {
     "short silence": Lexicon.whole_words((2, 1, 2), 1),
     "long silence": Lexicon.whole_words((2, 1, 2), 2),
     "shared states, two non-words and two pronunciations": Lexicon(
-        words=np.array([NON_WORD, NON_WORD, 0, 1, 1, 2]),
+        words=np.array([SILENCE, BACKGROUND, 0, 1, 1, 2]),
         state_counts=np.array([1, 2, 2, 1, 2, 2]),
         states=np.array([4, 5, 6, 0, 1, 2, 3, 1, 0, 3]),
         log_weights=np.array([0, -0.3, 0, -0.2, -1.0, 0]),
@@ -50,7 +60,7 @@ class Problem:
         rng = np.random.default_rng(len(lexicon))
         self.hmms = naive.random_hmms(rng, lexicon=LEXICONS[lexicon])
         frames = rng.normal(size=(5 if grammar == "bigram" else 6, 3))
-        self.graph = compile_graph(Language(GRAMMARS[grammar], PENALTY), self.hmms)
+        self.graph = compile_graph(GRAMMARS[grammar].weighted(1, PENALTY), self.hmms)
         self.scores = score_all(self.hmms, naive.dataset([frames]).batch())
         paths = naive.all_paths(GRAMMARS[grammar], self.hmms, frames, PENALTY)
         self.paths = sorted(paths, key=lambda path: path.score)
@@ -100,13 +110,19 @@ def test_n_best_lists_the_best_distinct_strings(problem, count):
     assert log_scores == pytest.approx([best[string] for string in strings], abs=1e-3)
 
 
-def test_aligning_a_decoded_string_gives_back_its_score():
+def with_background(rng):
+    lexicon = Lexicon.whole_words((4, 7, 5), 3).with_entry(BACKGROUND, [19, 19])
+    return naive.random_hmms(rng, lexicon=lexicon)
+
+
+@pytest.mark.parametrize("grammar", GRAMMARS.values(), ids=GRAMMARS)
+def test_aligning_a_decoded_string_gives_back_its_score(grammar):
     rng = np.random.default_rng(0)
-    hmms = naive.random_hmms(rng, (4, 7, 5, 9, 3))
+    hmms = with_background(rng)
     batch = naive.dataset([rng.normal(size=(n, 3)) for n in (17, 300, 64, 33)]).batch()
-    graph = compile_graph(Language(automata.loop(4), PENALTY), hmms)
-    decoded = best_paths(score_all(hmms, batch), graph)
-    graphs = transcript_graphs(decoded.strings(), hmms, PENALTY)
+    graph = DecodingGraph(hmms, grammar, OperatingPoint(PENALTY, 2.0, 0.3, 1.5, 0.8))
+    decoded = best_paths(score_all(hmms, batch), graph.states)
+    graphs = graph.transcripts(decoded.strings())
     aligned = best_paths(score_own_states(hmms, batch, graphs), graphs)
     assert aligned.log_scores == pytest.approx(decoded.log_scores, abs=1e-2)
     assert (aligned.states == decoded.states).all()
@@ -171,22 +187,80 @@ def test_full_moments_equal_their_formula():
     assert found == pytest.approx(expected, abs=1e-4)
 
 
-def test_a_beam_that_is_too_narrow_falls_back_to_exact_search():
-    rng = np.random.default_rng(0)
-    hmms = naive.random_hmms(rng, (4, 7, 5, 9, 3), most=12)
-    batch = naive.dataset([rng.normal(size=(200, 3)) for _ in range(20)]).batch()
-    graph = compile_graph(Language(automata.loop(4)), hmms)
-    exact = pruning.search(hmms, batch, graph, pruning.EXACT).strings()
-    assert pruning.search(hmms, batch, graph, 30).strings() == exact
-    cells = within_beam(score_all(hmms.coarse, batch), graph, 2).cells
-    checked, unchecked = (
-        sum(a != b for a, b in zip(paths.strings(), exact, strict=True))
-        for paths in (
-            pruning.search(hmms, batch, graph, 2),
-            best_paths(score_near(hmms, batch, cells), graph),
-        )
+def test_the_beam_search_finds_the_best_of_all_paths(problem):
+    search = BeamSearch(problem.graph, fanout_of(problem.graph), np.inf)
+    search.advance(problem.scores)
+    path, best = search.with_states(search.finish(), problem.scores), problem.paths[-1]
+    assert path.log_scores[0] == pytest.approx(best.score, abs=1e-3)
+    assert (path.states == best.states).all()
+
+
+@pytest.mark.parametrize("grammar", GRAMMARS.values(), ids=GRAMMARS)
+@pytest.mark.parametrize("chunks", [1, 7, 1500])
+def test_the_beam_search_equals_the_dense_one_in_any_chunks(grammar, chunks, monkeypatch):
+    monkeypatch.setattr(beam, "FIRST_LINKS", 8)  # so that links are freed again and again
+    rng = np.random.default_rng(chunks)
+    hmms = with_background(rng)
+    graph = DecodingGraph(
+        hmms, grammar, OperatingPoint(PENALTY, 1.0, 0.3, 1.5, 0.8, search_beam=30)
     )
-    assert checked < unchecked / 2
+    scores, search = (
+        score_all(hmms, naive.dataset([rng.normal(size=(1500, 3))]).batch()),
+        graph.search(),
+    )
+    for first, end in pairwise([0, *np.sort(rng.integers(1500, size=chunks - 1)), 1500]):
+        search.copy().advance(frames_between(scores, 0, 3))  # a copy goes its own way
+        search.advance(frames_between(scores, first, end))
+    found, exact = search.with_states(search.finish(), scores), best_paths(scores, graph.states)
+    assert found.log_scores == pytest.approx(exact.log_scores, abs=0.05)
+    assert found.strings() == exact.strings()
+    assert (found.states == exact.states).all()
+
+
+def test_only_the_links_of_live_paths_are_kept():
+    rng = np.random.default_rng(0)
+    hmms = with_background(rng)
+    search = DecodingGraph(hmms, GRAMMARS["bigram"], OperatingPoint(PENALTY)).search()
+    search.advance(score_all(hmms, naive.dataset([rng.normal(size=(20_000, 3))]).batch()))
+    search.free_links()
+    assert search._tokens.status["links"][0] < 3 * len(search.finish().arcs)  # of some 60,000 made
+
+
+def test_a_large_graph_is_pruned_and_keeps_its_words_and_margins(monkeypatch):
+    rng = np.random.default_rng(0)
+    hmms = naive.random_hmms(rng, (*rng.integers(3, 8, 300), 2), dims=6, most=1)
+    hmms = naive.changed(hmms, means=2 * hmms.mixtures.means)
+    said = [rng.integers(300, size=8).tolist() for _ in range(40)]
+    bigram = ngram.bigram(ngram.count_pairs(said, 300), 300)
+    graph = DecodingGraph(hmms, bigram, OperatingPoint(PENALTY, search_beam=40))
+    scores = score_all(hmms, naive.dataset([naive.sample(hmms, said[0], rng)]).batch())
+    exact = graph.best_paths(scores)
+    monkeypatch.setattr(beam, "WANTED_ARCS", 100)
+    monkeypatch.setattr(decoding_graph, "DENSE_CELLS", len(scores.values) * 1500)
+    assert graph.best_paths(scores).strings() == exact.strings() == [tuple(said[0])]
+    shortlist = graph.shortlist(graph.states, scores)
+    assert len(shortlist.arcs) < len(graph.states.arcs) * 0.7
+    assert best_paths(scores, shortlist).log_scores == pytest.approx(exact.log_scores, abs=1e-2)
+    whole, short = (word_margins(scores, g, exact.segments()) for g in (graph.states, shortlist))
+    assert np.minimum(short, 20) == pytest.approx(np.minimum(whole, 20), abs=0.1)
+
+
+def test_a_words_margin_is_over_the_best_path_without_it():
+    rng = np.random.default_rng(1)
+    hmms, grammar = naive.random_hmms(rng, (2, 1, 2, 1)), GRAMMARS["one or two words"]
+    frames = rng.normal(size=(6, 3))
+    scores, graph = score_all(hmms, naive.dataset([frames]).batch()), compile_graph(grammar, hmms)
+    paths, best = list(naive.all_paths(grammar, hmms, frames)), best_paths(scores, graph)
+    word_of_state = np.array([0, 0, 1, 2, 2, SILENCE])
+    expected = [
+        best.log_scores[0]
+        - min(
+            max(p.score for p in paths if word_of_state[p.states[t]] != word)
+            for t in range(start, end)
+        )
+        for word, start, end in zip(*best.segments(), strict=True)
+    ]
+    assert word_margins(scores, graph, best.segments()) == pytest.approx(expected, abs=1e-3)
 
 
 def test_the_bigram_is_a_distribution():
@@ -223,11 +297,14 @@ def test_pruning_keeps_the_words_and_the_gradient(sets, tmp_path):
     )
 
     def slope(beam):
-        rivals = RivalSearch(model.flat_language(), beam=beam).find(
+        rivals = RivalSearch(DecodingGraph.of(model).at(selection_beam=beam)).find(
             model.hmms, data.projected(model.projection)
         )
         return gradient(
-            mixtures, accumulate_direction(mixtures, SmoothedError((-3, 7)), 1, rivals).statistics
+            mixtures,
+            accumulate(
+                mixtures, SmoothedError((-3, 7)), rivals, Preconditioner(1, True)
+            ).statistics,
         ).means
 
     true = slope(pruning.EXACT)

@@ -9,19 +9,17 @@ from scipy.special import logsumexp, softmax
 
 import hmmdt
 from hmmdt import InputError
-from hmmdt.acoustic.model import Language
 from hmmdt.acoustic.statistics import Cells, Statistics
 from hmmdt.evaluation.error_rates import count_errors
 from hmmdt.grammar.automata import loop
 from hmmdt.settings import Discriminative
 from hmmdt.training.discriminative import baselines, catalogue
 from hmmdt.training.discriminative import extended_baum_welch as ebw
-from hmmdt.training.discriminative.gradient import Gradient, accumulate_gradient, gradient
+from hmmdt.training.discriminative.gradient import Gradient, accumulate, gradient
 from hmmdt.training.discriminative.interface import Measures, evaluate
 from hmmdt.training.discriminative.optimisers import move
 from hmmdt.training.discriminative.rival_search import RivalSearch
 
-LOOP = Language(loop(3), 0.5)
 NAMES = ["mmi", "bmmi", "mwe", "sme"]
 
 
@@ -42,7 +40,7 @@ def test_slopes_equal_finite_differences(name):
 def test_losses_equal_sums_over_every_string():
     rng = np.random.default_rng(1)
     hmms, frames, said = naive.random_hmms(rng), rng.normal(size=(5, 3)), (0, 1)
-    paths = sorted(naive.all_paths(loop(3), hmms, frames, 0.5), key=lambda path: path[0])
+    paths = sorted(naive.all_paths(loop(range(3)), hmms, frames, 0.5), key=lambda path: path[0])
     best = {words: score for score, words, *_ in paths}
     scores, own = 0.3 * np.array([*best.values()]), 0.3 * best[said]
     errors = np.array([count_errors([said], [words]).errors for words in best])
@@ -52,28 +50,29 @@ def test_losses_equal_sums_over_every_string():
         named("mwe", acoustic_scale=0.3): softmax(scores) @ errors,
     }
     assert 5 < len(best) < 100
-    rivals = RivalSearch(LOOP, 100).find(hmms, naive.dataset([frames], [said]))
+    rivals = RivalSearch(naive.loop_graph(hmms), 100).find(hmms, naive.dataset([frames], [said]))
     for criterion, loss in expected.items():
-        assert accumulate_gradient(hmms.mixtures, criterion, rivals).total == pytest.approx(
-            loss, abs=1e-4
-        )
+        assert accumulate(hmms.mixtures, criterion, rivals).total == pytest.approx(loss, abs=1e-4)
 
 
 @pytest.mark.parametrize("name", NAMES[:3])
 def test_the_gradients_of_the_means_and_the_transform_equal_finite_differences(name):
     rng, criterion = np.random.default_rng(2), named(name)
     hmms = naive.random_hmms(rng, (3, 2, 4, 2))
-    rivals, mixtures = RivalSearch(LOOP, 3).find(hmms, small_set(rng)), hmms.mixtures
-    loss = accumulate_gradient(mixtures, criterion, rivals, with_transform=True)
+    rivals, mixtures = (
+        RivalSearch(naive.loop_graph(hmms), 3).find(hmms, small_set(rng)),
+        hmms.mixtures,
+    )
+    loss = accumulate(mixtures, criterion, rivals, with_transform=True)
     found = gradient(mixtures, loss.statistics)
 
     def with_means(step):
         moved = move(mixtures, Gradient(*map(np.zeros_like, found))._replace(means=step))
-        return accumulate_gradient(moved, criterion, rivals).total
+        return accumulate(moved, criterion, rivals).total
 
     def with_transform(step):
         moved = replace(rivals, data=rivals.data.transformed(np.eye(3) + step))
-        return accumulate_gradient(mixtures, criterion, moved).total
+        return accumulate(mixtures, criterion, moved).total
 
     for total, slope in ((with_means, found.means), (with_transform, loss.transform_slope)):
         way = rng.normal(size=slope.shape)

@@ -10,22 +10,26 @@ from scipy.stats import norm
 
 import hmmdt
 from hmmdt import check_gradient
-from hmmdt.acoustic.model import Language
 from hmmdt.acoustic.statistics import Cells, Statistics
-from hmmdt.experiment import evaluator
 from hmmdt.grammar.automata import counted, loop
+from hmmdt.search.decoding_graph import DecodingGraph
+from hmmdt.search.nbest import best_strings
+from hmmdt.search.operating_point import OperatingPoint
+from hmmdt.search.scoring import score_all
+from hmmdt.search.viterbi import best_paths
 from hmmdt.settings import Discriminative
 from hmmdt.support.workers import Workers
-from hmmdt.training.discriminative import catalogue
+from hmmdt.training import held_out
+from hmmdt.training.discriminative import catalogue, plain
 from hmmdt.training.discriminative.criteria import Hinge, SmoothedError, SoftMaximum
-from hmmdt.training.discriminative.gradient import Gradient, accumulate_gradient, gradient
+from hmmdt.training.discriminative.descent import Candidate, Descent
+from hmmdt.training.discriminative.gradient import Gradient, accumulate, gradient
 from hmmdt.training.discriminative.interface import NO_RIVAL
+from hmmdt.training.discriminative.long_utterances import cut_long_utterances
 from hmmdt.training.discriminative.optimisers import gpd_step, move, rprop_step
-from hmmdt.training.discriminative.pieces import in_pieces
 from hmmdt.training.discriminative.rival_search import RivalSearch
 from hmmdt.training.discriminative.rivals import measure
 
-LOOP = Language(loop(3), 0.5)
 D = np.linspace(-25, 12, 149)
 CRITERIA = [
     SmoothedError(),
@@ -100,7 +104,7 @@ def test_an_automatic_width_shrinks_with_the_data():
 def test_d_compares_the_best_paths_of_the_transcript_and_its_rivals(scale):
     rng = np.random.default_rng(1)
     hmms, frames = naive.random_hmms(rng), rng.normal(size=(6, 3))
-    paths = sorted(naive.all_paths(loop(3), hmms, frames, 0.5), key=lambda path: path[0])
+    paths = sorted(naive.all_paths(loop(range(3)), hmms, frames, 0.5), key=lambda path: path[0])
     best = {words: (score, states) for score, words, states, _ in paths}
     score, states = best.pop((0, 1))
     expected = [
@@ -108,7 +112,7 @@ def test_d_compares_the_best_paths_of_the_transcript_and_its_rivals(scale):
         / {"differing": max((path != states).sum(), 1), "length": 6, "none": 1}[scale]
         for other, path in sorted(best.values(), key=lambda rival: -rival[0])[:3]
     ]
-    search = RivalSearch(LOOP, 3, divisor=scale, spares=2)
+    search = RivalSearch(naive.loop_graph(hmms), 3, divisor=scale, spares=2)
     rivals = search.find(hmms, naive.dataset([frames], [(0, 1)]))
     assert measure(hmms.mixtures, rivals).d[0] == pytest.approx(expected, abs=1e-3)
 
@@ -120,14 +124,12 @@ def test_the_models_gradient_equals_finite_differences(criterion, part):
     hmms = naive.random_hmms(rng, (3, 2, 4, 2))
     transcripts = [tuple(rng.integers(3, size=2).tolist()) for _ in range(12)]
     data = naive.dataset([rng.normal(size=(25, 3)) for _ in transcripts], transcripts)
-    rivals, mixtures = RivalSearch(LOOP, 3).find(hmms, data), hmms.mixtures
-    found = gradient(mixtures, accumulate_gradient(mixtures, criterion, rivals).statistics)
+    rivals, mixtures = RivalSearch(naive.loop_graph(hmms), 3).find(hmms, data), hmms.mixtures
+    found = gradient(mixtures, accumulate(mixtures, criterion, rivals).statistics)
 
     def loss(step):
         still = Gradient(*map(np.zeros_like, found))
-        return accumulate_gradient(
-            move(mixtures, still._replace(**{part: step})), criterion, rivals
-        ).total
+        return accumulate(move(mixtures, still._replace(**{part: step})), criterion, rivals).total
 
     for _ in range(3):
         way = rng.normal(size=getattr(found, part).shape)
@@ -144,7 +146,7 @@ def unit_gaussians(*means):
 
 
 def test_a_spare_rival_takes_over_when_the_first_is_beaten():
-    search = RivalSearch(Language(counted(3, 1, 1)), spares=1)
+    search = RivalSearch(DecodingGraph(unit_gaussians(0, 1, 2), counted(3, 1, 1), OperatingPoint()))
     rivals = search.find(unit_gaussians(0, 1, 2), naive.dataset([np.zeros((4, 1))], [(0,)]))
     assert measure(unit_gaussians(0, 1, 2).mixtures, rivals).d[0] == pytest.approx([-0.5], abs=1e-4)
     assert measure(unit_gaussians(0, 9, 2).mixtures, rivals).d[0] == pytest.approx([-2], abs=1e-4)
@@ -186,7 +188,7 @@ def test_long_utterances_are_cut_between_their_words():
     words = tuple(rng.integers(3, size=23).tolist())
     said = [naive.sample(hmms, [word], rng) for word in words]
     data = naive.dataset([np.vstack(said), said[0]], [words, words[:1]])
-    pieces = in_pieces(hmms, data, Workers())
+    pieces = cut_long_utterances(hmms, data, Workers())
     assert pieces.transcripts == [words[:1], *(words[n : n + 5] for n in range(0, 23, 5))]
     for number, first in enumerate(range(0, 23, 5), 1):
         vectors = pieces[number : number + 1].batch().vectors
@@ -194,15 +196,54 @@ def test_long_utterances_are_cut_between_their_words():
 
 
 def test_the_search_is_tuned_on_the_transformed_features(ml, sets, tmp_path, monkeypatch):
-    tuned_on, tune = [], evaluator.tune
+    tuned_on, tune = [], held_out.tune
 
     def watched(model, dev, *others):
         tuned_on.append(dev.matrix[: dev.dims, :-1])
         return tune(model, dev, *others)
 
-    monkeypatch.setattr(evaluator, "tune", watched)
+    monkeypatch.setattr(held_out, "tune", watched)
     own = {"update": "f", "keep": "last", "epochs": 1, "rate": 0.02}
     settings = {f"discriminative.{key}": value for key, value in own.items()}
     hmmdt.train_mce(ml["model"], sets["train"], tmp_path, dev=sets["dev"], settings=settings)
     before, after = (hmmdt.load_model(path).projection.matrix for path in (ml["model"], tmp_path))
     assert np.array_equal(tuned_on[-1], after) and not np.array_equal(before, after)
+
+
+def test_a_whole_training_step_equals_the_plain_one():
+    rng = np.random.default_rng(3)
+    hmms = naive.random_hmms(rng, (3, 2, 4, 2))
+    transcripts = [tuple(rng.integers(3, size=n).tolist()) for n in (1, 2, 3, 2, 1, 3)]
+    vectors = [rng.normal(size=(12 * len(words), 3)) for words in transcripts]
+    graph, batch = naive.loop_graph(hmms), []
+    for x, words in zip(vectors, transcripts, strict=True):
+        scores = score_all(hmms, naive.dataset([x]).batch())
+        other = next(h.words for h in best_strings(scores, graph.states, 2)[0] if h.words != words)
+        reference, rival = (best_paths(scores, graph.transcripts([s])) for s in (words, other))
+        emitted = [
+            scores.values[np.arange(len(x)), path.states].sum() for path in (reference, rival)
+        ]
+        offset = (rival.log_scores[0] - emitted[1]) - (reference.log_scores[0] - emitted[0])
+        batch.append((x, reference.states, rival.states, offset))
+    assert len({int((reference != rival).sum()) for _, reference, rival, _ in batch}) > 3  # the n
+
+    data, start = naive.dataset(vectors, transcripts), Candidate(hmms)
+    descent = Descent(data, graph, Discriminative(criterion="lm-mce"), 0, Workers(), len(data))
+    rivals = descent.find_rivals(start, np.arange(len(data)))
+    fast = descent.train_epoch(start, rivals, 0.05, 0).candidate.hmms.mixtures
+    slow = plain.training_step(hmms.mixtures, batch, 0.05)
+    for name in ("means", "variances", "weights"):
+        before, moved = (
+            getattr(hmms.mixtures, name),
+            getattr(slow, name) - getattr(hmms.mixtures, name),
+        )
+        assert getattr(fast, name) - before == pytest.approx(moved, abs=0.01 * np.abs(moved).max())
+
+
+def test_in_a_closed_set_the_nearest_different_word_is_a_rival():
+    """The right word twice scores best but for the reference. The other word is nearer a frame."""
+    hmms, data = unit_gaussians(0, 1, 9), naive.dataset([np.zeros((40, 1))], [(0,)])
+    graph = DecodingGraph(hmms, counted(3, 1, 1), OperatingPoint(restart_cost=3.0))
+    assert best_strings(score_all(hmms, data.batch()), graph.states, 2)[0][1].words == (0, 0)
+    rivals = RivalSearch(graph, 2).find(hmms, data)
+    assert measure(hmms.mixtures, rivals).d[0, 0] == pytest.approx(-0.5, abs=1e-4)

@@ -9,7 +9,8 @@ from hmmdt.evaluation.error_rates import align_words, comparable
 from hmmdt.experiment.report.suspects import find_suspects
 from hmmdt.experiment.report.trade_off import trade_off
 from hmmdt.experiment.results import Outcome, Scored
-from hmmdt.experiment.systems import Trainer
+from hmmdt.training import held_out as evaluation
+from hmmdt.training.data import TrainingData
 
 WORST = 6  # utterances, each with its sound
 
@@ -29,7 +30,7 @@ def _confusions(scored: Scored) -> list[list[Any]]:
 
 
 def _worst(
-    trainer: Trainer, outcome: Outcome, scored: Scored, held_out: Sequence[Utterance]
+    data: TrainingData, outcome: Outcome, scored: Scored, held_out: Sequence[Utterance]
 ) -> list[dict[str, Any]]:
     """Decoded again for their times, with their speakers' other utterances as before."""
     scores = scored.scores_by(lambda u: u.id)
@@ -37,7 +38,7 @@ def _worst(
     worst = sorted(wrong, key=lambda u: -scores[u.id].errors)[:WORST]
     speakers = {u.speaker for u in worst if u.speaker}
     again = [u for u in held_out if u in worst or u.speaker in speakers]
-    results = trainer.evaluator.decode(outcome.last.model, again) if again else []
+    results = evaluation.decode(data, outcome.last.final.model, again)
     words = {result.id: result.words for result in results}
     return [
         {
@@ -51,9 +52,9 @@ def _worst(
     ]
 
 
-def gather_details(trainer: Trainer, outcome: Outcome) -> dict[str, Any]:
-    """The tables cover every fold. The examples are from the last, whose `trainer` this is."""
-    split = trainer.data.split
+def gather_details(data: TrainingData, outcome: Outcome) -> dict[str, Any]:
+    """The tables cover every fold. The examples are from the last, whose `data` this is."""
+    split = data.split
     if split.test:
         scored, held_out = outcome.test, split.test
     else:
@@ -62,8 +63,8 @@ def gather_details(trainer: Trainer, outcome: Outcome) -> dict[str, Any]:
         "confusions": _confusions(scored),
         "speakers": _grouped(scored, lambda u: u.speaker or "unknown"),
         "lengths": _grouped(scored, lambda u: len(u.words or ())),
-        "worst": _worst(trainer, outcome, scored, held_out),
-        "suspects": find_suspects(trainer.data, trainer.ml().model),
-        "trade_off": trade_off(trainer.evaluator, trainer.discriminative(trainer.ml()).model),
-        "dropped": outcome.last.ml.dropped,
+        "worst": _worst(data, outcome, scored, held_out),
+        "suspects": find_suspects(data, outcome.last.start.model),
+        "trade_off": trade_off(data, outcome.last.chosen.model),
+        "dropped": outcome.last.final.ml.dropped,
     }

@@ -6,17 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
-from hmmdt.acoustic.lexicon import NON_WORD
 from hmmdt.acoustic.model import Model
 from hmmdt.corpus.records import references_of
-from hmmdt.experiment.split_data import SplitData
 from hmmdt.features.dataset import Dataset
 from hmmdt.grammar.automata import String
-from hmmdt.kernels.trellis import Graph
-from hmmdt.search.graph import compile_graph, transcript_graphs
+from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.search.scoring import score_all
 from hmmdt.search.viterbi import best_paths, can_align
 from hmmdt.support.arrays import row_sums
+from hmmdt.training.data import TrainingData
 
 SUSPECT_D = 2.5  # nats a frame; a confusion of like words stays under it
 MOST_LISTED = 200
@@ -30,27 +28,27 @@ class Doubt(NamedTuple):
     d: float
 
 
-def _doubts(hmms: AcousticModel, graph: Graph, penalty: float, chunk: Dataset) -> list[Doubt]:
+def _doubts(hmms: AcousticModel, graph: DecodingGraph, chunk: Dataset) -> list[Doubt]:
     doubts: list[Doubt] = []
     for part, batch in chunk.batches(hmms.state_count):
         scores = score_all(hmms, batch)
-        free = best_paths(scores, graph)
-        forced = best_paths(scores, transcript_graphs(part.transcripts, hmms, penalty))
-        is_speech = (free.words_by_frame() != NON_WORD) | (forced.words_by_frame() != NON_WORD)
+        free = graph.best_paths(scores)
+        forced = best_paths(scores, graph.transcripts(part.transcripts))
+        is_speech = (free.words_by_frame() >= 0) | (forced.words_by_frame() >= 0)
         d = (free.log_scores - forced.log_scores) / np.maximum(row_sums(is_speech, batch.bounds), 1)
         doubts += map(Doubt, part.ids, free.strings(), d.tolist())
     return doubts
 
 
-def find_suspects(data: SplitData, model: Model) -> list[dict[str, Any]]:
+def find_suspects(data: TrainingData, model: Model) -> list[dict[str, Any]]:
     """Those that another string fits far better throughout, worst first.
 
     The coarse model judges, as it has too few Gaussians to have learnt a mistake by heart.
     """
-    hmms, language = model.hmms.coarse, model.flat_language()
+    hmms, graph = model.hmms.coarse, DecodingGraph.of(model, model.flat_grammar())
     examples = data.dataset(data.utterances).projected(model.projection)
     chunks = examples[can_align(hmms, examples)].chunks()
-    judge = partial(_doubts, hmms, compile_graph(language, hmms), language.penalty)
+    judge = partial(_doubts, hmms, graph)
     doubts = [
         d for own in data.corpora.workers.map(judge, chunks, "Checking transcripts") for d in own
     ]

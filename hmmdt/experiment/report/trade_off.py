@@ -6,34 +6,30 @@ from typing import Any
 import numpy as np
 
 from hmmdt.acoustic.model import Model
-from hmmdt.decoding.decoder import rejection_threshold
-from hmmdt.experiment.evaluator import Evaluator
+from hmmdt.search.decoding_graph import DecodingGraph
+from hmmdt.training import held_out
 from hmmdt.training.calibration import collect_examples
+from hmmdt.training.data import TrainingData
 
 SENSITIVITIES = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
 
 
-def trade_off(evaluator: Evaluator, model: Model) -> dict[str, Any] | None:
+def trade_off(data: TrainingData, model: Model) -> dict[str, Any] | None:
     """For a model that has not heard dev. None if it has no background, or dev is too small."""
-    data, calibration = evaluator.data, model.calibration
-    if not (
-        model.has_background and calibration and data.split.can_tune and evaluator.background()
-    ):
+    if not (model.calibration and data.split.can_tune and (others := held_out.background(data))):
         return None
-    speech, background = data.dataset(data.split.dev), evaluator.background()[0]
-    spoken, unspoken = (
-        data.corpora.workers.sum(
-            partial(collect_examples, model, with_unknown=False),
-            evaluator.lone(model, [own]).chunks(),
-        )
-        for own in (speech, background)
+    speech, background = (
+        held_out.without_speaker_ids(model, [part])
+        for part in (data.dataset(data.split.dev), others[0])
     )
+    collect = partial(collect_examples, model, DecodingGraph.of(model), with_unknown=False)
+    spoken, unspoken = (data.workers.sum(collect, part.chunks()) for part in (speech, background))
     hits, false_alarms = (
-        np.vstack(rows) @ calibration.known for rows in (spoken.right, unspoken.false_alarms)
+        np.vstack(rows) @ model.calibration.known for rows in (spoken.right, unspoken.false_alarms)
     )
-    words = sum(map(len, evaluator.lone(model, [speech]).transcripts))
-    hours = evaluator.lone(model, [background]).frame_counts.sum() * model.front_end.hop / 3600
-    thresholds = [rejection_threshold(calibration, own) for own in SENSITIVITIES]
+    words = sum(map(len, speech.transcripts))
+    hours = background.frame_counts.sum() * model.front_end.hop / 3600
+    thresholds = [DecodingGraph.of(model, sensitivity=s).point.least_known for s in SENSITIVITIES]
     return {
         "sensitivities": SENSITIVITIES,
         "missed": [100 - 100 * float(np.sum(hits >= own)) / words for own in thresholds],

@@ -32,6 +32,7 @@ Shifts = tuple[int, int]
 PAPER_UTTERANCES = 8623  # in TIDigits' training set, which the paper's width suits
 MANY_RIVALS = 10  # as in the Parzen paper's N-best lists
 COVERED_SHARES = (0.25, 0.5, 0.9)  # of the training utterances, by the margins that `auto` tries
+WIDEST_SHIFTS = (PAPER_SHIFTS[0], 100)  # that `auto` tries
 LOSS_SETTINGS = ("shifts", "gamma", "h", "kernel")
 
 
@@ -133,7 +134,10 @@ def suggest_shifts(d: Array) -> list[Shifts]:
     """Ranges to try, from each training utterance's best rival."""
     known = d[d > NO_RIVAL]
     margins = np.quantile(-known, COVERED_SHARES) if len(known) else np.zeros(1)
-    return [(PAPER_SHIFTS[0], int(last)) for last in np.unique(np.clip(margins.round(), 1, 100))]
+    return [
+        (PAPER_SHIFTS[0], int(last))
+        for last in np.unique(np.clip(margins.round(), 1, WIDEST_SHIFTS[1]))
+    ]
 
 
 def rival_count(

@@ -1,23 +1,23 @@
 """One criterion on one training set: its rivals, and an epoch of steps against them."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.mixtures import Mixtures
-from hmmdt.acoustic.model import Language
 from hmmdt.features.dataset import Chunking, Dataset
+from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.settings import Discriminative
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Workers
 from hmmdt.training.discriminative import catalogue
 from hmmdt.training.discriminative.extended_baum_welch import ebw_step
 from hmmdt.training.discriminative.feature_transform import transform_step
-from hmmdt.training.discriminative.gradient import Gradient, Loss, accumulate_direction
-from hmmdt.training.discriminative.interface import Criterion, evaluate, horizon, peak_slope
+from hmmdt.training.discriminative.gradient import Gradient, Loss, Preconditioner, accumulate
+from hmmdt.training.discriminative.interface import Criterion, evaluate, horizon
 from hmmdt.training.discriminative.optimisers import gpd_step, rprop_step
 from hmmdt.training.discriminative.rival_search import RivalSearch
 from hmmdt.training.discriminative.rivals import Rivals, measure
@@ -87,54 +87,54 @@ def _only(update: str, old: Mixtures, new: Mixtures) -> Mixtures:
 
 @dataclass(frozen=True, eq=False)
 class Descent:
-    """All that discriminative training needs but the model. Make one with `set_up`."""
+    """All that discriminative training needs but the model.
+
+    Attributes
+    ----------
+    data
+        The utterances: projected, adapted, and all long enough for their transcripts.
+    graph
+        The decoding graph, whose errors are to be made fewer.
+    utterance_count
+        How many utterances there are apart from augmentation.
+    function
+        A criterion in place of the one that the settings name.
+    chosen_shifts
+        Shifts in place of those that the settings give.
+    """
 
     data: Dataset
-    search: RivalSearch
-    criterion: Criterion
+    graph: DecodingGraph
     settings: Discriminative
     seed: int
     workers: Workers
+    utterance_count: int
+    function: Criterion | None = None
+    chosen_shifts: catalogue.Shifts | None = None
 
-    @staticmethod
-    def set_up(
-        data: Dataset,
-        language: Language,
-        settings: Discriminative,
-        seed: int,
-        workers: Workers,
-        *,
-        utterances: int,
-        beam: float,
-        shifts: catalogue.Shifts | None = None,
-        function: Criterion | None = None,
-    ) -> "Descent":
-        """From the settings.
+    @property
+    def shifts(self) -> catalogue.Shifts:
+        """The first and last shift of the criterion."""
+        return self.chosen_shifts or catalogue.default_shifts(self.settings)
 
-        Parameters
-        ----------
-        data
-            Projected and adapted, and all long enough for their transcripts.
-        utterances
-            How many of them there are apart from altered copies.
-        function
-            A criterion in place of the one that the settings name.
-        """
-        grammar, other_strings = language.grammar, None
-        if grammar.allows_one_word_at_most:
-            other_strings = len(grammar.words) + int(np.isfinite(grammar.finals[0])) - 1
-        counted = catalogue.rival_count(settings, other_strings, function)
-        criterion = catalogue.make_criterion(settings, utterances, shifts, function)
-        search = RivalSearch(
-            language,
-            counted,
-            beam,
-            divisor=settings.scale,
-            spares=SPARES,
-            horizon=horizon(criterion),
-            stride=settings.search_stride,
+    @cached_property
+    def criterion(self) -> Criterion:
+        """The loss function."""
+        return catalogue.make_criterion(
+            self.settings, self.utterance_count, self.shifts, self.function
         )
-        return Descent(data, search, criterion, settings, seed, workers)
+
+    @cached_property
+    def search(self) -> RivalSearch:
+        """The search for rivals."""
+        return RivalSearch(
+            self.graph,
+            catalogue.rival_count(self.settings, self.graph.other_string_count, self.function),
+            divisor=self.settings.scale,
+            spares=SPARES,
+            horizon=horizon(self.criterion),
+            stride=self.settings.search_stride,
+        )
 
     def find_rivals(self, model: Candidate, pool: Array) -> list[Rivals]:
         """For the utterances with these numbers, a chunk at a time."""
@@ -161,15 +161,15 @@ class Descent:
         self, start: Candidate, rivals: list[Rivals], learning_rate: float, number: int
     ) -> Trained:
         """One pass over the rivals, in an order that the epoch's `number` seeds."""
-        model, peak = start, peak_slope(self.criterion)
+        model, preconditioner = start, Preconditioner.for_criterion(self.criterion)
         total_loss = wrong_strings = 0.0
         rng = np.random.default_rng([self.seed, number])
         for batch in self._batches(rivals, rng):
-            accumulate = partial(
-                accumulate_direction, model.hmms.mixtures, self.criterion, peak,
-                with_transform="f" in self.settings.update,
+            of_chunk = partial(
+                accumulate, model.hmms.mixtures, self.criterion,
+                preconditioner=preconditioner, with_transform="f" in self.settings.update,
             )  # fmt: skip
-            loss = self.workers.sum(accumulate, self._jittered(model, batch, rng))
+            loss = self.workers.sum(of_chunk, self._jittered(model, batch, rng))
             total_loss += loss.total
             wrong_strings += loss.wrong_strings
             model = self._step(model, loss, learning_rate)

@@ -4,9 +4,10 @@
 
 A path's score g is a sum over its cells. So the whole gradient is that of one weighted sum of
 cells' log likelihoods, and Baum-Welch's accumulator collects all that it needs.
+
+Training steps down this gradient after a `Preconditioner` has given each rival a weight.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,7 +18,13 @@ from hmmdt.acoustic.statistics import Statistics
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Summable
 from hmmdt.training.discriminative.feature_transform import transform_gradient
-from hmmdt.training.discriminative.interface import Criterion, Measures, evaluate, is_raw
+from hmmdt.training.discriminative.interface import (
+    Criterion,
+    Measures,
+    evaluate,
+    is_raw,
+    peak_slope,
+)
 from hmmdt.training.discriminative.rivals import Rivals, misclassification_measure
 
 NEGLIGIBLE_WEIGHT = 1e-4  # of a cell, relative to the heaviest rival's
@@ -62,17 +69,45 @@ def cell_weights(rivals: Rivals, places: Array, rival_weights: Array) -> Array:
     return on_rivals - on_references
 
 
-def _accumulate(
+class Preconditioner(NamedTuple):
+    """The positive factor by which training multiplies each rival's term of the gradient.
+
+    It is n / peak_slope, where n is the divisor in the rival's d. Multiplying by n makes every
+    differing frame count alike: in the plain gradient, a frame of a long word would count for less
+    than one of a short word. Dividing by the loss's steepest slope makes a learning rate mean the
+    same under every criterion. A criterion of raw scores has no n to undo.
+    """
+
+    peak_slope: float
+    undoes_divisors: bool
+
+    @staticmethod
+    def for_criterion(criterion: Criterion) -> "Preconditioner":
+        """Return the one that training uses with this criterion."""
+        return Preconditioner(peak_slope(criterion), undoes_divisors=not is_raw(criterion))
+
+    def factors(self, measures: Measures) -> Array | float:
+        """Return each rival's factor, of shape (utterances, rivals)."""
+        return (measures.divisors if self.undoes_divisors else 1) / self.peak_slope
+
+
+NO_PRECONDITIONER = Preconditioner(peak_slope=1.0, undoes_divisors=False)
+
+
+def accumulate(
     mixtures: Mixtures,
-    rivals: Rivals,
     criterion: Criterion,
-    weigh: Callable[[Array, Measures], Array],
-    with_transform: bool,
+    rivals: Rivals,
+    preconditioner: Preconditioner = NO_PRECONDITIONER,
+    with_transform: bool = False,
 ) -> Loss:
+    """Return the loss of some utterances, and the sums from which `gradient` gives its gradient."""
     batch = rivals.data.batch()
     measures, places = misclassification_measure(mixtures, rivals, batch)
     losses, slopes = evaluate(criterion, measures)
-    rival_weights = weigh(slopes, measures)
+    if not is_raw(criterion):
+        slopes = slopes / measures.divisors  # d = advantage / n, so dL/d(advantage) = l'(d) / n
+    rival_weights = slopes * preconditioner.factors(measures)
     weights = cell_weights(rivals, places, rival_weights)
     kept = np.abs(weights) > NEGLIGIBLE_WEIGHT * min(np.abs(rival_weights).max(initial=0), 1)
     cells, weights = rivals.cells.at(kept), weights[kept]
@@ -82,32 +117,6 @@ def _accumulate(
     if with_transform:
         loss.transform_slope = transform_gradient(mixtures, batch, cells, weights)
     return loss
-
-
-def accumulate_gradient(
-    mixtures: Mixtures, criterion: Criterion, rivals: Rivals, with_transform: bool = False
-) -> Loss:
-    """Sums for the true gradient: each rival weighs the loss's slope in its advantage."""
-
-    def weigh(slopes: Array, measures: Measures) -> Array:
-        return slopes if is_raw(criterion) else slopes / measures.divisors
-
-    return _accumulate(mixtures, rivals, criterion, weigh, with_transform)
-
-
-def accumulate_direction(
-    mixtures: Mixtures,
-    criterion: Criterion,
-    peak: float,
-    rivals: Rivals,
-    with_transform: bool = False,
-) -> Loss:
-    """Sums for the direction that training descends: each rival weighs its slope / the `peak`.
-
-    Without the 1 / n, every differing frame counts alike, however long its word is. For MMI these
-    weights are the posteriors.
-    """
-    return _accumulate(mixtures, rivals, criterion, lambda slopes, _: slopes / peak, with_transform)
 
 
 def gradient(mixtures: Mixtures, statistics: Statistics) -> Gradient:

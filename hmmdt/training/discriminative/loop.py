@@ -12,6 +12,7 @@ from hmmdt.features.dataset import Dataset
 from hmmdt.support.arrays import Array
 from hmmdt.support.progress import log, track
 from hmmdt.training.checkpoint import UNSAVED, Checkpoint
+from hmmdt.training.discriminative import catalogue
 from hmmdt.training.discriminative.criteria import SmoothedError
 from hmmdt.training.discriminative.descent import Candidate, Descent
 from hmmdt.training.discriminative.interface import horizon
@@ -223,3 +224,32 @@ class DiscriminativeTraining:
             line += f", {epoch.dev_ser:.2f}% dev, dev risk {epoch.dev_risk:.2f}%"
         is_last = epoch.number == self.descent.settings.epoch_count
         log.log(logging.INFO if is_last else logging.DEBUG, line)
+
+
+def choose_on_dev(
+    descent: Descent, start: AcousticModel, dev: Dataset | None, checkpoint: Checkpoint = UNSAVED
+) -> tuple[Descent, Progress]:
+    """Train from `start`, and return the descent and the progress that did best on dev.
+
+    There is one run or, with `shifts = "auto"`, one for each of a few ranges of shifts.
+    """
+    ranges, first = [descent.shifts], None
+    if descent.settings.shifts == "auto" and dev is not None:
+        # The widest shifts keep every rival that any narrower ones would.
+        widest = replace(descent, chosen_shifts=catalogue.WIDEST_SHIFTS)
+        first = DiscriminativeTraining(widest, dev).first_search(start)
+        ranges = catalogue.suggest_shifts(widest.assess(Candidate(start), first.rivals).d)
+    runs = []
+    for shifts in ranges:
+        trial = replace(descent, chosen_shifts=shifts)
+        runs.append(
+            (trial, DiscriminativeTraining(trial, dev).run(start, checkpoint.part(shifts), first))
+        )
+    return min(runs, key=lambda run: run[1].best_risk)
+
+
+def repeat(
+    descent: Descent, start: AcousticModel, rates: Sequence[float], checkpoint: Checkpoint = UNSAVED
+) -> Candidate:
+    """Train from `start` with no dev set, for one epoch at each of these learning rates."""
+    return DiscriminativeTraining(descent, None, rates).run(start, checkpoint).best

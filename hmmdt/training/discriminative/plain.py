@@ -1,15 +1,19 @@
-"""One step of MCE for one utterance, in plain NumPy. Training never calls it: it is to be read.
+"""One whole step of MCE training in plain NumPy, written to be read.
 
-docs/method.md walks through it, and a test holds the fast path equal to it.
+Training runs a faster version of the same arithmetic, and a test holds the two equal.
+docs/method.md walks through it.
 """
 
+from dataclasses import replace
+
 import numpy as np
-from scipy.special import expit, logsumexp
+from scipy.special import expit, logsumexp, softmax
 from scipy.stats import norm
 
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.support.arrays import Array
 from hmmdt.training.discriminative.gradient import Gradient
+from hmmdt.training.discriminative.optimisers import LARGEST_STEP, SIGMA_RATE
 
 
 def mce_gradient(
@@ -21,7 +25,7 @@ def mce_gradient(
     shifts: tuple[int, int] = (-3, 7),
     gamma: float = 1.3,
 ) -> tuple[float, float, Gradient]:
-    """d, the LM-MCE loss and its gradient. With shifts of (0, 0) it is plain MCE.
+    """Return d, the LM-MCE loss and its gradient. With shifts of (0, 0) it is plain MCE.
 
     Parameters
     ----------
@@ -64,3 +68,51 @@ def mce_gradient(
     # 3. The chain rule: dL/dθ = dL/dd * (dg_rival/dθ - dg_reference/dθ) / n.
     pairs = zip(rival_slope, reference_slope, strict=True)
     return d, loss, Gradient(*(loss_slope * (up - down) / n for up, down in pairs))
+
+
+def training_step(
+    model: Mixtures,
+    batch: list[tuple[Array, Array, Array, float]],
+    rate: float,
+    shifts: tuple[int, int] = (-3, 7),
+    gamma: float = 1.3,
+) -> Mixtures:
+    """Return the model after one step of GPD on a batch of (x, reference, rival, offset)."""
+
+    def loss_slope(d: Array | float) -> Array:
+        sigmoids = expit(gamma * np.add.outer(d, np.arange(shifts[0], shifts[1] + 1)))
+        return (gamma * sigmoids * (1 - sigmoids)).mean(axis=-1)
+
+    sigmas, peak_slope = np.sqrt(model.variances), loss_slope(np.linspace(-100, 100, 4001)).max()
+    total = Gradient(*(np.zeros(a.shape) for a in (sigmas, sigmas, model.weights)))
+    activity = np.zeros(len(model.weights))  # how many frames pull at each Gaussian
+    for x, reference, rival, offset in batch:
+        d, _, slope = mce_gradient(model, x, reference, rival, offset, shifts, gamma)
+        differing = np.flatnonzero(reference != rival)
+
+        # 4. The preconditioner: times n, so that every differing frame counts alike, and over
+        # the loss's steepest slope, so that a rate means the same for any loss.
+        factor = len(differing) / peak_slope
+        total = Gradient(
+            *(so_far + factor * more for so_far, more in zip(total, slope, strict=True))
+        )
+        for t in differing:
+            log_parts = np.log(model.weights) + norm.logpdf(x[t], model.means, sigmas).sum(axis=1)
+            for state in (reference[t], rival[t]):
+                own = model.state_of_gaussian == state
+                activity[own] += loss_slope(d) / peak_slope * softmax(log_parts[own])
+
+    # 5. The step. A Gaussian that many frames pull at takes a smaller one, or it would overshoot.
+    rates = rate / (1 + rate * activity)
+    steps = (
+        -rates[:, None] * total.means,
+        -SIGMA_RATE * rates[:, None] * total.log_sigmas,
+        -rates * total.logits,
+    )
+    means, log_sigmas, logits = (np.clip(step, -LARGEST_STEP, LARGEST_STEP) for step in steps)
+    return replace(
+        model,
+        means=model.means + sigmas * means,
+        variances=np.maximum((sigmas * np.exp(log_sigmas)) ** 2, model.variance_floor),
+        weights=model.normalised(model.weights * np.exp(logits)),
+    )

@@ -7,20 +7,20 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from hmmdt.acoustic.hmms import AcousticModel
-from hmmdt.acoustic.model import Language
 from hmmdt.acoustic.statistics import Cells
 from hmmdt.features.dataset import Batch, Dataset
 from hmmdt.grammar.automata import String
 from hmmdt.kernels.trellis import Graph, Scores
 from hmmdt.search import pruning
+from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.search.forward_backward import within_beam
-from hmmdt.search.graph import compile_graph, transcript_graphs
 from hmmdt.search.nbest import best_strings
 from hmmdt.search.scoring import score_near, score_strided
 from hmmdt.search.viterbi import Paths, best_paths
 from hmmdt.support.arrays import Array, ranges, row_numbers
 from hmmdt.training.discriminative.rivals import Rivals, rank
 
+NEAREST_STRINGS = 2  # of a closed set; one of them may be the empty string
 SLACK = 60  # nats; over a few frames, a rival can gain this much between searches
 
 
@@ -66,12 +66,10 @@ class RivalSearch:
 
     Attributes
     ----------
-    language
-        The strings that may be rivals, and the word penalty.
+    graph
+        The decoding graph. Its strings are the possible rivals, and it prices every path.
     counted
         How many rivals count at a time.
-    beam
-        For pruning.
     divisor
         The n in d: the differing frames, all frames, or 1.
     spares
@@ -79,27 +77,32 @@ class RivalSearch:
     horizon
         A rival with a lower d keeps that d until the next search, and none of its frames.
     stride
-        Where there is no beam, the search scores one frame in so many. Training scores them all.
+        Where the graph has no selection beam, the search scores one frame in so many. Training scores them all.
     """
 
-    language: Language
+    graph: DecodingGraph
     counted: int = 1
-    beam: float = pruning.EXACT
     divisor: Literal["differing", "length", "none"] = "differing"
     spares: int = 0
     horizon: float = -np.inf
     stride: int = 1
 
+    @property
+    def _is_closed_set(self) -> bool:
+        return self.graph.grammar.kind == "closed set"
+
+    @property
+    def _places(self) -> int:
+        """How many rivals an utterance may have."""
+        return self.counted + self.spares + (NEAREST_STRINGS if self._is_closed_set else 0)
+
     def find(self, hmms: AcousticModel, chunk: Dataset) -> Rivals:
         """The rivals of these utterances under this model."""
-        graph = compile_graph(self.language, hmms)
-        is_word = graph.arcs["word"] >= 0
-        graph.arcs["word"][is_word] = hmms.lexicon.first_homophones[graph.arcs["word"][is_word]]
         parts = []
         first_utterance = first_frame = 0
         for part, batch in chunk.batches(hmms.state_count):
-            scores = self._scores(hmms, graph, part, batch)
-            own = self._differences(self._pairs(hmms, graph, part, scores), scores)
+            scores = self._scores(hmms, part, batch)
+            own = self._differences(self._pairs(part, scores), scores)
             parts.append(
                 own._replace(
                     utterances=own.utterances + first_utterance, times=own.times + first_frame
@@ -114,31 +117,45 @@ class RivalSearch:
         rivals = replace(self, counted=1, spares=0, horizon=np.inf).find(hmms, chunk)
         return rank(rivals, rivals.offsets).measures.d[:, 0]
 
-    def _scores(self, hmms: AcousticModel, graph: Graph, part: Dataset, batch: Batch) -> Scores:
-        """Scored wherever the reference or a rival may pass, however far behind they are."""
-        if self.beam == pruning.EXACT:
+    def _scores(self, hmms: AcousticModel, part: Dataset, batch: Batch) -> Scores:
+        """Score every cell that the reference or a rival may pass, however far behind they are."""
+        graph, beam = self.graph.without_homophones, self.graph.point.selection_beam
+        if beam == pruning.EXACT:
             return score_strided(hmms, batch, self.stride)
         coarse = pruning.score_coarsely(hmms, batch)
-        references = best_paths(
-            coarse, transcript_graphs(part.transcripts, hmms, self.language.penalty)
-        )
-        lists = best_strings(coarse, graph, self.counted + 1)
+        references = best_paths(coarse, graph.transcripts(_as_heard(hmms, part.transcripts)))
+        lists = best_strings(coarse, graph.states, self.counted + 1)
         best = np.array([ranked[0].log_score if ranked else 0 for ranked in lists])
         last = np.array([ranked[-1].log_score if ranked else 0 for ranked in lists])
         worst = np.where(references.found, np.minimum(last, references.log_scores), last)
-        return score_near(hmms, batch, within_beam(coarse, graph, best - worst + self.beam).cells)
+        return score_near(hmms, batch, within_beam(coarse, graph.states, best - worst + beam).cells)
 
-    def _pairs(self, hmms: AcousticModel, graph: Graph, part: Dataset, scores: Scores) -> _Pairs:
-        references, kept = _as_heard(hmms, part.transcripts), self.counted + self.spares
-        rivals = [
-            [hypothesis.words for hypothesis in ranked if hypothesis.words != reference][:kept]
-            for reference, ranked in zip(
-                references, best_strings(scores, graph, kept + 1), strict=True
-            )
+    def _rival_strings(self, references: list[String], scores: Scores) -> list[list[String]]:
+        """Return each utterance's best strings but its reference.
+
+        In a closed set those are mostly the right word with another added, which differ from the
+        reference in only a few frames. So the nearest different words are rivals as well.
+        """
+
+        def best_in(graph: Graph, count: int) -> list[list[String]]:
+            lists = zip(references, best_strings(scores, graph, count + 1), strict=True)
+            return [[h.words for h in ranked if h.words != said][:count] for said, ranked in lists]
+
+        graph = self.graph.without_homophones
+        rivals = best_in(graph.states, self.counted + self.spares)
+        if not self._is_closed_set:
+            return rivals
+        nearest = best_in(graph.one_string, NEAREST_STRINGS)
+        return [
+            list(dict.fromkeys(best + others)) for best, others in zip(rivals, nearest, strict=True)
         ]
+
+    def _pairs(self, part: Dataset, scores: Scores) -> _Pairs:
+        references = _as_heard(self.graph.hmms, part.transcripts)
+        rivals = self._rival_strings(references, scores)
         utterances = row_numbers(np.array([len(own) for own in rivals]))
         strings = references + [string for own in rivals for string in own]
-        graphs = transcript_graphs(strings, hmms, self.language.penalty)
+        graphs = self.graph.without_homophones.transcripts(strings)
         paths = best_paths(scores, graphs, np.append(np.arange(len(part)), utterances))
         pairs = zip(utterances, strings[len(part) :], strict=True)
         errors = np.array([Levenshtein.distance(references[u], rival) for u, rival in pairs], int)
@@ -181,7 +198,7 @@ class RivalSearch:
         places = ranges(0, np.bincount(found.utterances))
 
         def by_place(values: Array, kind: str) -> Array:
-            table = np.zeros((len(chunk), self.counted + self.spares), kind)
+            table = np.zeros((len(chunk), self._places), kind)
             table[found.utterances, places] = values
             return table
 
@@ -191,6 +208,7 @@ class RivalSearch:
         return Rivals(
             data=chunk,
             counted=self.counted,
+            are_ranked_by_d=self._is_closed_set,
             cells=cells,
             reference_cells=reference_cells,
             rival_cells=rival_cells,

@@ -27,6 +27,9 @@ class Rivals:
         The utterances.
     counted
         How many of an utterance's rivals count at a time. The rest are spares.
+    are_ranked_by_d
+        Whether those that count have the highest d, or else the highest scores. In a closed set,
+        another word differs in many frames, and so can be the nearer rival with a lower score.
     cells
         Every cell that some path needs, once, sorted by state.
     reference_cells, rival_cells : (differing frames of all rivals,)
@@ -43,6 +46,7 @@ class Rivals:
 
     data: Dataset
     counted: int
+    are_ranked_by_d: bool
     cells: Cells
     reference_cells: Array
     rival_cells: Array
@@ -62,7 +66,8 @@ class Ranking(NamedTuple):
 def rank(rivals: Rivals, advantages: Array) -> Ranking:
     """From each rival's log score less the reference's."""
     advantages = np.where(rivals.divisors > 0, advantages, -np.inf)
-    places = np.argsort(-advantages, axis=1, kind="stable")[:, : rivals.counted]
+    nearness = advantages / np.maximum(rivals.divisors, 1) if rivals.are_ranked_by_d else advantages
+    places = np.argsort(-nearness, axis=1, kind="stable")[:, : rivals.counted]
     advantages, divisors, errors = (
         np.take_along_axis(table, places, axis=1)
         for table in (advantages, np.maximum(rivals.divisors, 1), rivals.errors)

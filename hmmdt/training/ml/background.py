@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
-from hmmdt.acoustic.lexicon import NON_WORD, Lexicon
+from hmmdt.acoustic.lexicon import BACKGROUND
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.features.dataset import Dataset
 from hmmdt.support.arrays import Array
@@ -47,7 +47,6 @@ class Clusters:
 
 def with_background(hmms: AcousticModel, clusters: Mixtures, counts: Array) -> AcousticModel:
     """The model with one more state, from each cluster's Gaussian and its count of frames."""
-    states, old = hmms.state_count, hmms.lexicon
     background = replace(
         clusters,
         sizes=np.array([len(counts)]),
@@ -55,12 +54,5 @@ def with_background(hmms: AcousticModel, clusters: Mixtures, counts: Array) -> A
         families=np.arange(len(counts)),
     )
     mixtures = hmms.mixtures.followed_by(background)
-    # After silence's entry, so that it stays the first non-word.
-    place = int(np.sum(old.words == NON_WORD))
-    lexicon = Lexicon(
-        words=np.insert(old.words, place, NON_WORD),
-        state_counts=np.insert(old.state_counts, place, FEWEST_FRAMES),
-        states=np.insert(old.states, old.bounds[place], [states] * FEWEST_FRAMES),
-        log_weights=np.insert(old.log_weights, place, 0),
-    )
+    lexicon = hmms.lexicon.with_entry(BACKGROUND, [hmms.state_count] * FEWEST_FRAMES)
     return AcousticModel(mixtures, np.append(hmms.self_loops, SELF_LOOP), lexicon)

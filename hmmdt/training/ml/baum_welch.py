@@ -59,10 +59,10 @@ def expect(hmms: AcousticModel, chunk: Dataset) -> Expectation:
     total = Expectation.zeros(hmms)
     for part, batch in chunk.batches(hmms.state_count):
         graphs = transcript_graphs(part.transcripts, hmms)
-        lattice = posteriors(score_transcripts(hmms, batch, graphs), graphs, SMALLEST_POSTERIOR)
-        total.statistics.add(hmms.mixtures, batch, lattice.cells, np.exp(lattice.gaps))
-        total.visits += lattice.visits
-        total.count(lattice.log_scores, part.frame_counts)
+        pruned = posteriors(score_transcripts(hmms, batch, graphs), graphs, SMALLEST_POSTERIOR)
+        total.statistics.add(hmms.mixtures, batch, pruned.cells, np.exp(pruned.gaps))
+        total.visits += pruned.visits
+        total.count(pruned.log_scores, part.frame_counts)
     return total
 
 

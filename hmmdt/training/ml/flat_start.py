@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from hmmdt.acoustic.hmms import FIRST_SELF_LOOP, AcousticModel
-from hmmdt.acoustic.lexicon import NON_WORD, Lexicon
+from hmmdt.acoustic.lexicon import SILENCE, Lexicon
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.statistics import Cells, Statistics
 from hmmdt.features.dataset import Dataset
@@ -40,7 +40,7 @@ def even_alignment(lexicon: Lexicon, chunk: Dataset) -> Array:
     levels = chunk.stored("levels")
     states = np.zeros(len(levels), np.int64)
     if lexicon.has_silence:
-        silence = lexicon.spell([NON_WORD])
+        silence = lexicon.spell([SILENCE])
         states = silence[np.arange(len(levels)) // SILENCE_RUN % len(silence)]
     start = 0
     for words, count in zip(chunk.transcripts, chunk.frame_counts, strict=True):

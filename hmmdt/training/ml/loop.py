@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache, partial
 import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.acoustic.lexicon import BACKGROUND
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.phones import Phones
 from hmmdt.decoding.adaptation import estimate_transforms
@@ -51,16 +52,13 @@ class MlProgress:
     adaptation_target: Mixtures | None = None
     transforms: Array | None = None
     likelihoods: tuple[float, ...] = ()
-    background_state: int | None = None
     phones: Phones | None = None
     steps_done: int = 0
 
     @property
     def for_speech(self) -> AcousticModel:
         """Without the background, which would take the words' faint edges and learn them."""
-        if self.background_state is None:
-            return self.hmms
-        return replace(self.hmms, lexicon=self.hmms.lexicon.without_state(self.background_state))
+        return replace(self.hmms, lexicon=self.hmms.lexicon.without(BACKGROUND))
 
 
 Step = Callable[[MlProgress], MlProgress]
@@ -135,7 +133,9 @@ class MlTraining:
 
     def _usable(self, has_joined: bool) -> Array:
         """The background's examples wait for it. Otherwise silence would learn them."""
-        return self.data.has_words | (has_joined or not self.has_background)
+        if self.has_background and not has_joined:
+            return self.data.has_words
+        return np.ones(len(self.data), bool)
 
     @cached_property
     def _sampler(self) -> Sampler:
@@ -164,7 +164,7 @@ class MlTraining:
     def _reestimate(
         self, expect: Expect, variance_prior: float, progress: MlProgress, on_all: bool = False
     ) -> MlProgress:
-        hmms, chosen = progress.hmms, self._usable(progress.background_state is not None)
+        hmms, chosen = progress.hmms, self._usable(progress.hmms.lexicon.has_background)
         if not on_all:
             chosen &= self._sampler.enough_for(hmms.mixtures.sizes[~hmms.is_non_word].max())
         data = self._vectors(progress)[chosen]
@@ -228,7 +228,7 @@ class MlTraining:
             return progress
         own = np.arange(hmms.state_count, len(classes.counts))
         joined = with_background(hmms, classes.gaussians.of_states(own), classes.counts[own])
-        return replace(progress, hmms=joined, background_state=hmms.state_count)
+        return replace(progress, hmms=joined)
 
     def _adapt(self, progress: MlProgress) -> MlProgress:
         target, guide = progress.hmms.mixtures.merged(), partial(align, progress.for_speech)
@@ -243,8 +243,7 @@ class MlTraining:
             mixtures = replace(mixtures, families=np.arange(hmms.gaussian_count))
         for_silence = max(settings.silence_mixtures, settings.mixtures)
         final_sizes = np.where(hmms.is_non_word, for_silence, settings.mixtures)
-        if progress.background_state is not None:
-            final_sizes[progress.background_state] = settings.background_mixtures
+        final_sizes[hmms.lexicon.states_used_by([BACKGROUND])] = settings.background_mixtures
         supported = progress.state_frames // settings.frames_per_gaussian
         sizes = np.minimum(np.ceil(final_sizes / 2**doublings_left), supported)
         rng = np.random.default_rng([self.seed, progress.steps_done])

@@ -60,17 +60,11 @@ class System:
 
     Attributes
     ----------
-    key
-        Names all that it depends on.
-    seconds
-        That its last stage took.
     transforms
         Of the training speakers.
     """
 
     model: Model
-    key: str = ""
-    seconds: float = 0.0
     dev_hypotheses: Hypotheses = field(default_factory=dict)
     transforms: Array | None = None
     ml: MlRecord = MlRecord()

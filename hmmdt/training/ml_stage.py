@@ -10,9 +10,7 @@ import numpy as np
 
 from hmmdt.acoustic.model import Model, measure_unit
 from hmmdt.acoustic.phones import Phones
-from hmmdt.corpus.words import Units, canonical
-from hmmdt.experiment.records import MlRecord, System
-from hmmdt.experiment.split_data import SplitData
+from hmmdt.corpus.words import canonical
 from hmmdt.features.projection import first_projection
 from hmmdt.grammar.automata import String
 from hmmdt.grammar.ngram import count_pairs
@@ -22,9 +20,11 @@ from hmmdt.support.errors import listing, refuse
 from hmmdt.support.progress import log
 from hmmdt.support.source import VERSION
 from hmmdt.training.checkpoint import Checkpoint
+from hmmdt.training.data import TrainingData
 from hmmdt.training.ml import triphones
 from hmmdt.training.ml.loop import MlTraining
 from hmmdt.training.ml.topology import MEASURED
+from hmmdt.training.records import MlRecord, System
 
 SHORTEST_PHONE = 0.04  # seconds; each of its states takes a frame at least
 SAMPLE_UTTERANCES = 200  # that show in which directions wide frames vary
@@ -40,7 +40,7 @@ def _word_states(settings: Ml, vocabulary: Sequence[str]) -> Array:
     return np.array([table.get(canonical(word), MEASURED) for word in vocabulary])
 
 
-def _monophones(settings: Ml, data: SplitData) -> Phones | None:
+def _monophones(settings: Ml, data: TrainingData) -> Phones | None:
     """None for whole words."""
     if data.lexicon is None:
         return None
@@ -51,7 +51,7 @@ def _monophones(settings: Ml, data: SplitData) -> Phones | None:
 
 
 def _grammar(
-    settings: Settings, data: SplitData, transcripts: list[String]
+    settings: Settings, data: TrainingData, transcripts: list[String]
 ) -> Literal["loop", "word", "phrases"]:
     if settings.decoding.grammar != "auto":
         return settings.decoding.grammar
@@ -60,9 +60,9 @@ def _grammar(
     return "phrases" if all(utterance.is_phrase for utterance in data.utterances) else "loop"
 
 
-def train_ml(data: SplitData, settings: Settings, units: Units, checkpoint: Checkpoint) -> System:
+def train_ml(data: TrainingData, checkpoint: Checkpoint) -> System:
     """Not yet tuned."""
-    examples, words = data.training_set(), data.words
+    settings, examples, words = data.settings, data.training_set(), data.words
     speech = examples[examples.has_words]
     if not len(speech):
         raise refuse("The training data", "is all silent or too short", "Check the recordings")
@@ -89,9 +89,8 @@ def train_ml(data: SplitData, settings: Settings, units: Units, checkpoint: Chec
         hmms=progress.hmms,
         grammar=grammar,
         phrases=tuple(sorted(set(filter(None, transcripts)))) if grammar == "phrases" else (),
-        units=units,
+        units=data.units,
         phones=progress.phones,
-        has_background=training.has_background,
         unit=measure_unit(progress.hmms, data.front_end.hop),
         adaptation_target=progress.adaptation_target,
         word_pairs=count_pairs(transcripts, len(words)) if has_bigram else None,

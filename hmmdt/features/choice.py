@@ -5,17 +5,18 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from hmmdt.acoustic.model import AnyFrontEnd
 from hmmdt.corpus import audio
 from hmmdt.corpus.records import Recording
 from hmmdt.features import pretrained
 from hmmdt.features.cepstra import HOP, Cepstra
+from hmmdt.features.encoder import Encoder
 from hmmdt.features.external import External, read_matrix
 from hmmdt.settings import Features
 from hmmdt.support import limits
 from hmmdt.support.errors import InputError, refuse
 from hmmdt.support.progress import log
 
+AnyFrontEnd = Cepstra | Encoder | External
 Finding = TypeVar("Finding")
 
 SAMPLE = 31  # recordings, whose sample rate or width stands for all

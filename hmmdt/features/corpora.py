@@ -7,13 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from hmmdt.acoustic.model import AnyFrontEnd
 from hmmdt.corpus.records import UNKNOWN, Corpus, Utterance, speaker_numbers
 from hmmdt.corpus.split import Fingerprint
 from hmmdt.corpus.words import canonical, numbering
-from hmmdt.experiment.front_ends import choose_front_end
 from hmmdt.features import extraction
 from hmmdt.features.augmentation import UNALTERED, Augmentation
+from hmmdt.features.choice import AnyFrontEnd, choose_front_end
 from hmmdt.features.dataset import Dataset
 from hmmdt.features.front_end import FrontEnd
 from hmmdt.features.store import MappedFrames, Store

@@ -27,7 +27,7 @@ def _piece_edges(hmms: AcousticModel, utterance: Dataset) -> Array:
     return np.r_[0, cuts, utterance.frame_counts]
 
 
-def in_pieces(hmms: AcousticModel, data: Dataset, workers: Workers) -> Dataset:
+def cut_long_utterances(hmms: AcousticModel, data: Dataset, workers: Workers) -> Dataset:
     """The short utterances, and then the pieces of the long ones. All must be alignable."""
     is_long = np.array([len(words) > MOST_WORDS for words in data.transcripts])
     if not is_long.any():

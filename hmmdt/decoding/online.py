@@ -1,0 +1,175 @@
+"""The online decoder, which turns one stream's segments into a result for each utterance."""
+
+import math
+from dataclasses import replace
+from itertools import pairwise
+
+from hmmdt.decoding.endpointing import Rule, endpoint_rules, is_endpoint
+from hmmdt.decoding.results import Alternative, Result, Span, Word, joined, stream_id
+from hmmdt.decoding.stream_search import PathWord, StreamSearch
+from hmmdt.features.segmenter import Timing
+from hmmdt.grammar.acceptor import Position
+from hmmdt.grammar.spelling import Spelling
+from hmmdt.kernels.trellis import Scores
+from hmmdt.search.decoding_graph import DecodingGraph
+from hmmdt.support.arrays import Array
+
+WORDLESS_SECONDS = 4.0  # when so much continuous sound has held no word, its first half is dropped
+
+
+class OnlineDecoder:
+    """Recognises one stream. Each method returns the results that have become final.
+
+    Parameters
+    ----------
+    pause
+        The user's seconds without a word that end an utterance, if any.
+    alternatives
+        How many of the best strings to list.
+    """
+
+    def __init__(
+        self,
+        search: StreamSearch,
+        graph: DecodingGraph,
+        spelling: Spelling,
+        pause: float | None,
+        alternatives: int,
+    ) -> None:
+        self.search, self._acceptor, self._spelling = search, graph.acceptor, spelling
+        self._alternatives = alternatives
+        self._rules = self._search_rules = endpoint_rules(graph.point, pause)
+        # Where any string is allowed, `pause` must change no word. The search then keeps to the
+        # default rules, and a result is held back in case the next one follows within the pause.
+        self._holds_for = 0.0
+        self._held: Result | None = None
+        if graph.grammar.is_free and pause:
+            self._search_rules, self._holds_for = endpoint_rules(graph.point), pause
+
+    def hear(self, timing: Timing, times: Array, scores: Scores) -> list[Result]:
+        """Take the times and scores of the next segment's frames."""
+        search, results = self.search, self.wait(timing.onset)
+        search.extend(timing, times, scores)
+        results += self._endpoint(timing.end)
+        if search.words:
+            search.settle_old_words()
+        elif not timing.is_cut_short:
+            search.drop(len(search.times))
+        elif len(search.times) and timing.end - search.times[0] > WORDLESS_SECONDS:
+            search.drop(len(search.times) // 2)
+        return results
+
+    def wait(self, until: float) -> list[Result]:
+        """Learn that no new sound has begun up to this time. Infinity ends the stream."""
+        return [] if self.search.is_cut_short and until < math.inf else self._endpoint(until)
+
+    def partial_result(self, search: StreamSearch) -> Result:
+        """Return the words so far, by this decoder's search or by a copy that has gone ahead."""
+        words = self._spelt([w for w in search.detailed(len(search.words)) if w.margin >= 0])
+        key = self._held.id if self._held else stream_id(search.begins)
+        words = (*self._held.words, *words) if self._held else words
+        return Result(key, words, seconds=words[-1].end if words else 0.0, kind="partial")
+
+    def _ends_string(
+        self, rules: list[Rule], word: PathWord, following: PathWord, length: float = 0
+    ) -> bool:
+        """Return whether a string ends between these two words of a path."""
+        if not self._acceptor.continues(word.target, following.source):
+            return True
+        position, silence = (
+            self._acceptor.position(word.target),
+            following.word.start - word.word.end,
+        )
+        return position == Position.COMPLETE and is_endpoint(rules, position, silence, length)
+
+    def _finished_count(self, now: float) -> int:
+        """Return how many of the search's words belong to strings that are over."""
+        words, rules = self.search.words, self._search_rules
+        for count in range(len(words), max(self.search.settled - 1, 0), -1):
+            last = words[count - 1]
+            silence, length = now - last.word.end, last.word.end - words[0].word.start
+            if count == len(words):
+                if is_endpoint(rules, self._acceptor.position(last.target), silence, length):
+                    return count
+            elif self._ends_string(rules, last, words[count], length) and is_endpoint(
+                rules, Position.CLOSED, silence
+            ):
+                return count
+        return 0
+
+    def _endpoint(self, now: float) -> list[Result]:
+        search, results = self.search, []
+        if count := self._finished_count(now):
+            if not self._acceptor.is_complete(search.words[count - 1].target):
+                search.finish()  # the time is up, so a whole string is likelier
+                count = len(search.words)
+            words, begins = search.detailed(count), search.begins
+            ends = [
+                n for n in range(1, count) if self._ends_string(self._rules, words[n - 1], words[n])
+            ]
+            for first, end in pairwise([0, *ends, count] if count else []):
+                if result := self._result(stream_id(begins), words, first, end):
+                    results.append(result)
+                begins = words[end - 1].word.end
+            is_more_to_come = count < len(search.words) or search.is_cut_short
+            if count and is_more_to_come and now < math.inf:
+                search.drop(words[-1].end_frame if count > search.settled else 0)
+            else:
+                search.drop(len(search.times), since=words[-1].word.end if words else None)
+        return self._regrouped(results, now) if self._holds_for else results
+
+    def _regrouped(self, results: list[Result], now: float) -> list[Result]:
+        """Join the results that are less than the user's pause apart, and hold back the last."""
+        finished = []
+        for result in results:
+            if self._held and result.words[0].start - self._held.words[-1].end < self._holds_for:
+                both = joined(
+                    self._held.id, [self._held, result], result.seconds, self._alternatives
+                )
+                result = replace(
+                    both, utterances=(Span(both.text, both.words[0].start, both.words[-1].end),)
+                )
+            elif self._held:
+                finished.append(self._held)
+            self._held = result
+        next_start = self.search.words[0].word.start if self.search.words else now
+        if self._held and next_start - self._held.words[-1].end >= self._holds_for:
+            finished.append(self._held)
+            self._held = None
+        return finished
+
+    def _spelt(self, words: list[PathWord]) -> tuple[Word, ...]:
+        texts = self._spelling([word.word.text for word in words])
+        return tuple(Word(text, *word.word[1:]) for word, text in zip(words, texts, strict=True))
+
+    def _result(self, key: str, words: list[PathWord], first: int, end: int) -> Result | None:
+        """Return the result of the string words[first:end], or None if it is rejected."""
+        string = words[first:end]
+        kept = [word for word in string if word.margin >= 0]
+        if not self._acceptor.is_free:  # a grammar's string stands or falls as a whole
+            kept = string if sum(word.margin for word in string) >= 0 else []
+        if not kept:
+            return None
+        start, seconds = string[0].word.start, string[-1].word.end
+        if not self._acceptor.is_complete(string[-1].target):
+            return Result(
+                key, seconds=seconds, utterances=(Span(None, start, seconds),), kind="no-match"
+            )
+        spelt = self._spelt(kept)
+        text = " ".join(word.text for word in spelt)
+        alternatives: tuple[Alternative, ...] = ()
+        if self._alternatives:
+            ranked = self.search.best_strings(first, end, self._alternatives)
+            alternatives = tuple(
+                Alternative(" ".join(self._spelling(texts)), round(score, 3))
+                for texts, score in ranked
+            )
+        if alternatives and alternatives[0].text != text:  # some of its words were rejected
+            alternatives = ()
+        return Result(
+            key,
+            spelt,
+            alternatives,
+            seconds,
+            utterances=(Span(text, spelt[0].start, spelt[-1].end),),
+        )

@@ -1,0 +1,114 @@
+"""Questions about one automaton: where a string may end, and what it weighs."""
+
+import math
+from collections import defaultdict
+from enum import Enum
+from functools import cached_property
+
+from hmmdt.grammar.automata import EPSILON, Arc, Grammar, String, automaton
+
+
+class Position(Enum):
+    """What a grammar allows after some word."""
+
+    CLOSED = "The string is whole, and nothing can be added."
+    COMPLETE = "The string is whole, and whatever can be added could also begin a new one."
+    OPEN = "The string needs more words, or would lose some by ending here."
+
+
+class Acceptor:
+    """An automaton, indexed for walking. The node of a word is the one that its arc leads to."""
+
+    def __init__(self, grammar: Grammar) -> None:
+        self._grammar = grammar
+        self.is_free = grammar.is_free
+        self._closures: dict[int, dict[int, float]] = {}
+        self._positions: dict[int, Position] = {}
+        self._log_weights: dict[String, float] = {}
+
+    @cached_property
+    def _arcs(self) -> list[Arc]:
+        grammar = self._grammar
+        columns = grammar.sources, grammar.targets, grammar.words, grammar.log_weights
+        return list(map(Arc, *(column.tolist() for column in columns)))
+
+    @cached_property
+    def _leaving(self) -> dict[int, dict[int, list[Arc]]]:
+        """The arcs, by their source and then by their word."""
+        leaving: dict[int, dict[int, list[Arc]]] = defaultdict(dict)
+        for arc in self._arcs:
+            leaving[arc.source].setdefault(arc.word, []).append(arc)
+        return leaving
+
+    def _closure(self, node: int) -> dict[int, float]:
+        """Return the nodes that epsilon arcs lead to, itself too, each with its best log weight."""
+        if node not in self._closures:
+            best = {node: 0.0}
+            for arc in self._leaving[node].get(EPSILON, ()):
+                for further, weight in self._closure(arc.target).items():
+                    best[further] = max(best.get(further, -math.inf), arc.log_weight + weight)
+            self._closures[node] = best
+        return self._closures[node]
+
+    def _final_weight(self, node: int) -> float:
+        return max(w + self._grammar.finals[n] for n, w in self._closure(node).items())
+
+    def _next_steps(self, node: int) -> set[tuple[int, int]]:
+        """Return each word that may come next, with the node that it leads to."""
+        return {
+            (word, arc.target)
+            for reached in self._closure(node)
+            for word, arcs in self._leaving[reached].items()
+            if word != EPSILON
+            for arc in arcs
+        }
+
+    def is_complete(self, node: int) -> bool:
+        """Return whether a string may end at this node."""
+        return self.is_free or self._final_weight(node) > -math.inf
+
+    def position(self, node: int) -> Position:
+        """Return what may follow a word that leads to this node."""
+        if self.is_free:
+            return Position.COMPLETE
+        if node not in self._positions:
+            steps = self._next_steps(node)
+            if not self.is_complete(node) or (steps and not steps <= self._next_steps(0)):
+                self._positions[node] = Position.OPEN
+            else:
+                self._positions[node] = Position.COMPLETE if steps else Position.CLOSED
+        return self._positions[node]
+
+    def continues(self, node: int, next_source: int) -> bool:
+        """Return whether a word from `next_source` goes on with a string that is at `node`."""
+        return self.is_free or next_source in self._closure(node)
+
+    def log_weight(self, string: String) -> float:
+        """Return the log weight of the string's best path, or minus infinity if it has none."""
+        if string not in self._log_weights:
+            reached = self._closure(0)
+            for word in string:
+                following: dict[int, float] = {}
+                for node, weight in reached.items():
+                    for arc in self._leaving[node].get(word, ()):
+                        for target, more in self._closure(arc.target).items():
+                            total = weight + arc.log_weight + more
+                            following[target] = max(total, following.get(target, -math.inf))
+                reached = following
+            totals = [weight + self._grammar.finals[node] for node, weight in reached.items()]
+            self._log_weights[string] = max(totals, default=-math.inf)
+        return self._log_weights[string]
+
+    def repeated(self, restart_cost: float, unfinished_cost: float) -> Grammar:
+        """Return the automaton of any number of strings, of which the last may be unfinished.
+
+        A path pays `restart_cost` between two strings, and `unfinished_cost` for stopping in one.
+        """
+        word_nodes = sorted({arc.target for arc in self._arcs if arc.word != EPSILON})
+        finals = {node: max(self._final_weight(node), -unfinished_cost) for node in word_nodes}
+        restarts = [
+            Arc(node, 0, EPSILON, self._final_weight(node) - restart_cost)
+            for node in word_nodes
+            if node != 0 and self.is_complete(node) and restart_cost < math.inf
+        ]
+        return automaton(restarts + self._arcs, finals | {0: 0.0})

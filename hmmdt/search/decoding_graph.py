@@ -1,0 +1,163 @@
+"""The decoding graph: the one decision rule of a recogniser.
+
+It is built from a model's HMMs, the grammar in use and an operating point. Decoding searches it,
+and so do the search for rivals, tuning, calibration and the one-utterance API. That is why MCE
+minimises the errors that decoding makes, and not those of some other rule.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.acoustic.model import Model
+from hmmdt.grammar import automata
+from hmmdt.grammar.acceptor import Acceptor
+from hmmdt.grammar.automata import Grammar, String
+from hmmdt.kernels.beam import Fanout
+from hmmdt.kernels.trellis import Graph, Scores
+from hmmdt.search.beam import BeamSearch, fanout_of
+from hmmdt.search.graph import compile_graph, slot_count, subgraph, with_background_cost
+from hmmdt.search.operating_point import OperatingPoint, operating_point
+from hmmdt.search.scoring import utterance_scores
+from hmmdt.search.viterbi import Paths, best_paths
+
+DENSE_CELLS = 20_000_000  # frames times slots; a whole trellis of this size takes 80 MB
+
+
+@dataclass(frozen=True, eq=False)
+class DecodingGraph:
+    """The paths that a recogniser chooses among, and what each of them costs.
+
+    A path says any number of the grammar's strings, with silence or background before and after
+    each word, and may stop in the middle of the last string. The operating point prices all that.
+    Only the HMMs' transitions and lexicon matter, so discriminative training never outdates it.
+    """
+
+    hmms: AcousticModel
+    grammar: Grammar
+    point: OperatingPoint
+
+    @staticmethod
+    def of(model: Model, grammar: Grammar | None = None, **options: Any) -> "DecodingGraph":
+        """Return a model's graph, by default for its own grammar. See `operating_point`."""
+        grammar = grammar or model.own_grammar()
+        return DecodingGraph(model.hmms, grammar, operating_point(model, grammar, **options))
+
+    def at(self, **costs: float) -> "DecodingGraph":
+        """Return the same graph with some fields of its operating point changed."""
+        return replace(self, point=replace(self.point, **costs))
+
+    @cached_property
+    def without_homophones(self) -> "DecodingGraph":
+        """The same graph, with words that are said alike given as the first of them."""
+        words, first = self.grammar.words, self.hmms.lexicon.first_homophones
+        return replace(
+            self, grammar=self.grammar._replace(words=np.where(words < 0, words, first[words]))
+        )
+
+    @cached_property
+    def _one_string(self) -> Grammar:
+        return self.grammar.weighted(self.point.grammar_scale, self.point.word_penalty)
+
+    @cached_property
+    def acceptor(self) -> Acceptor:
+        """What answers questions about the grammar's nodes."""
+        return Acceptor(self._one_string)
+
+    @cached_property
+    def _any_strings(self) -> Grammar:
+        if self.grammar.is_free:
+            return self._one_string
+        return self.acceptor.repeated(self.point.restart_cost, self.point.unfinished_cost)
+
+    @property
+    def other_string_count(self) -> int | None:
+        """How many rivals a string has if the graph only picks one word, and otherwise None."""
+        is_a_choice = self.grammar.has_single_words and self.point.restart_cost == math.inf
+        return len(self.grammar.words) - 1 if is_a_choice else None
+
+    def _compiled(self, grammar: Grammar) -> Graph:
+        graph = compile_graph(grammar, self.hmms)
+        return with_background_cost(graph, self.hmms, self.point.background_cost)
+
+    @cached_property
+    def states(self) -> Graph:
+        """The graph of HMM states, for an utterance that stands between pauses."""
+        return self._compiled(self._any_strings)
+
+    @cached_property
+    def in_continuous_speech(self) -> Graph:
+        """The same where there are no pauses. Other talk is the rule there, so it costs nothing."""
+        return with_background_cost(self.states, self.hmms, 0.0)
+
+    @cached_property
+    def one_string(self) -> Graph:
+        """The part of `states` whose paths say exactly one whole string. Its arcs are the same."""
+        return self.states if self.grammar.is_free else self._compiled(self._one_string)
+
+    @cached_property
+    def for_selection(self) -> list[Graph]:
+        """The graphs through which a coarse pass finds the states that a segment may need.
+
+        A segment may begin in the middle of a string, so any string of the words is tried too.
+        """
+        if self.grammar.is_free:
+            return [self.states]
+        loop = automata.loop(np.unique(self.grammar.words[self.grammar.words >= 0]).tolist())
+        return [self.states, self._compiled(loop.weighted(1.0, self.point.word_penalty))]
+
+    @cached_property
+    def _strings_acceptor(self) -> Acceptor:
+        return Acceptor(self._any_strings)
+
+    def transcripts(self, strings: Sequence[String]) -> Graph:
+        """Return a graph for each string, in which its paths score just as they do in `states`.
+
+        A string that the grammar does not allow pays only for its words.
+        """
+        log_weights = np.zeros(len(strings))  # what each pays beyond its words' penalties
+        for n, string in enumerate(strings if self.grammar.kind != "loop" else []):
+            if (total := self._strings_acceptor.log_weight(string)) > -math.inf:
+                log_weights[n] = total + self.point.word_penalty * len(string)
+        chains = automata.chains(strings, log_weights)
+        return self._compiled(chains.weighted(1.0, self.point.word_penalty))
+
+    @cached_property
+    def _fanout(self) -> Fanout:
+        return fanout_of(self.states)
+
+    def search(self, start: int = 0) -> BeamSearch:
+        """Return a new beam search of `states`, from this node."""
+        return BeamSearch(self.states, self._fanout, self.point.search_beam, start=start)
+
+    def best_paths(self, scores: Scores) -> Paths:
+        """Return the best path of each whole utterance: exactly, unless the trellis is too large."""
+        if np.diff(scores.bounds).max() * slot_count(self.states) <= DENSE_CELLS:
+            return best_paths(scores, self.states)
+        paths = []
+        for one in utterance_scores(scores):
+            search = self.search()
+            search.advance(one)
+            paths.append(search.with_states(search.finish(), one))
+        return Paths.join(paths)
+
+    def shortlist(self, graph: Graph, scores: Scores, start: int = 0) -> Graph:
+        """Return as much of one of the graphs above as a whole trellis has room for.
+
+        Margins and N-best lists need such a trellis. In a large graph, a beam search of the
+        utterance picks the arcs that came nearest to winning. `start` becomes the first node.
+        """
+        room = DENSE_CELLS // len(scores.values)
+        if slot_count(graph) <= room:
+            return subgraph(graph, np.arange(len(graph.arcs)), start) if start else graph
+        search = self.search(start)
+        search.advance(scores)
+        arcs = search.arcs_by_promise()
+        slots = np.cumsum(graph.arcs["after"][arcs] - graph.arcs["before"][arcs])
+        on_best_paths = np.append(search.best_path().arcs, search.finish().arcs)
+        return subgraph(graph, np.union1d(arcs[slots <= room], on_best_paths), start)

@@ -1,0 +1,111 @@
+"""From a model to a better one by a discriminative criterion: its examples, graph and record."""
+
+from dataclasses import replace
+from functools import partial
+
+import msgspec
+import numpy as np
+
+from hmmdt.acoustic.model import Model
+from hmmdt.decoding.adaptation import estimate_transforms
+from hmmdt.features.dataset import Dataset
+from hmmdt.search.decoding_graph import DecodingGraph
+from hmmdt.search.viterbi import align, can_align
+from hmmdt.support.arrays import Array
+from hmmdt.support.progress import log
+from hmmdt.training.checkpoint import Checkpoint
+from hmmdt.training.data import TrainingData
+from hmmdt.training.discriminative import catalogue, loop
+from hmmdt.training.discriminative.descent import Candidate, Descent
+from hmmdt.training.discriminative.interface import NO_RIVAL
+from hmmdt.training.discriminative.long_utterances import cut_long_utterances
+from hmmdt.training.records import DiscriminativeRecord, Histogram, System
+
+HISTOGRAM_EDGES = np.arange(-50, 20.5, 0.5)  # of d
+HISTOGRAM_UTTERANCES = 1000  # enough for its shape
+
+
+def train(
+    data: TrainingData, start: System, dev: Dataset | None, checkpoint: Checkpoint
+) -> tuple[Model, DiscriminativeRecord]:
+    """Return the model of the epoch that is best on `dev`, and the record of how training went."""
+    hmms, settings, descent = start.model.hmms, data.settings.discriminative, _descent(data, start)
+    if dev is not None:
+        dev = _as_examples(data, start.model, dev[can_align(hmms, dev)])
+    descent, progress = loop.choose_on_dev(descent, hmms, dev, checkpoint)
+    d_after = descent.measure_afresh(progress.best, descent.data.sample(HISTOGRAM_UTTERANCES))
+    record = DiscriminativeRecord(
+        epochs=progress.history,
+        shifts=descent.shifts,
+        h=catalogue.window_width(settings, descent.utterance_count),
+        kernel=settings.kernel,
+        rivals=descent.search.counted,
+        penalty=descent.graph.point.word_penalty,
+        d_before=_histogram(progress.first_d),
+        d_after=_histogram(d_after),
+        rates=progress.best.learning_rates,
+        has_kernel="kernel" not in catalogue.unused_settings(settings),
+    )
+    return _with_parameters(data, start.model, progress.best, record), record
+
+
+def repeat(
+    data: TrainingData, start: System, record: DiscriminativeRecord, checkpoint: Checkpoint
+) -> Model:
+    """Return the model that the shifts and rates of an earlier record lead to, with no dev set."""
+    descent = replace(_descent(data, start), chosen_shifts=record.shifts)
+    trained = loop.repeat(descent, start.model.hmms, record.rates, checkpoint)
+    return _with_parameters(data, start.model, trained, record)
+
+
+def _descent(data: TrainingData, start: System) -> Descent:
+    model, settings, examples = start.model, data.settings, data.training_set()
+    for key, problem in data.unusable(model.hmms, examples).items():
+        if key not in start.ml.dropped:
+            log.warning(f"Left out {problem}")
+    examples = examples.projected(model.projection)
+    examples = examples[can_align(model.hmms, examples)]
+    transforms = start.transforms
+    if model.adaptation_target and transforms is None:
+        guide = partial(align, model.hmms)
+        transforms = estimate_transforms(model.adaptation_target, examples, guide, data.workers)
+    return Descent(
+        data=_as_examples(data, model, examples.adapted(transforms)),
+        # A bigram was counted on these very transcripts, so it would hide their rivals.
+        graph=DecodingGraph.of(model, model.flat_grammar(), exact=settings.decoding.exact),
+        settings=settings.discriminative,
+        seed=settings.seed,
+        workers=data.workers,
+        utterance_count=len(data.utterances),
+        function=data.criterion_function,
+    )
+
+
+def _as_examples(data: TrainingData, model: Model, utterances: Dataset) -> Dataset:
+    if not model.flat_grammar().is_free:  # a part of a phrase would be no string of the grammar
+        return utterances
+    return cut_long_utterances(model.hmms, utterances, data.workers)
+
+
+def _histogram(d: Array) -> Histogram:
+    known = np.clip(d[d > NO_RIVAL], HISTOGRAM_EDGES[0], HISTOGRAM_EDGES[-1])
+    counts, _ = np.histogram(known, HISTOGRAM_EDGES)
+    density = counts / np.diff(HISTOGRAM_EDGES) / max(len(known), 1)
+    return Histogram(HISTOGRAM_EDGES.tolist(), density.round(5).tolist())
+
+
+def _with_parameters(
+    data: TrainingData, model: Model, trained: Candidate, record: DiscriminativeRecord
+) -> Model:
+    settings = data.settings.discriminative
+    how = {
+        "criterion": settings.criterion,
+        "shifts": record.shifts,
+        "epochs": len(record.rates),
+        "discriminative": msgspec.to_builtins(settings),
+    }
+    seen = None if model.seen is None else np.union1d(model.seen, data.fingerprints())
+    if trained.transform is not None:
+        matrix = (trained.transform @ model.projection.matrix).astype(np.float32)
+        model = replace(model, projection=replace(model.projection, matrix=matrix))
+    return replace(model, hmms=trained.hmms, seen=seen, training=model.training | how)

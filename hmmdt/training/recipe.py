@@ -1,0 +1,104 @@
+"""The recipe: the whole of training, from one split of the data to a finished model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Literal, NamedTuple
+
+from hmmdt.acoustic.model import Model
+from hmmdt.support.progress import log
+from hmmdt.training import discriminative_stage, held_out
+from hmmdt.training.checkpoint import UNSAVED, Checkpoint
+from hmmdt.training.data import TrainingData
+from hmmdt.training.ml_stage import train_ml
+from hmmdt.training.records import System
+
+Step = Literal["ml", "discriminative", "final ml", "final discriminative"]
+# Runs one step on some data. An experiment passes one that keeps each step's result on disk.
+Runner = Callable[[Step, TrainingData, Callable[[Checkpoint], System]], System]
+
+
+class Trained(NamedTuple):
+    """The recipe's systems. Where a step was left out, a system is the one before it.
+
+    Attributes
+    ----------
+    start
+        The maximum-likelihood system, or the model that training went on from.
+    chosen
+        The system that dev preferred after discriminative training. It has not heard dev.
+    final
+        The system to ship.
+    """
+
+    start: System
+    chosen: System
+    final: System
+
+
+def run_now(_: Step, __: TrainingData, step: Callable[[Checkpoint], System]) -> System:
+    """Run a step, and keep nothing."""
+    return step(UNSAVED)
+
+
+def train(data: TrainingData, run: Runner = run_now) -> Trained:
+    """Train by maximum likelihood and then by the criterion, and perhaps again with dev included."""
+    if data.given_model:
+        start = System(data.given_model)
+    else:
+        start = run("ml", data, partial(maximum_likelihood, data))
+
+    chosen = start
+    if data.settings.discriminative.is_on:
+        chosen = run("discriminative", data, partial(_discriminative, data, start))
+
+    # The final pass repeats the training on train and dev together. Nothing is then held out, so
+    # every choice stays as dev made it.
+    everything = data.with_dev()
+    if everything is None:
+        return Trained(start, chosen, chosen)
+    again = start
+    if not data.given_model:
+        again = run("final ml", everything, partial(maximum_likelihood, everything))
+    if chosen.discriminative and chosen.discriminative.rates:
+        again = replace(again, model=replace(again.model, tuning=start.model.tuning))
+        again = run("final discriminative", data, partial(_repeated, everything, again, chosen))
+    model = _with_choices_of(chosen.model, again.model, len(everything.utterances))
+    return Trained(start, chosen, replace(chosen, model=model))
+
+
+def maximum_likelihood(data: TrainingData, checkpoint: Checkpoint) -> System:
+    """Return the maximum-likelihood system, with its search tuned on dev."""
+    system = train_ml(data, checkpoint)
+    model = held_out.tuned(data, system.model)
+    return replace(
+        system, model=model, dev_hypotheses=held_out.hypotheses(data, model, data.split.dev)
+    )
+
+
+def _discriminative(data: TrainingData, start: System, checkpoint: Checkpoint) -> System:
+    """Return the system of the best epoch, or `start` if that makes clearly fewer errors on dev."""
+    settings, dev = data.settings.discriminative, held_out.prepared_dev(data, start.model)
+    model, record = discriminative_stage.train(data, start, dev, checkpoint)
+    before = start.dev_hypotheses or held_out.hypotheses(data, start.model, data.split.dev)
+    if record.rates:
+        model = model if dev is None else held_out.tuned(data, model)
+        after = held_out.hypotheses(data, model, data.split.dev)
+        if dev is None or settings.keep == "last" or not held_out.is_worse(data, after, before):
+            return System(model, after, ml=start.ml, discriminative=record)
+    log.warning(
+        f"{settings.criterion} found no gain on dev, so it keeps the model that it started from"
+    )
+    return System(
+        start.model, before, ml=start.ml, discriminative=replace(record, rates=(), no_gain=True)
+    )
+
+
+def _repeated(data: TrainingData, start: System, chosen: System, checkpoint: Checkpoint) -> System:
+    assert chosen.discriminative is not None
+    return System(discriminative_stage.repeat(data, start, chosen.discriminative, checkpoint))
+
+
+def _with_choices_of(chosen: Model, model: Model, utterance_count: int) -> Model:
+    training = chosen.training | {"final_pass_utterances": utterance_count}
+    return replace(model, tuning=chosen.tuning, calibration=chosen.calibration, training=training)
