@@ -30,7 +30,7 @@ def random_hmms(rng, state_counts=(2, 1, 2, 1), dims=3, most=6, lexicon=None):
         weights=np.concatenate([rng.dirichlet(np.full(size, 3)) for size in sizes]),
         means=rng.normal(size=(sizes.sum(), dims)).astype("f4"),
         variances=rng.uniform(0.5, 2, (sizes.sum(), dims)).astype("f4"),
-        families=np.concatenate([np.arange(size) // 3 for size in sizes]),
+        clusters=np.concatenate([np.arange(size) // 3 for size in sizes]),
         variance_floor=np.full(dims, 1e-3, "f4"),
     )
     return AcousticModel(mixtures, self_loops, lexicon)

@@ -24,7 +24,7 @@ class Mixtures:
     weights : (Gaussians,)
         They sum to 1 within each state.
     means, variances : (Gaussians, dimensions)
-    families : (Gaussians,)
+    clusters : (Gaussians,)
         Within a state, Gaussians that were split from one ancestor share a number.
     variance_floor : (dimensions,)
         No update takes a variance below it.
@@ -34,7 +34,7 @@ class Mixtures:
     weights: Array
     means: Array
     variances: Array
-    families: Array
+    clusters: Array
     variance_floor: Array
 
     @staticmethod
@@ -46,7 +46,7 @@ class Mixtures:
             weights=np.ones(count),
             means=np.broadcast_to(means, shape).astype(np.float32, order="C"),
             variances=np.broadcast_to(np.maximum(variances, floor), shape).astype("f4", order="C"),
-            families=np.zeros(count, np.int64),
+            clusters=np.zeros(count, np.int64),
             variance_floor=floor.astype(np.float32),
         )
 
@@ -74,27 +74,27 @@ class Mixtures:
 
     @cached_property
     def coarse(self) -> "Mixtures":
-        """Each family merged into the one Gaussian that has its mean and variance."""
+        """Each cluster merged into the one Gaussian that has its mean and variance."""
         states = self.state_of_gaussian
-        is_first = (np.diff(self.families, prepend=-1) != 0) | (np.diff(states, prepend=-1) != 0)
+        is_first = (np.diff(self.clusters, prepend=-1) != 0) | (np.diff(states, prepend=-1) != 0)
         bounds = np.append(np.flatnonzero(is_first), len(states))
-        family = row_numbers(np.diff(bounds))
+        cluster = row_numbers(np.diff(bounds))
         weights = row_sums(self.weights, bounds)
-        shares = (self.weights / weights[family])[:, None]
+        shares = (self.weights / weights[cluster])[:, None]
         means = row_sums(shares * self.means, bounds)
-        variances = row_sums(shares * (self.variances + (self.means - means[family]) ** 2), bounds)
+        variances = row_sums(shares * (self.variances + (self.means - means[cluster]) ** 2), bounds)
         return replace(
             self,
             sizes=np.bincount(states[is_first]),
             weights=weights,
             means=means.astype(np.float32),
             variances=variances.astype(np.float32),
-            families=self.families[is_first],
+            clusters=self.clusters[is_first],
         )
 
     def merged(self) -> "Mixtures":
         """Each state merged into one Gaussian."""
-        return replace(self, families=np.zeros_like(self.families)).coarse
+        return replace(self, clusters=np.zeros_like(self.clusters)).coarse
 
     def of_states(self, states: Array) -> "Mixtures":
         """A bank of copies of these states."""
@@ -105,12 +105,12 @@ class Mixtures:
             weights=self.weights[gaussians],
             means=self.means[gaussians],
             variances=self.variances[gaussians],
-            families=self.families[gaussians],
+            clusters=self.clusters[gaussians],
         )
 
     def followed_by(self, other: "Mixtures") -> "Mixtures":
         """A bank of these states, and then the other's."""
-        names = ("sizes", "weights", "means", "variances", "families")
+        names = ("sizes", "weights", "means", "variances", "clusters")
         return replace(
             self, **{n: np.concatenate([getattr(self, n), getattr(other, n)]) for n in names}
         )

@@ -20,7 +20,7 @@ def _check_mixtures(mixtures: Mixtures, states: int, dims: int) -> None:
     require(mixtures.sizes, "i8", (states,), 1, limits.MIXTURES)
     gaussians = int(mixtures.sizes.sum())
     require(mixtures.weights, "f8", (gaussians,), 1e-30, 1.001)
-    require(mixtures.families, "i8", (gaussians,), 0, np.inf)
+    require(mixtures.clusters, "i8", (gaussians,), 0, np.inf)
     require(mixtures.means, "f4", (gaussians, dims), -HUGE, HUGE)
     require(mixtures.variances, "f4", (gaussians, dims), 1e-16, HUGE**2)
     require(mixtures.variance_floor, "f4", (dims,), 1e-16, HUGE**2)
@@ -102,11 +102,16 @@ def _from_format_1(plain: Any, arrays: dict[str, Array]) -> None:
 
 
 def _from_format_2(plain: Any, arrays: dict[str, Array]) -> None:
-    """Format 2 gave silence and the background one number, and had the background second."""
+    """Format 2 gave silence and the background one number, and had the background second.
+
+    It also had another name for the clusters of Gaussians.
+    """
+    for mixtures in filter(None, [plain["hmms"]["mixtures"], plain["adaptation_target"]]):
+        mixtures["clusters"] = mixtures["families"]
     words = arrays[plain["hmms"]["lexicon"]["words"]]
     non_words = np.flatnonzero(words < 0)
     words[non_words] = SILENCE
-    if plain["has_background"]:
+    if plain.get("has_background"):
         words[non_words[-1]] = BACKGROUND
 
 
@@ -124,7 +129,7 @@ def load_model(path: Where) -> Model:
             raise refuse(path, cause, "Upgrade hmmdt")
         if plain["format"] == 1:
             _from_format_1(plain, arrays)
-        elif plain["format"] == 2:
+        if plain["format"] <= 2:
             _from_format_2(plain, arrays)
         model = archive.convert(plain, arrays, Model)
         _check(model)

@@ -21,8 +21,8 @@ from hmmdt.training.discriminative.criteria import (
 from hmmdt.training.discriminative.interface import (
     NO_RIVAL,
     Criterion,
-    evidence_for,
     is_raw,
+    measures_read_by,
     parameters_of,
 )
 from hmmdt.training.discriminative.plugin import FileCriterion, digest_of_answers
@@ -175,7 +175,7 @@ def make_criterion(
         criterion = partial(criterion, **settings.parameters)
     if not settings.eta:
         return criterion
-    if is_raw(criterion) or evidence_for(criterion):
+    if is_raw(criterion) or measures_read_by(criterion):
         cause = f"merges the rivals' d, but {settings.criterion} reads more than d"
         raise refuse("discriminative.eta", cause, "Remove it")
     return SoftMaximum(criterion, settings.eta)

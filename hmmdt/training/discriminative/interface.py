@@ -67,7 +67,7 @@ def is_raw(criterion: Criterion) -> bool:
     return first.name == "advantage"
 
 
-def evidence_for(criterion: Criterion) -> list[str]:
+def measures_read_by(criterion: Criterion) -> list[str]:
     """The names of what it asks for, beside its variable."""
     _, others = _arguments(criterion)
     return [p.name for p in others if p.default is p.empty]
@@ -83,7 +83,7 @@ def evaluate(criterion: Criterion, measures: Measures) -> tuple[Array, Array]:
     """Its losses, and their slopes in its variable."""
     variable = measures.advantage if is_raw(criterion) else measures.d
     return criterion(
-        variable, **{name: getattr(measures, name) for name in evidence_for(criterion)}
+        variable, **{name: getattr(measures, name) for name in measures_read_by(criterion)}
     )
 
 
@@ -100,6 +100,6 @@ def horizon(criterion: Criterion) -> float:
     """The d below which a rival is not worth rescoring, even if it gains a little."""
     _, slopes = evaluate(criterion, _PROBE)
     matters = np.abs(slopes) >= NEGLIGIBLE_SLOPE * peak_slope(criterion)
-    if matters[0] or is_raw(criterion) or evidence_for(criterion):  # d alone cannot tell
+    if matters[0] or is_raw(criterion) or measures_read_by(criterion):  # d alone cannot tell
         return -np.inf
     return float(_PROBE.d[matters].min(initial=0)) - DRIFT

@@ -51,7 +51,7 @@ def with_background(hmms: AcousticModel, clusters: Mixtures, counts: Array) -> A
         clusters,
         sizes=np.array([len(counts)]),
         weights=(counts + 1) / (counts + 1).sum(),
-        families=np.arange(len(counts)),
+        clusters=np.arange(len(counts)),
     )
     mixtures = hmms.mixtures.followed_by(background)
     lexicon = hmms.lexicon.with_entry(BACKGROUND, [hmms.state_count] * FEWEST_FRAMES)

@@ -28,7 +28,7 @@ from hmmdt.training.ml.lda import fit_classes
 from hmmdt.training.ml.sampling import Sampler, transcript_visits
 from hmmdt.training.ml.splitting import grow, grow_silence
 
-FAMILY_SIZE = 8  # Gaussians at full size; merged, they still find nearly the same paths
+CLUSTER_SIZE = 8  # Gaussians at full size; merged, they still find nearly the same paths
 LDA_SAMPLE = 20  # LDA needs as many examples as this many Gaussians a state do
 
 
@@ -239,8 +239,8 @@ class MlTraining:
     def _grow(self, progress: MlProgress, doublings_left: int) -> MlProgress:
         hmms, settings = progress.hmms, self.settings
         mixtures = hmms.mixtures
-        if 2 ** (doublings_left + 1) >= FAMILY_SIZE:  # each Gaussian now founds a family
-            mixtures = replace(mixtures, families=np.arange(hmms.gaussian_count))
+        if 2 ** (doublings_left + 1) >= CLUSTER_SIZE:  # each Gaussian now founds a cluster
+            mixtures = replace(mixtures, clusters=np.arange(hmms.gaussian_count))
         for_silence = max(settings.silence_mixtures, settings.mixtures)
         final_sizes = np.where(hmms.is_non_word, for_silence, settings.mixtures)
         final_sizes[hmms.lexicon.states_used_by([BACKGROUND])] = settings.background_mixtures

@@ -31,7 +31,7 @@ def split(mixtures: Mixtures, sizes: Array, rng: np.random.Generator) -> Mixture
         weights=(mixtures.weights / child_counts)[parents],
         means=(mixtures.means[parents] + offsets).astype(np.float32),
         variances=mixtures.variances[parents],
-        families=mixtures.families[parents],
+        clusters=mixtures.clusters[parents],
     )
 
 
