@@ -1,5 +1,6 @@
-"""What users bring: audio, lists of utterances in the forms that people keep them, and words.
+"""Reading the user's data: audio, lists of utterances, transcripts and lexicons.
 
-`reading.read_corpus` turns any form of DATA into `records.Utterance`s. Nothing here knows of
-features or models.
+DATA is the command line's name for a data set: a Kaldi data directory, a folder of audio or a
+table. `reading.read_corpus` turns any of them into `records.Utterance`s. This package does not
+depend on features or models.
 """

@@ -1,4 +1,4 @@
-"""The sound of recordings: whole, a block at a time, many spans in one pass, or from a pipe."""
+"""Reading audio: a whole recording, a block at a time, many spans in one pass, or a pipe."""
 
 import io
 import math
@@ -17,7 +17,7 @@ from hmmdt.support.files import is_audio
 SEGMENT_OVERSHOOT = 0.5  # seconds past the end that a segment may claim, as in Kaldi
 PIPE_SECONDS = 0.05  # of raw audio read at a time
 
-HEADER_BYTES = 12
+HEADER_BYTES = 12  # read from a pipe to tell an audio file from raw samples
 
 
 def _archived_wav(path: str, offset: int) -> BinaryIO:
@@ -32,14 +32,15 @@ def _archived_wav(path: str, offset: int) -> BinaryIO:
 
 
 def _open(recording: Recording) -> BinaryIO:
+    """Open the recording's file, its entry in a Kaldi archive, or its shell command's output."""
     if recording.holds_features:
         raise refuse(recording.path, "holds features, where audio is expected", "Give the audio")
     if recording.shell:
-        done = subprocess.run(recording.path, shell=True, capture_output=True)
-        if done.returncode:
-            message = done.stderr.decode(errors="replace").strip()
+        process = subprocess.run(recording.path, shell=True, capture_output=True)
+        if process.returncode:
+            message = process.stderr.decode(errors="replace").strip()
             raise refuse(recording.path, f"the command failed ({message})", "Correct it in wav.scp")
-        return io.BytesIO(done.stdout)
+        return io.BytesIO(process.stdout)
     try:
         if recording.wav_offset is not None:
             return _archived_wav(recording.path, recording.wav_offset)
@@ -49,45 +50,53 @@ def _open(recording: Recording) -> BinaryIO:
         raise refuse(recording.path, cause, "Check the path") from None
 
 
-def _blocks(recording: Recording, content: bytes | None = None) -> Iterator[Block]:
+def _decoded_blocks(recording: Recording, content: bytes | None = None) -> Iterator[Block]:
+    """Yield the decoded blocks of the recording's file, or of `content` if that is given."""
     with _open(recording) if content is None else io.BytesIO(content) as file:
         for block in decode_file(file, recording):
             check_sample_rate(block.sound.sample_rate, recording.path)
             yield block
 
 
-def _end(block: Block) -> float:
-    """In seconds."""
+def _end_seconds(block: Block) -> float:
+    """Return the time at which the block ends, in seconds from the start of its file."""
     return (block.position + len(block.sound.samples)) / block.sound.sample_rate
 
 
-def _within(span: Recording, blocks: Iterable[Block]) -> Iterator[Sound]:
-    """The parts of the blocks that lie in the span. It reads no more of them than it needs."""
-    reached, empty = 0.0, True
+def _cut_to_span(span: Recording, blocks: Iterable[Block]) -> Iterator[Sound]:
+    """Yield the parts of the blocks that lie in the span, reading no further than its end.
+
+    Raise InputError if the span lies past the end of the file, or holds no samples.
+    """
+    duration, is_empty = 0.0, True
     for block in blocks:
         samples, rate = block.sound
         first = max(round(span.start * rate) - block.position, 0)
         last = math.inf if span.end is None else round(span.end * rate) - block.position
-        if len(part := samples[first : max(min(last, len(samples)), 0)]):
-            empty = False
+        stop = max(min(last, len(samples)), 0)
+        if len(part := samples[first:stop]):
+            is_empty = False
             yield Sound(part, rate)
-        reached = _end(block)
+        duration = _end_seconds(block)
         if last <= len(samples):
             break
-    if reached and (span.start >= reached or (span.end or 0) > reached + SEGMENT_OVERSHOOT):
-        cause = f"lasts {reached:.2f} s, but a segment of it ends at {span.end or span.start:g} s"
+    if duration and (span.start >= duration or (span.end or 0) > duration + SEGMENT_OVERSHOOT):
+        cause = f"lasts {duration:.2f} s, but a segment of it ends at {span.end or span.start:g} s"
         raise refuse(span.path, cause, "Correct the segment's times, which are in seconds")
-    if empty:
+    if is_empty:
         raise damaged(span.path, "holds no samples")
 
 
 def read_blocks(recording: Recording, content: bytes | None = None) -> Iterator[Sound]:
-    """The recording a block at a time. With its file's `content`, the path is only a name."""
-    return _within(recording, _blocks(recording, content))
+    """Yield the recording's sound a block at a time.
+
+    If the file's `content` is given, the recording's path only names it in messages.
+    """
+    return _cut_to_span(recording, _decoded_blocks(recording, content))
 
 
 def limited(blocks: Iterable[Sound], longest: float, name: str) -> Iterator[Sound]:
-    """The blocks, refused as soon as they last over `longest` seconds."""
+    """Yield the blocks, and raise InputError as soon as their total exceeds `longest` seconds."""
     seconds = 0.0
     for block in blocks:
         seconds += block.seconds
@@ -98,7 +107,7 @@ def limited(blocks: Iterable[Sound], longest: float, name: str) -> Iterator[Soun
 
 
 def joined(blocks: Iterable[Sound], longest: float, name: str) -> Sound:
-    """The `limited` blocks as one sound."""
+    """Return the blocks as one sound. Raise InputError if it exceeds `longest` seconds."""
     first, *rest = limited(blocks, longest, name)
     if not rest:
         return first
@@ -106,22 +115,22 @@ def joined(blocks: Iterable[Sound], longest: float, name: str) -> Sound:
 
 
 def read(recording: Recording, longest: float = math.inf) -> Sound:
-    """All of a recording, which may last `longest` seconds."""
+    """Read a recording into memory. Raise InputError if it exceeds `longest` seconds."""
     return joined(read_blocks(recording), longest, recording.path)
 
 
 class SpanReader:
-    """Reads spans of one recording, in the order of their starts, in one pass over its file."""
+    """A reader that decodes a file once for many spans. Ask for them in order of start time."""
 
     def __init__(self, spans: Sequence[Recording]) -> None:
         end = max(span.end or math.inf for span in spans)
-        self._unread = _blocks(spans[0]._replace(end=None if end == math.inf else end))
-        self._held: list[Block] = []  # a later span may overlap these
+        self._unread = _decoded_blocks(spans[0]._replace(end=None if end == math.inf else end))
+        self._held: list[Block] = []  # decoded blocks that a later span may overlap
         self._error: InputError | None = None
 
     def blocks(self, span: Recording) -> Iterator[Sound]:
-        """The next span, a block at a time."""
-        return _within(span, self._blocks_from(span.start))
+        """Yield the sound of the next span, a block at a time."""
+        return _cut_to_span(span, self._blocks_from(span.start))
 
     def _blocks_from(self, start: float) -> Iterator[Block]:
         yield from self._held.copy()
@@ -129,15 +138,15 @@ class SpanReader:
             raise self._error
         try:
             for block in self._unread:
-                self._held = [held for held in self._held if _end(held) > start] + [block]
+                self._held = [held for held in self._held if _end_seconds(held) > start] + [block]
                 yield block
         except InputError as error:
             self._error = error
             raise
 
 
-class _Replayed:
-    """A pipe whose first bytes have been read, from its start again."""
+class _RewoundPipe:
+    """A pipe that gives back the bytes already read from it, and then the rest."""
 
     def __init__(self, start: bytes, pipe: Any) -> None:
         self._start = start
@@ -151,17 +160,21 @@ class _Replayed:
 
 
 def read_pipe(pipe: Any, sample_rate: int | None) -> Iterator[Sound]:
-    """Live sound: by its own header if it has one, or else 16-bit little-endian mono."""
-    start = pipe.read(HEADER_BYTES)
-    whole = _Replayed(start, pipe)
-    if is_audio(start):
-        for block in ffmpeg_blocks(whole, Recording("-"), live=True):
+    """Yield the sound from a pipe as it arrives.
+
+    If it starts with an audio header, that gives the format. Otherwise it is read as 16-bit
+    little-endian mono at `sample_rate`.
+    """
+    header = pipe.read(HEADER_BYTES)
+    stream = _RewoundPipe(header, pipe)
+    if is_audio(header):
+        for block in ffmpeg_blocks(stream, Recording("-"), live=True):
             check_sample_rate(block.sound.sample_rate, "-")
             yield block.sound
         return
     if sample_rate is None:
         raise refuse("-", "is raw audio, which needs a sample rate", "Write: - --rate 16000")
     check_sample_rate(sample_rate)
-    size = 2 * round(PIPE_SECONDS * sample_rate)
-    for samples in map(Chunks().samples, iter(lambda: whole.read(size), b"")):
+    block_bytes = 2 * round(PIPE_SECONDS * sample_rate)
+    for samples in map(Chunks().samples, iter(lambda: stream.read(block_bytes), b"")):
         yield Sound(samples, sample_rate)

@@ -1,4 +1,4 @@
-"""Untranscribed audio that holds none of the words, as utterances with empty transcripts."""
+"""Background audio, which holds none of the words, as utterances with empty transcripts."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,10 +11,11 @@ from hmmdt.corpus.reading import read_inputs
 from hmmdt.corpus.records import Corpus, Recording, Utterance
 from hmmdt.support.errors import InputError
 
-PIECE_SECONDS = 2.0  # about what the decoder hears at a time
+PIECE_SECONDS = 2.0  # per background segment; about what the decoder takes at a time
 
 
-def _pieces(recording: Recording) -> list[Recording]:
+def _segments(recording: Recording) -> list[Recording]:
+    """Return the recording cut into equal segments of about PIECE_SECONDS."""
     seconds = sum(block.seconds for block in audio.read_blocks(recording))
     count = round(seconds / PIECE_SECONDS)
     if count <= 1:
@@ -24,17 +25,17 @@ def _pieces(recording: Recording) -> list[Recording]:
 
 
 def read_background(paths: Sequence[str], allow_pipes: bool) -> Corpus:
-    """From audio files, or any DATA. Long recordings are cut into pieces."""
+    """Read audio files or any DATA as a corpus, with long recordings cut into segments."""
     background = Corpus()
     for corpus in read_inputs([Path(path) for path in paths], allow_pipes, "audio"):
         background.problems += corpus.problems
         for utterance in corpus.utterances:
             try:
-                pieces = _pieces(utterance.recording)
+                segments = _segments(utterance.recording)
             except InputError as error:
                 background.problems += map(utterance.blame, error.problems)
                 continue
-            for piece in pieces:
+            for segment in segments:
                 key = f"background-{len(background.utterances):07d}"
-                background.utterances.append(Utterance(key, piece, (), origin=utterance.origin))
+                background.utterances.append(Utterance(key, segment, (), origin=utterance.origin))
     return background

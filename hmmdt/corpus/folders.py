@@ -1,6 +1,7 @@
-"""Loose audio files, and trees of them.
+"""Reading loose audio files, and folder trees of them.
 
-In a tree, what a file says is in a transcript beside it or, if none has one, its folder's name.
+In a tree, each audio file has a transcript file beside it. If no file has one, the name of each
+file's folder is its transcript.
 """
 
 import os
@@ -29,7 +30,8 @@ AUDIO_SUFFIXES = frozenset(
      ".oga", ".opus", ".weba", ".mka", ".wma", ".amr",
      ".mp4", ".m4v", ".mov", ".3gp", ".3gpp", ".webm", ".mkv", ".avi", ".wmv"]
 )  # fmt: skip
-TRANSCRIPT_SUFFIXES = (".lab", ".txt", ".textgrid")  # where a file has several, the first counts
+TRANSCRIPT_SUFFIXES = (".lab", ".txt", ".textgrid")  # in order of preference
+# The part of a corpus that each folder name stands for.
 PART_FOLDERS = {
     "train": "train", "training": "train", "test": "test", "testing": "test",
     "dev": "dev", "val": "dev", "valid": "dev", "validation": "dev",
@@ -58,32 +60,34 @@ def _with_suffix(paths: Sequence[Path], suffixes: Sequence[str] | frozenset[str]
 
 
 def audio_files(root: Path) -> list[Path]:
-    """Every audio file under `root`, but for hidden ones."""
+    """Return every audio file under `root` that is not hidden."""
     return _with_suffix(_visible_files(root), AUDIO_SUFFIXES)
 
 
 def read_files(paths: Sequence[Path]) -> list[Utterance]:
-    """An utterance for each file, with no words and no speaker."""
+    """Return an utterance for each distinct file, with no words and no speaker."""
     paths = list(dict.fromkeys(Path(os.path.abspath(path)) for path in paths))
-    return [Utterance(i, Recording(str(p))) for i, p in zip(file_ids(paths), paths, strict=True)]
+    ids = file_ids(paths)
+    return [Utterance(key, Recording(str(path))) for key, path in zip(ids, paths, strict=True)]
 
 
-class _File(NamedTuple):
+class _AudioFile(NamedTuple):
     """An audio file in a tree."""
 
     id: str
     path: Path
-    folders: tuple[str, ...]  # between the root, or its part's folder, and the file
+    folders: tuple[str, ...]  # the folders on its path below the root, or below its part's folder
     transcript: Path | None
-    part: str = ""
+    part: str = ""  # train, dev or test, if its top folder says so
 
     @property
     def is_left_out(self) -> bool:
-        """Whether it is in a folder such as _background_noise_."""
+        """True if its top folder starts with an underscore, as _background_noise_ does."""
         return bool(self.folders) and self.folders[0].startswith("_")
 
 
-def _list_tree(root: Path) -> list[_File]:
+def _list_tree(root: Path) -> list[_AudioFile]:
+    """Return the audio files under `root`, each with the transcript file beside it, if any."""
     files = _visible_files(root)
     audio = _with_suffix(files, AUDIO_SUFFIXES)
     transcripts = {
@@ -93,15 +97,18 @@ def _list_tree(root: Path) -> list[_File]:
     }
     depth = len(root.parts)
     return [
-        _File(key, path, path.parts[depth:-1], transcripts.get(os.path.splitext(path)[0]))
+        _AudioFile(key, path, path.parts[depth:-1], transcripts.get(os.path.splitext(path)[0]))
         for key, path in zip(file_ids(audio, root), audio, strict=True)
     ]
 
 
-def _in_parts(files: list[_File]) -> list[_File]:
-    """If the top folders are train/, test/ and the like, say so and look below them."""
+def _with_parts(files: list[_AudioFile]) -> list[_AudioFile]:
+    """Return the files with their parts set, if all lie under train/, test/ and the like.
 
-    def is_in_part(file: _File) -> bool:
+    The part's folder is then dropped from each file's `folders`.
+    """
+
+    def is_in_part(file: _AudioFile) -> bool:
         has_words_below = len(file.folders) > 1 or (file.folders and file.transcript)
         return bool(has_words_below) and file.folders[0].lower() in PART_FOLDERS
 
@@ -119,7 +126,7 @@ def _folder_words(name: str) -> tuple[str, ...]:
     return split_words(name if name.isprintable() else as_id(name))
 
 
-def _text_beside(file: _File) -> str:
+def _text_beside(file: _AudioFile) -> str:
     if file.transcript is None:
         remedy = f"Write its words in {file.path.stem}.lab, as other files here have theirs"
         raise refuse(file.path, "has no transcript beside it", remedy)
@@ -131,8 +138,8 @@ def _text_beside(file: _File) -> str:
     return text
 
 
-def _turns(file: _File, has_transcripts: bool) -> list[Turn]:
-    """Return what a file says. Only a TextGrid can divide it into several utterances."""
+def _turns(file: _AudioFile, has_transcripts: bool) -> list[Turn]:
+    """Return the utterances in a file. Only a TextGrid can give more than one."""
     if file.transcript and file.transcript.suffix.lower() == ".textgrid":
         return read_turns(file.transcript)
     if has_transcripts:
@@ -143,22 +150,29 @@ def _turns(file: _File, has_transcripts: bool) -> list[Turn]:
     return [Turn(" ".join(_folder_words(file.folders[0])), None)]
 
 
-def _speaker(file: _File, text: str) -> str | None:
-    """Return the speaker as Speech Commands names it or, as forced aligners expect, the folder."""
+def _speaker(file: _AudioFile, text: str) -> str | None:
+    """Return the file's speaker, or None if it is unknown.
+
+    Speech Commands puts the speaker in the file's name. Otherwise a file with a transcript takes
+    its folder's name, as forced aligners expect, unless that name just repeats the words.
+    """
     if "_nohash_" in file.path.name:
         return as_id(file.path.name.split("_")[0])
     if file.transcript is None or not file.folders:
         return None
     folder = file.folders[-1]
-    names_the_words = [*map(canonical, _folder_words(folder))] == [
-        *map(canonical, split_words(text))
-    ]
-    return None if names_the_words else as_id(folder)
+    folder_words = [*map(canonical, _folder_words(folder))]
+    spoken_words = [*map(canonical, split_words(text))]
+    return None if folder_words == spoken_words else as_id(folder)
 
 
 def read_folders(root: Path, transcribed: bool) -> Corpus:
-    """The audio under `root`. With `transcribed`, folders named like _noise_ are background."""
-    files = _in_parts(_list_tree(root.absolute()))
+    """Read the audio under `root` as a corpus.
+
+    With `transcribed`, each utterance gets its words, and folders named like _noise_ hold
+    background audio.
+    """
+    files = _with_parts(_list_tree(root.absolute()))
     corpus = Corpus()
     if transcribed:
         left_out = [file for file in files if file.is_left_out]

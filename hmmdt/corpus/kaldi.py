@@ -1,4 +1,4 @@
-"""Kaldi data directories: wav.scp or feats.scp, text, utt2spk, segments and its channels."""
+"""Reading and writing Kaldi data directories: wav.scp, feats.scp, text, utt2spk and segments."""
 
 import io
 import math
@@ -17,14 +17,15 @@ from hmmdt.support.errors import InputError, Problem, refuse
 from hmmdt.support.files import read_text, write
 from hmmdt.support.progress import log
 
-# Our own additions. With the first, the transcripts are a closed set. The second lists audio.
+# Two files that hmmdt adds to Kaldi's. If `phrases` exists, the transcripts are a closed set.
+# `background` lists audio that holds none of the words.
 PHRASES, BACKGROUND = "phrases", "background"
-# In the order of writing. Without its last, a half-written folder is no DATA.
+# In the order of writing. The .scp files come last, so a half-written folder is not taken for DATA.
 FILES = ("segments", "reco2file_and_channel", "text", "utt2spk", PHRASES, "feats.scp", "wav.scp")
-LATEST_TIME = 1e9  # seconds
+LATEST_TIME = 1e9  # seconds; a segment must start and end before this
 
 # Pipes that only decompress one file, which can be read without running anything.
-_PLAIN_PIPE = re.compile(
+_DECOMPRESSING_PIPE = re.compile(
     r"""
     (?:\S*/)?
     (?: sph2pipe (?: \s+ (?: -f\s+(?:wav|rif) | -p | -c\s+(?P<channel>[12]) ) )+
@@ -34,13 +35,14 @@ _PLAIN_PIPE = re.compile(
     """,
     re.VERBOSE,
 )
+# An entry of feats.scp: a file, then perhaps a byte offset and ranges, as in a.ark:12[0:99].
 _MATRIX_PLACE = re.compile(
     r"(?P<name>.+?)(?::(?P<offset>[0-9]{1,18}))?(?P<ranges>\[[^\[\]]*\])?", re.DOTALL
 )
 
 
 class Entry(NamedTuple):
-    """What follows the id on a line of a table."""
+    """The text after the id on one line of a Kaldi table, with its file and line number."""
 
     value: str
     path: Path
@@ -56,12 +58,12 @@ Table = dict[str, Entry]
 
 
 def is_directory(folder: Path) -> bool:
-    """Whether it is a Kaldi data directory."""
+    """Return whether the folder is a Kaldi data directory."""
     return (folder / "wav.scp").exists() or (folder / "feats.scp").exists()
 
 
 def read_table(path: Path, problems: list[Problem]) -> Table:
-    """Lines of an id and the rest. A repeated id is added to `problems`."""
+    """Read a file of "id value" lines into a table. Append a problem for each repeated id."""
     table: Table = {}
     for number, line in enumerate(io.StringIO(read_text(path)), 1):
         # Joining files with cat leaves byte-order marks at the starts of lines.
@@ -73,13 +75,13 @@ def read_table(path: Path, problems: list[Problem]) -> Table:
             cause = f"repeats the id '{key}' from {table[key].where}"
             problems.append(Problem(f"{path}:{number}", cause, "Give each line its own id"))
         else:
-            # Ids recur in every table, and speakers on many lines.
+            # Interning saves memory: ids recur in every table, and speakers on many lines.
             table[sys.intern(key)] = Entry(sys.intern(value), path, number)
     return table
 
 
 def read_transcripts(path: Path) -> dict[str, tuple[str, ...]]:
-    """Words by id, from a `text` file."""
+    """Read a Kaldi `text` file, and return each utterance's words by its id."""
     problems: list[Problem] = []
     table = read_table(path, problems)
     if problems:
@@ -88,7 +90,10 @@ def read_transcripts(path: Path) -> dict[str, tuple[str, ...]]:
 
 
 def locate(name: str, folders: Sequence[Path]) -> str:
-    """A listed file's absolute path: in the first of `folders` that has it."""
+    """Return the absolute path of a listed file, in the first of `folders` that has it.
+
+    If none has it, return the path that it would have in the first folder.
+    """
     if os.path.isabs(name := os.path.expanduser(name)):
         return name
     names = (name, name.replace("\\", "/"))  # tables made on Windows
@@ -97,19 +102,23 @@ def locate(name: str, folders: Sequence[Path]) -> str:
 
 
 def checked_span(start: float, end: float, where: str) -> tuple[float, float | None]:
-    """The times of a segment, with None for an `end` of -1, which is the recording's."""
-    ends_well = math.isfinite(end) and (start < end < LATEST_TIME or end == -1)
-    if not (0 <= start < LATEST_TIME and ends_well):
+    """Return a segment's start and end in seconds. Raise InputError if they are not valid.
+
+    An `end` of -1 means the end of the recording, and is returned as None.
+    """
+    is_valid_end = math.isfinite(end) and (start < end < LATEST_TIME or end == -1)
+    if not (0 <= start < LATEST_TIME and is_valid_end):
         cause = f"runs from {start:g} to {end:g} s"
         raise refuse(where, cause, "Start at 0 or later, and end after the start")
     return start, None if end == -1 else end
 
 
-def _recording(entry: Entry, allow_pipes: bool) -> Recording:
+def _parse_wav_entry(entry: Entry, allow_pipes: bool) -> Recording:
+    """Parse an entry of wav.scp: an audio file, a place in an archive, or a shell command."""
     name, channel = entry.value, None
-    if plain := _PLAIN_PIPE.fullmatch(name):
-        name = shlex.split(plain["file"], posix=False)[0]
-        channel = int(plain["channel"]) - 1 if plain["channel"] else None
+    if pipe := _DECOMPRESSING_PIPE.fullmatch(name):
+        name = shlex.split(pipe["file"], posix=False)[0]
+        channel = int(pipe["channel"]) - 1 if pipe["channel"] else None
     elif name.endswith("|"):
         if allow_pipes:
             return Recording(name[:-1], shell=True)
@@ -126,7 +135,7 @@ def _recording(entry: Entry, allow_pipes: bool) -> Recording:
     return Recording(path, channel=channel)
 
 
-def _matrix(entry: Entry) -> Recording:
+def _parse_feats_entry(entry: Entry) -> Recording:
     """Parse a place in feats.scp: "file.ark:offset", or a file with one matrix, such as a .npy."""
     if not entry.value or entry.value.endswith("|"):
         remedy = "Write the features out with copy-feats, and list file.ark:offset"
@@ -142,7 +151,11 @@ def _matrix(entry: Entry) -> Recording:
 
 
 class _Segment(NamedTuple):
-    """A line of `segments`. An `end` or a `channel` of None takes all that the recording has."""
+    """A line of `segments`.
+
+    `source` is the recording's id. An `end` of None is the recording's end, and a `channel` of None
+    takes all its channels.
+    """
 
     source: str
     start: float
@@ -150,7 +163,7 @@ class _Segment(NamedTuple):
     channel: int | None
 
 
-def _segment(entry: Entry) -> _Segment:
+def _parse_segment(entry: Entry) -> _Segment:
     try:
         source, start, end, *rest = entry.value.split()
         times = float(start), float(end)
@@ -162,6 +175,7 @@ def _segment(entry: Entry) -> _Segment:
 
 
 def _placement(source: str, offset: float, names: Table) -> Placement:
+    """Return a segment's placement. `names` is the reco2file_and_channel table."""
     if source not in names:
         return Placement(source, "1", offset)
     fields = names[source].value.split()
@@ -172,6 +186,7 @@ def _placement(source: str, offset: float, names: Table) -> Placement:
 
 
 def _unmatched(table: Table, other: Table, other_name: str) -> Iterator[Problem]:
+    """Yield a problem for each id that is in `table` but not in `other`."""
     for key, entry in table.items():
         if key not in other:
             cause = f"'{key}' is not in {other_name}"
@@ -179,16 +194,23 @@ def _unmatched(table: Table, other: Table, other_name: str) -> Iterator[Problem]
 
 
 def _take_utterance(key: str, tables: dict[str, Table], allow_pipes: bool) -> Utterance:
-    """Its entries leave the tables, so that a large corpus is not in memory twice."""
+    """Return the utterance with this id, and remove its entries from the tables.
+
+    Removing them keeps a large corpus from being in memory twice.
+    """
     listed_in = "feats.scp" if "feats.scp" in tables else "wav.scp"
     sources = tables[listed_in]
-    parse = _matrix if listed_in == "feats.scp" else partial(_recording, allow_pipes=allow_pipes)
+    parse = (
+        _parse_feats_entry
+        if listed_in == "feats.scp"
+        else partial(_parse_wav_entry, allow_pipes=allow_pipes)
+    )
     if key not in tables.get("segments", {}):
         entry = sources.pop(key)
         segment, recording = _Segment(key, 0.0, None, None), parse(entry)
     else:
         entry = tables["segments"].pop(key)
-        segment = _segment(entry)
+        segment = _parse_segment(entry)
         if listed_in == "feats.scp" and key in sources:  # these features are of just the segment
             recording = parse(sources.pop(key))
         elif segment.source in sources:
@@ -205,27 +227,25 @@ def _take_utterance(key: str, tables: dict[str, Table], allow_pipes: bool) -> Ut
     text = tables.get("text", {}).pop(key, None)
     speaker = tables.get("utt2spk", {}).pop(key, None)
     # Kaldi's way to say that the speaker is unknown is to repeat the utterance's id.
-    known = speaker.value if speaker and speaker.value not in ("", key) else None
-    utterance = Utterance(key, recording, None, known, entry.where, placement)
+    known_speaker = speaker.value if speaker and speaker.value not in ("", key) else None
+    utterance = Utterance(key, recording, None, known_speaker, entry.where, placement)
     return utterance.saying(text.value) if text else utterance
 
 
 def _tables_to_read(folder: Path, source: Source) -> list[str]:
-    """The one that lists the utterances is first."""
-    has = {name for name in FILES if (folder / name).exists()}
-    if {"wav.scp", "feats.scp"} <= has:
+    """Return the names of the tables to read. The first is the one that lists the utterances."""
+    present = {name for name in FILES if (folder / name).exists()}
+    if {"wav.scp", "feats.scp"} <= present:
         used = "the features in feats.scp" if source == "features" else "the audio in wav.scp"
         log.info(f"{folder} has audio and features: using {used}. In training, data.source chooses")
-    sources = (
-        "feats.scp"
-        if "feats.scp" in has and (source == "features" or "wav.scp" not in has)
-        else "wav.scp"
-    )
-    return [n for n in ("segments", sources, "utt2spk", "reco2file_and_channel") if n in has]
+    uses_features = "feats.scp" in present and (source == "features" or "wav.scp" not in present)
+    scp_name = "feats.scp" if uses_features else "wav.scp"
+    wanted = ("segments", scp_name, "utt2spk", "reco2file_and_channel")
+    return [name for name in wanted if name in present]
 
 
 def read_directory(folder: Path, allow_pipes: bool, transcribed: bool, source: Source) -> Corpus:
-    """The utterances of a data directory, with the options of `reading.read_corpus`."""
+    """Read a Kaldi data directory as a corpus. `reading.read_corpus` describes the options."""
     names = _tables_to_read(folder, source)
     if transcribed:
         names.append("text")
@@ -236,17 +256,18 @@ def read_directory(folder: Path, allow_pipes: bool, transcribed: bool, source: S
             tables[name] = read_table(folder / name, problems)
         except InputError as error:
             problems += error.problems
-    listing = names[0]
-    if {listing, "wav.scp", "feats.scp"} & set(names) - tables.keys():
+    main_table = names[0]
+    unreadable = set(names) - tables.keys()
+    if {main_table, "wav.scp", "feats.scp"} & unreadable:
         return Corpus([], problems)
-    if listing == "segments" and tables.get("feats.scp", {}).keys() & tables["segments"].keys():
-        listing = "feats.scp"  # as Kaldi's recipes make it, with a matrix for each segment
+    if main_table == "segments" and tables.get("feats.scp", {}).keys() & tables["segments"].keys():
+        main_table = "feats.scp"  # as Kaldi's recipes make it, with a matrix for each segment
 
     for name in sorted(tables.keys() & {"text", "utt2spk"}):
-        problems += _unmatched(tables[name], tables[listing], listing)
-        problems += _unmatched(tables[listing], tables[name], name)
+        problems += _unmatched(tables[name], tables[main_table], main_table)
+        problems += _unmatched(tables[main_table], tables[name], name)
     utterances = []
-    for key in sorted(tables[listing]):
+    for key in sorted(tables[main_table]):
         try:
             utterances.append(_take_utterance(key, tables, allow_pipes))
         except InputError as error:
@@ -260,8 +281,10 @@ def read_directory(folder: Path, allow_pipes: bool, transcribed: bool, source: S
     return Corpus(utterances, list(dict.fromkeys(problems)), background, folder)
 
 
-def _tables(utterances: Sequence[Utterance]) -> dict[str, dict[str, str]]:
-    def source(recording: Recording) -> str:
+def _tables_of(utterances: Sequence[Utterance]) -> dict[str, dict[str, str]]:
+    """Return the Kaldi tables that describe these utterances, by file name."""
+
+    def scp_value(recording: Recording) -> str:
         if recording.shell:
             return recording.path + "|"
         offset = recording.offset if recording.holds_features else recording.wav_offset
@@ -272,20 +295,20 @@ def _tables(utterances: Sequence[Utterance]) -> dict[str, dict[str, str]]:
         tables["text"] = {u.id: u.text if u.words else "" for u in utterances}
     listed_in = "feats.scp" if all(u.recording.holds_features for u in utterances) else "wav.scp"
     if all(u.recording == u.recording.whole._replace(channel=None) for u in utterances):
-        return tables | {listed_in: {u.id: source(u.recording) for u in utterances}}
+        return tables | {listed_in: {u.id: scp_value(u.recording) for u in utterances}}
 
     # A recording takes the id of its first utterance.
-    firsts = {u.recording.whole: u for u in reversed(utterances)}
-    # Among features, a line under an utterance's id would be that utterance's alone.
+    first_utterances = {u.recording.whole: u for u in reversed(utterances)}
+    # In feats.scp, an entry under an utterance's id would be read as that segment's features only.
     suffix = "-whole" if listed_in == "feats.scp" else ""
-    ids = {recording: u.id + suffix for recording, u in firsts.items()}
-    tables[listed_in] = {key: source(recording) for recording, key in ids.items()}
+    ids = {recording: u.id + suffix for recording, u in first_utterances.items()}
+    tables[listed_in] = {key: scp_value(recording) for recording, key in ids.items()}
     tables["segments"] = {}
     for u in utterances:
         span = u.recording
         fields = [ids[span.whole], span.start, span.end or -1, span.channel]
         tables["segments"][u.id] = " ".join(str(field) for field in fields if field is not None)
-    placements = {ids[whole]: u.placement for whole, u in firsts.items() if u.placement}
+    placements = {ids[whole]: u.placement for whole, u in first_utterances.items() if u.placement}
     if placements:
         tables["reco2file_and_channel"] = {
             key: f"{place.file} {place.channel}" for key, place in placements.items()
@@ -294,10 +317,10 @@ def _tables(utterances: Sequence[Utterance]) -> dict[str, dict[str, str]]:
 
 
 def directory_files(utterances: Sequence[Utterance]) -> dict[str, str]:
-    """The text of each file of the directory that describes these utterances."""
+    """Return the text of each file of these utterances' data directory, by file name."""
     files = {
         name: "".join(f"{key} {value}".rstrip() + "\n" for key, value in sorted(table.items()))
-        for name, table in _tables(sorted(utterances, key=lambda u: u.id)).items()
+        for name, table in _tables_of(sorted(utterances, key=lambda u: u.id)).items()
     }
     phrases = {" ".join(u.words or ()) for u in utterances}
     if all(u.is_phrase for u in utterances) and any(" " in phrase for phrase in phrases):
@@ -306,7 +329,7 @@ def directory_files(utterances: Sequence[Utterance]) -> dict[str, str]:
 
 
 def utterances_by_speaker(utterances: Sequence[Utterance]) -> str:
-    """Return the text of Kaldi's spk2utt."""
+    """Return the text of Kaldi's spk2utt file for these utterances."""
     ids: dict[str, list[str]] = {}
     for utterance in sorted(utterances, key=lambda u: u.id):
         ids.setdefault(utterance.speaker or utterance.id, []).append(utterance.id)
@@ -314,7 +337,7 @@ def utterances_by_speaker(utterances: Sequence[Utterance]) -> str:
 
 
 def write_directory(folder: Path, utterances: Sequence[Utterance]) -> None:
-    """Make `folder` the data directory of these utterances."""
+    """Write the utterances to `folder` as a Kaldi data directory, replacing its tables."""
     files = directory_files(utterances)
     (folder / "wav.scp").unlink(missing_ok=True)
     for name in FILES:

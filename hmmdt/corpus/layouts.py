@@ -1,4 +1,4 @@
-"""Published corpora, read as their publishers lay them out."""
+"""Readers for published corpora, in the layouts that their publishers use."""
 
 import re
 from collections.abc import Callable
@@ -15,15 +15,15 @@ from hmmdt.support.errors import refuse
 from hmmdt.support.files import read_text
 from hmmdt.support.progress import log
 
-Parts = dict[str, list[Utterance]]
+Parts = dict[str, list[Utterance]]  # the utterances of train, dev and test
 
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 TIDIGITS_WORDS = {str(n): DIGITS[n] for n in range(1, 10)} | {"z": "zero", "o": "oh"}
-TIDIGITS_COUNTS = {"train": 8623, "test": 8700}
+TIDIGITS_COUNTS = {"train": 8623, "test": 8700}  # adult utterances in the complete corpus
 
 
-def _tidigits(source: Path) -> Parts:
-    """The adults, whom published results use."""
+def _read_tidigits(source: Path) -> Parts:
+    """Read the adult speakers of TIDigits, which are the ones that published results use."""
     parts: dict[str, dict[str, Utterance]] = {"train": {}, "test": {}}
     for path in audio_files(source):
         pattern = r"/(train|test)/(man|woman)/([^/\s]+)/([1-9zo]{1,7})([ab])\.(wav|sph|flac)$"
@@ -41,7 +41,7 @@ def _tidigits(source: Path) -> Parts:
     return {part: list(found.values()) for part, found in parts.items()}
 
 
-def _sphinx(source: Path) -> Parts:
+def _read_sphinx(source: Path) -> Parts:
     parts = {}
     for part in ("train", "test"):
         if control := min(source.glob(f"etc/*_{part}.fileids"), default=None):
@@ -49,7 +49,8 @@ def _sphinx(source: Path) -> Parts:
     return parts
 
 
-def _fsdd(source: Path) -> Parts:
+def _read_fsdd(source: Path) -> Parts:
+    """Read the Free Spoken Digit Dataset. Takes 0-4 are test, 5-9 dev, and the rest train."""
     parts: Parts = {"train": [], "dev": [], "test": []}
     for path in audio_files(source):
         if match := re.fullmatch(r"(\d)_(\S+)_(\d+)", path.stem):
@@ -61,8 +62,8 @@ def _fsdd(source: Path) -> Parts:
     return parts
 
 
-def _listed(source: Path) -> Parts:
-    """Any DATA, split by its folders or by Speech Commands' list files if it has them."""
+def _read_any_data(source: Path) -> Parts:
+    """Read any DATA, split by its folders or by Speech Commands' list files if it has them."""
     part_of = {
         (source.absolute() / line.strip()).with_suffix(""): part
         for part, name in (("dev", "validation_list.txt"), ("test", "testing_list.txt"))
@@ -78,8 +79,8 @@ def _listed(source: Path) -> Parts:
     return parts
 
 
-def _speechocean(source: Path) -> Parts:
-    """The publisher's training half. Of every ten speakers one goes to dev, and one to test."""
+def _read_speechocean(source: Path) -> Parts:
+    """Read speechocean's training half. One speaker in ten goes to dev, and another to test."""
     utterances = read_corpus(source / "train").checked()
     speakers = sorted({str(u.speaker) for u in utterances})
     part_of = dict.fromkeys(speakers[3::10], "dev") | dict.fromkeys(speakers[7::10], "test")
@@ -90,17 +91,20 @@ def _speechocean(source: Path) -> Parts:
 
 
 LAYOUTS: dict[str, Callable[[Path], Parts]] = {
-    "tidigits": _tidigits,
-    "sphinx": _sphinx,
-    "fsdd": _fsdd,
-    "speechocean": _speechocean,
-    "folders": _listed,
-    "table": _listed,
+    "tidigits": _read_tidigits,
+    "sphinx": _read_sphinx,
+    "fsdd": _read_fsdd,
+    "speechocean": _read_speechocean,
+    "folders": _read_any_data,
+    "table": _read_any_data,
 }
 
 
 def read_layout(layout: str, source: Path, speaker_pattern: str | None = None) -> Parts:
-    """The corpus's train, dev and test parts. Dev is split off if the publisher gives none."""
+    """Read a corpus in the named layout, and return its train, dev and test parts.
+
+    If the publisher gives no dev part, one is split off the training data.
+    """
     parts = LAYOUTS[layout](source)
     if not parts.get("train"):
         cause = f"holds no training recordings in the {layout} layout"
@@ -109,7 +113,7 @@ def read_layout(layout: str, source: Path, speaker_pattern: str | None = None) -
     for part, utterances in parts.items():
         parts[part] = with_speakers(Corpus(utterances), speaker_pattern, root).checked()
     if not parts.get("dev"):
-        # Results on a published corpus need its dev speakers whole.
+        # In a published corpus, dev speakers are held out whole, even if training loses a word.
         needs = words_of if layout in ("folders", "table") else needs_nothing
         parts["train"], parts["dev"] = split_dev(parts["train"], needs)
     return {part: parts[part] for part in ("train", "dev", "test") if parts.get(part)}

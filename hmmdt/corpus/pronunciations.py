@@ -18,12 +18,14 @@ _VOWELS = "AA|AE|AH|AO|AW|AX|AXR|AY|EH|ER|EY|IH|IX|IY|OW|OY|UH|UW|UX"
 _CONSONANTS = "[BDFGKLMNPQRSTVWYZ]|[CDHJSTWZ]H|DX|E[LMN]|N[GX]"
 _ARPABET = re.compile(f"({_VOWELS})[012]?|{_CONSONANTS}", re.IGNORECASE)
 _STRESSED_VOWEL = re.compile(f"({_VOWELS})[012]", re.IGNORECASE)
-_IPA_MARKS = str.maketrans("", "", "\u02c8\u02cc.")  # the two stresses, and the syllable break
+_IPA_MARKS = str.maketrans("", "", "\u02c8\u02cc.")  # deletes stress and syllable marks
 # Silence, HTK's short pause, Kaldi's spoken and other noise, and Sphinx's fillers such as +UM+.
 _NOT_SPEECH = re.compile(r"sil|sp|spn|nsn|\+\w+\+", re.IGNORECASE)
 _COMMENT = re.compile(r"^(;;;|##).*|\s#(\s.*)?$")
-ALIGNER_NUMBERS = 4  # the Montreal Forced Aligner's probability, and three numbers about pauses
-_FORM = "Write a word, perhaps a probability, and then its phones with spaces between them"
+# The numbers before the phones in a Montreal Forced Aligner lexicon: a probability, and three
+# numbers about pauses.
+ALIGNER_NUMBERS = 4
+_FORMAT_REMEDY = "Write a word, perhaps a probability, and then its phones with spaces between them"
 
 
 class Pronunciation(NamedTuple):
@@ -34,9 +36,9 @@ class Pronunciation(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A word as the lexicon spells it, and the ways to say it.
+    """A word as the lexicon spells it, and its pronunciations.
 
-    A marker of silence or noise, such as <UNK> or !SIL, has none.
+    A marker of silence or noise, such as <UNK> or !SIL, has no pronunciations.
     """
 
     spelling: str
@@ -63,9 +65,9 @@ def _split_lines(lines: list[str]) -> list[_Line]:
             word = fields.pop(0)
             if fields and fields[0][0] + fields[0][-1] == "[]":
                 del fields[0]
-            entries.append(
-                _Line(number, _VARIANT.sub("", word) if word[-1] == ")" else word, fields)
-            )
+            if word[-1] == ")":
+                word = _VARIANT.sub("", word)
+            entries.append(_Line(number, word, fields))
     # A lone # begins a comment, unless phones follow it: then it is the word "#".
     symbols = {field for entry in entries if entry.word != "#" for field in entry.fields}
 
@@ -84,23 +86,24 @@ def _numbers_before_phones(lines: list[_Line]) -> list[int]:
     """
     counts = [len(list(takewhile(_NUMBER.fullmatch, line.fields))) for line in lines]
     symbols = {s for line, count in zip(lines, counts, strict=True) for s in line.fields[count:]}
-    symbols |= {line.fields[0] for line in lines if line.fields} - {"1"}  # 3 is no probability
+    # A leading 1 may be a probability, but any other whole number there must be a phone.
+    symbols |= {line.fields[0] for line in lines if line.fields} - {"1"}
     if not any(symbol.isdecimal() for symbol in symbols):
         return counts
-    all_have_one = all(counts)
-    for n, (line, count) in enumerate(zip(lines, counts, strict=True)):
+    all_start_with_number = all(counts)
+    for index, (line, count) in enumerate(zip(lines, counts, strict=True)):
         if count >= ALIGNER_NUMBERS:
-            counts[n] = ALIGNER_NUMBERS
+            counts[index] = ALIGNER_NUMBERS
         elif count:
-            counts[n] = 1 if all_have_one or not line.fields[0].isdecimal() else 0
+            counts[index] = 1 if all_start_with_number or not line.fields[0].isdecimal() else 0
     return counts
 
 
 def _phones_of_symbols(symbols: set[str], known_phones: Collection[str]) -> dict[str, str]:
     """Return the phone that each symbol stands for, which is empty for a pause or a noise.
 
-    Digits mark stress only in ARPAbet. In other phone sets they are tones, and stay. Where a model
-    has `known_phones` already, the symbols follow those.
+    Digits mark stress only in ARPAbet, where they are dropped. In other phone sets they are tones,
+    and stay. If a model's `known_phones` are given, stress is dropped unless they have it.
     """
     speech = {s for s in symbols if s in known_phones or not _NOT_SPEECH.fullmatch(s)}
     if known_phones:
@@ -119,7 +122,7 @@ def _phones_of_symbols(symbols: set[str], known_phones: Collection[str]) -> dict
 def parse_lexicon(
     lines: list[str], name: str, known_phones: Collection[str] = ()
 ) -> Pronunciations:
-    """Return the pronunciations on these lines. Raise InputError with every line that is bad."""
+    """Return the lexicon on these lines. Raise InputError that lists every bad line."""
     if len(lines) > limits.LEXICON_LINES:
         cause = f"has {len(lines):,} lines; the limit is {limits.LEXICON_LINES:,}"
         raise refuse(name, cause, "Keep the words that you may use")
@@ -132,10 +135,10 @@ def parse_lexicon(
     for (number, word, fields), count in zip(entries, counts, strict=True):
         probability = float(fields[0]) if count else 1.0
         if len(fields) == count:
-            problems.append(Problem(f"{name}:{number}", f"'{word}' has no phones", _FORM))
+            problems.append(Problem(f"{name}:{number}", f"'{word}' has no phones", _FORMAT_REMEDY))
         elif not 0 < probability <= 1:
             cause = f"'{word}' has the probability {fields[0]}, which is not above 0 and at most 1"
-            problems.append(Problem(f"{name}:{number}", cause, _FORM))
+            problems.append(Problem(f"{name}:{number}", cause, _FORMAT_REMEDY))
         else:
             entry = lexicon.setdefault(canonical(word), Entry(word, []))
             if phones := tuple(filter(None, map(phone_of.get, fields[count:]))):
@@ -143,7 +146,7 @@ def parse_lexicon(
     if problems:
         raise InputError(*problems)
     if not lexicon:
-        raise refuse(name, "holds no pronunciations", _FORM)
+        raise refuse(name, "holds no pronunciations", _FORMAT_REMEDY)
     return lexicon
 
 
@@ -155,14 +158,14 @@ def read_lexicon(path: Path, known_phones: Collection[str] = ()) -> Pronunciatio
 def lexicon_text(lexicon: Pronunciations) -> str:
     """Return the text that a model stores: lines of a word, a probability and phones."""
     return "".join(
-        f"{entry.spelling} {said.probability:g} {' '.join(said.phones)}\n"
+        f"{entry.spelling} {variant.probability:g} {' '.join(variant.phones)}\n"
         for _, entry in sorted(lexicon.items())
-        for said in entry.pronunciations or [Pronunciation(())]
+        for variant in entry.pronunciations or [Pronunciation(())]
     )
 
 
 def from_lexicon_text(text: str) -> Pronunciations:
-    """Return the lexicon that `lexicon_text` was given. Raise ValueError if the text is damaged."""
+    """Parse the text that `lexicon_text` returns. Raise ValueError if it is damaged."""
     lexicon: Pronunciations = {}
     for word, probability, *phones in map(str.split, text.removesuffix("\n").split("\n")):
         if not 0 < float(probability) <= 1:
@@ -176,13 +179,13 @@ def from_lexicon_text(text: str) -> Pronunciations:
 def look_up(text: str, lexicon: Pronunciations) -> tuple[str, ...]:
     """Return the words of a transcript, each with as much of its punctuation as the lexicon has.
 
-    So l' and a.m. keep theirs where they have lines of their own. Markers of silence or noise are
-    left out, since a pause may come between any two words.
+    For example, l' and a.m. keep their punctuation if the lexicon lists them so. Markers of silence
+    or noise are left out, since a pause may come between any two words.
     """
     words = []
     for token in text.split():
-        *fuller, bare = readings(token)
-        word = next((form for form in fuller if canonical(form) in lexicon), bare)
+        *punctuated, bare = readings(token)
+        word = next((form for form in punctuated if canonical(form) in lexicon), bare)
         entry = lexicon.get(canonical(word))
         if word and (entry is None or entry.pronunciations):
             words.append(word)
@@ -192,6 +195,6 @@ def look_up(text: str, lexicon: Pronunciations) -> tuple[str, ...]:
 def require_words(
     lexicon: Pronunciations, words: Iterable[str], where: object, remedy: str
 ) -> None:
-    """Raise InputError with all the words that the lexicon lacks."""
+    """Raise InputError if the lexicon lacks any of the words, and name all that it lacks."""
     if missing := {word for word in words if canonical(word) not in lexicon}:
         raise refuse(where, f"the lexicon lacks {listing(missing, most=len(missing))}", remedy)

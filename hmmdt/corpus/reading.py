@@ -1,4 +1,4 @@
-"""Any form of DATA as a corpus, and any list of transcripts as a table."""
+"""Reading any form of DATA as a corpus, and any file of transcripts as words by id."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from hmmdt.corpus.table import read_spreadsheet
 from hmmdt.support.errors import InputError, Problem, refuse
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
-_FORMS = "Give a Kaldi data directory, a folder of word folders, or a CSV table"
+_DATA_REMEDY = "Give a Kaldi data directory, a folder of word folders, or a CSV table"
 
 
 def read_corpus(
@@ -22,16 +22,18 @@ def read_corpus(
     source: Source = "audio",
     speaker_pattern: str | None = None,
 ) -> Corpus:
-    """Read a Kaldi data directory, a folder of audio or a table. Problems are collected.
+    """Read a Kaldi data directory, a folder of audio or a table as a corpus.
+
+    Problems with the data are collected in the corpus. `Corpus.checked` raises them.
 
     Parameters
     ----------
     transcribed
-        Whether every utterance needs its words. If not, none gets them.
+        If true, every utterance must have a transcript. If false, no utterance gets one.
     allow_pipes
         Whether the shell commands in a wav.scp may be run.
     source
-        Which to take where there are both audio and features from elsewhere.
+        Which to read if the data has both audio and precomputed features.
     speaker_pattern
         A regular expression whose first group, in a file's path, is the speaker.
     """
@@ -44,18 +46,18 @@ def read_corpus(
         elif data.exists():
             corpus = read_spreadsheet(data, transcribed, source)
         else:
-            corpus = Corpus(problems=[Problem(str(data), "does not exist", _FORMS)])
+            corpus = Corpus(problems=[Problem(str(data), "does not exist", _DATA_REMEDY)])
     except InputError as error:
         corpus = Corpus(problems=list(error.problems))
     if not corpus.utterances and not corpus.problems:
-        corpus.problems.append(Problem(str(data), "holds no recordings", _FORMS))
+        corpus.problems.append(Problem(str(data), "holds no recordings", _DATA_REMEDY))
     return with_speakers(corpus, speaker_pattern, root)
 
 
 def read_inputs(
     paths: Sequence[Path], allow_pipes: bool, source: Source, speaker_pattern: str | None = None
 ) -> list[Corpus]:
-    """For decoding: each DATA, then all the loose audio files as one more."""
+    """Return an untranscribed corpus for each DATA in `paths`, then one for the loose files."""
     data = [path for path in paths if path.is_dir() or path.suffix.lower() in TABLE_SUFFIXES]
     corpora = [
         read_corpus(
@@ -72,12 +74,15 @@ def read_inputs(
 
 
 def read_transcripts(path: Path) -> dict[str, tuple[str, ...]]:
-    """Words by id, from Kaldi's "id words" lines or from Sphinx's and NIST's "words (id)"."""
+    """Return each utterance's words by its id, from a file of transcripts.
+
+    The lines may be Kaldi's "id words", or Sphinx's and NIST's "words (id)".
+    """
     return sphinx.read_trn(path) or kaldi.read_transcripts(path)
 
 
 def read_references(path: Path) -> dict[str, tuple[str, ...]]:
-    """Words by id, from a file of transcripts or from any DATA."""
+    """Return each utterance's words by its id, from a file of transcripts or from any DATA."""
     if (path / "text").is_file():
         references = kaldi.read_transcripts(path / "text")
     elif path.is_dir() or path.suffix.lower() in (".csv", ".tsv"):
@@ -90,7 +95,10 @@ def read_references(path: Path) -> dict[str, tuple[str, ...]]:
 
 
 def read_speakers(path: Path, speaker_pattern: str | None = None) -> dict[str, str | None]:
-    """By id, where `read_references` takes DATA. A bare file of transcripts names none."""
+    """Return each utterance's speaker by its id, for a path that `read_references` takes.
+
+    A bare file of transcripts names no speakers, so it gives an empty result.
+    """
     if speaker_pattern:
         corpus = read_corpus(path, speaker_pattern=speaker_pattern)
         return {utterance.id: utterance.speaker for utterance in corpus.checked()}

@@ -1,4 +1,4 @@
-"""Utterances, wherever they were listed."""
+"""The records that describe a corpus, whatever form it was read from, and their ids."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from hmmdt.corpus.words import split_words
 from hmmdt.support.errors import InputError, Problem
 
-UNKNOWN = -1  # as the number of a speaker, or of a word
+UNKNOWN = -1  # the number given to an unknown speaker or word
 Source = Literal["audio", "features"]  # what a front end reads
 
 
@@ -19,15 +19,15 @@ class Recording(NamedTuple):
     path: str
     start: float = 0.0
     end: float | None = None
-    shell: bool = False  # `path` is a command that prints the audio
+    shell: bool = False  # if true, `path` is a shell command that prints the audio
     channel: int | None = None  # counted from 0; None mixes them all
-    offset: int | None = None  # of a matrix of features in a Kaldi archive, in bytes
+    offset: int | None = None  # the byte at which a feature matrix starts in a Kaldi archive
     ranges: str = ""  # the part of that matrix to take, as Kaldi writes it: [0:99] or [0:99,0:12]
-    wav_offset: int | None = None  # of a WAV file in a Kaldi archive, in bytes
+    wav_offset: int | None = None  # the byte at which a WAV file starts in a Kaldi archive
 
     @property
     def holds_features(self) -> bool:
-        """Whether it is features that were made elsewhere, and not audio."""
+        """True if the file holds precomputed features instead of audio."""
         return self.offset is not None or self.path.lower().endswith(".npy")
 
     @property
@@ -41,11 +41,11 @@ class Placement(NamedTuple):
 
     file: str
     channel: str
-    offset: float  # seconds
+    offset: float  # seconds from the start of the recording to the start of the utterance
 
 
 class Utterance(NamedTuple):
-    """One item of a corpus."""
+    """One item of a corpus: a recording, with its transcript and speaker if they are known."""
 
     id: str
     recording: Recording
@@ -63,20 +63,20 @@ class Utterance(NamedTuple):
         return self.written or " ".join(self.words or ())
 
     def saying(self, text: str) -> "Utterance":
-        """Return the utterance with this transcript."""
+        """Return a copy of the utterance with `text` as its transcript."""
         words = split_words(text)
         tokens = text.split()
         return self._replace(words=words, written="" if tokens == [*words] else " ".join(tokens))
 
     def blame(self, problem: Problem) -> Problem:
-        """A problem with the audio, told from where the audio is listed."""
+        """Return the problem, prefixed with the file and line that list this utterance."""
         where = f"{self.origin}: {problem.where}" if self.origin else problem.where
         return Problem(where, problem.cause, problem.remedy)
 
 
 @dataclass
 class Corpus:
-    """What could be read of a DATA, sorted by id, and what could not."""
+    """The utterances read from a DATA, sorted by id, and the problems met in reading it."""
 
     utterances: list[Utterance] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
@@ -84,14 +84,17 @@ class Corpus:
     folder: Path | None = None  # where `hmmdt features` may have left features
 
     def checked(self) -> list[Utterance]:
-        """The utterances, if there are no problems."""
+        """Return the utterances. Raise InputError if the corpus has any problems."""
         if self.problems:
             raise InputError(*self.problems)
         return self.utterances
 
 
 def named_after_file(utterance: Utterance, file_id: str) -> Utterance:
-    """Return the utterance with its file's id and, if it is a span, its start in milliseconds."""
+    """Return the utterance with `file_id` as its id.
+
+    A span of the file also gets its start in milliseconds after the id, and a placement.
+    """
     span = utterance.recording
     if span == span.whole:
         return utterance._replace(id=file_id)
@@ -107,24 +110,24 @@ def with_distinct_ids(utterances: Sequence[Utterance]) -> list[Utterance]:
 
 
 def references_of(utterances: Sequence[Utterance]) -> dict[str, tuple[str, ...]]:
-    """The transcripts by id."""
+    """Return each utterance's words by its id."""
     return {utterance.id: utterance.words or () for utterance in utterances}
 
 
 def speaker_numbers(utterances: Sequence[Utterance]) -> list[int]:
-    """A number for each utterance's speaker, in the order of their names, or UNKNOWN."""
+    """Return each utterance's speaker number, or UNKNOWN. Speakers are numbered in name order."""
     names = sorted({u.speaker for u in utterances if u.speaker})
     numbers = {name: number for number, name in enumerate(names)}
     return [numbers[u.speaker] if u.speaker else UNKNOWN for u in utterances]
 
 
 def as_id(text: str) -> str:
-    """One printable token, also for a file name that is not valid Unicode."""
+    """Return the text as one token, with underscores for spaces and invalid Unicode escaped."""
     return "_".join(text.encode(errors="backslashreplace").decode().split())
 
 
 def distinct(names: Sequence[str]) -> list[str]:
-    """The names, with ~2, ~3 and so on after those that have come before."""
+    """Return the names, with ~2, ~3 and so on appended to repeats."""
     uses: Counter[str] = Counter()
     numbered = []
     for name in names:
@@ -134,7 +137,10 @@ def distinct(names: Sequence[str]) -> list[str]:
 
 
 def _path_ids(paths: Sequence[PurePath], depth: int) -> list[str]:
-    """Each path from `depth` down, joined by '-'. The extension stays only where it must."""
+    """Return an id for each path: its parts from `depth` down, joined by '-'.
+
+    The extension is kept only where two ids would otherwise be equal.
+    """
     stems = [as_id("-".join([*path.parts[depth:-1], path.stem])) or "_" for path in paths]
     uses = Counter(stems)
     return [
@@ -144,7 +150,11 @@ def _path_ids(paths: Sequence[PurePath], depth: int) -> list[str]:
 
 
 def file_ids(paths: Sequence[PurePath], root: PurePath | None = None) -> list[str]:
-    """Names without extensions; under a `root`, or where names repeat, relative paths."""
+    """Return a distinct id for each file, which is usually its name without the extension.
+
+    If `root` is given, each id is made from the path below it. Otherwise only files that share a
+    name get longer ids, from their paths below the folder that all the files share.
+    """
     if root is not None:
         return distinct(_path_ids(paths, len(root.parts)))
     names = [as_id(path.stem) or "_" for path in paths]

@@ -9,39 +9,42 @@ from hmmdt.support import limits
 from hmmdt.support.arrays import Array
 from hmmdt.support.errors import refuse
 
-MOST_CHANNELS = 8  # in an array; a wider one is far more likely to be features
-OPPOSITE_PHASE = -0.5  # a correlation; below it, adding a channel would cancel the sound
+MOST_CHANNELS = 8  # in a caller's array; a wider one is far more likely to be features
+OPPOSITE_PHASE = -0.5  # a channel whose correlation with the loudest is below this is inverted
 
 Bytes = bytes | bytearray | memoryview
 
 
 class Sound(NamedTuple):
-    """Samples, of shape (samples,), and how many there are to a second."""
+    """One channel of samples, of shape (samples,), and their sample rate in Hz."""
 
     samples: Array
     sample_rate: float
 
     @property
     def seconds(self) -> float:
-        """How long it lasts."""
+        """The duration in seconds."""
         return len(self.samples) / self.sample_rate
 
     def resampled(self, sample_rate: float) -> "Sound":
-        """The same sound at another sample rate."""
+        """Return the sound resampled to `sample_rate`."""
         if sample_rate == self.sample_rate:
             return self
         return Sound(soxr.resample(self.samples, self.sample_rate, sample_rate), sample_rate)
 
 
 def check_sample_rate(sample_rate: float, name: str = "rate") -> None:
-    """Refuse a rate outside the limits."""
+    """Raise InputError if the sample rate is outside the limits."""
     if not limits.LOWEST_RATE <= sample_rate <= limits.HIGHEST_RATE:
         span = f"{limits.LOWEST_RATE:,} to {limits.HIGHEST_RATE:,} Hz"
         raise refuse(name, f"has a sample rate of {sample_rate} Hz", f"Use a rate from {span}")
 
 
 def _mix(channels: Array) -> Array:
-    """The mean of the columns, with any that is wired the wrong way round turned back."""
+    """Return the mean of the channels, which are the columns.
+
+    A channel in opposite phase to the loudest is inverted first, or it would cancel the sound.
+    """
     centred = channels - channels.mean(axis=0)
     covariances = (centred.T @ centred).astype(np.float64)
     powers = covariances.diagonal()
@@ -51,7 +54,10 @@ def _mix(channels: Array) -> Array:
 
 
 def mono(samples: Array, name: str = "samples", channel: int | None = None) -> Array:
-    """One channel, or a mix of all, from samples of shape (samples,) or (samples, channels)."""
+    """Return the chosen channel as float32, or a mix of all if `channel` is None.
+
+    `samples` has the shape (samples,) or (samples, channels).
+    """
     if samples.dtype.kind == "f" and not np.isfinite(samples).all():
         raise refuse(name, "holds samples that are NaN or infinite", "Replace it or leave it out")
     channels = samples.astype(np.float32, copy=False)
@@ -66,14 +72,14 @@ def mono(samples: Array, name: str = "samples", channel: int | None = None) -> A
 
 
 def is_bytes(value: object) -> bool:
-    """Whether it is plain bytes. A view of wider numbers is an array."""
+    """Return whether the value is plain bytes. A memoryview of wider items counts as an array."""
     if isinstance(value, memoryview):
         return value.itemsize == 1
     return isinstance(value, bytes | bytearray)
 
 
 def from_array(array: Any) -> Array:
-    """One channel from a caller's array, whichever way round its channels are."""
+    """Return a caller's array as one channel. Its channels may be on either axis."""
     if isinstance(array, tuple) and len(array) == 2 and np.ndim(array[0]) != np.ndim(array[1]):
         remedy = "Pass the samples and the rate as two arguments, in that order"
         raise refuse("samples", "are a pair of an array and a number", remedy)
@@ -94,13 +100,13 @@ def from_array(array: Any) -> Array:
 
 
 class Chunks:
-    """Reads a stream's chunks in turn: arrays, or the bytes of 16-bit little-endian mono."""
+    """A reader of a stream's chunks, which are arrays or bytes of 16-bit little-endian mono."""
 
     def __init__(self) -> None:
         self._unfinished = b""  # a chunk may end in the middle of a sample
 
     def samples(self, chunk: Any) -> Array:
-        """The next chunk as one channel."""
+        """Return the next chunk as one channel of float32 samples."""
         if is_bytes(chunk):
             data = self._unfinished + bytes(chunk)
             chunk = np.frombuffer(data, "<i2", len(data) // 2)

@@ -1,4 +1,4 @@
-"""Whatever a caller passes as one sound: a path, a file's bytes, an open file, or samples."""
+"""Opening whatever a caller passes as a sound: a path, a file's bytes, an open file or samples."""
 
 import io
 import os
@@ -20,7 +20,7 @@ SoundLike = Where | Array | Bytes | BinaryIO
 
 
 class Source(NamedTuple):
-    """A sound a block at a time, the id of its result, and its name for messages."""
+    """An opened sound: the id for its result, its name for messages, and its blocks."""
 
     id: str
     name: str
@@ -28,7 +28,7 @@ class Source(NamedTuple):
 
 
 def checked_rate(sample_rate: int | None) -> int:
-    """The rate that must come with bare samples."""
+    """Return the sample rate of bare samples. Raise InputError if it is None or out of range."""
     if sample_rate is None:
         raise refuse("samples", "come without their sample rate", "Pass rate=, in Hz")
     check_sample_rate(sample_rate)
@@ -36,7 +36,11 @@ def checked_rate(sample_rate: int | None) -> int:
 
 
 def open_sound(sound: Any, sample_rate: int | None) -> Source:
-    """Bytes are a file's content or, with a `sample_rate` and no header, 16-bit mono samples."""
+    """Return a path, an open file, bytes or an array of samples as a Source.
+
+    Bytes are read as an audio file's content. If they have no audio header and `sample_rate` is
+    given, they are read as 16-bit mono samples instead.
+    """
     if isinstance(sound, str | PathLike):
         (utterance,) = read_files([Path(sound)])
         return Source(utterance.id, os.fspath(sound), audio.read_blocks(utterance.recording))

@@ -8,21 +8,23 @@ from pathlib import Path
 from hmmdt.corpus.records import Corpus, as_id
 from hmmdt.support.errors import Problem, refuse
 
-_EXAMPLE = r"For yes/0030_01.wav, the pattern '(\d+)_' gives the speaker 0030"
+_PATTERN_EXAMPLE = r"For yes/0030_01.wav, the pattern '(\d+)_' gives the speaker 0030"
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:
     try:
         compiled = re.compile(pattern)
     except (re.error, RecursionError, OverflowError) as error:
-        raise refuse("--speaker-pattern", f"is no regular expression ({error})", _EXAMPLE) from None
+        raise refuse(
+            "--speaker-pattern", f"is no regular expression ({error})", _PATTERN_EXAMPLE
+        ) from None
     if not compiled.groups:
-        raise refuse("--speaker-pattern", "has no group in parentheses", _EXAMPLE)
+        raise refuse("--speaker-pattern", "has no group in parentheses", _PATTERN_EXAMPLE)
     return compiled
 
 
 def with_speakers(corpus: Corpus, pattern: str | None, root: Path | None = None) -> Corpus:
-    """Return the corpus with the pattern's first group, in each file's path, as its speaker.
+    """Return the corpus with each speaker set to the pattern's first group in the file's path.
 
     The pattern is tried on the path below `root`, and only then on the whole path, so that the
     folders above a corpus cannot pass for a speaker. By default `root` is the deepest folder that
@@ -45,5 +47,5 @@ def with_speakers(corpus: Corpus, pattern: str | None, root: Path | None = None)
     if unmatched:
         others = f", nor do {len(unmatched) - 1:,} other files" if len(unmatched) > 1 else ""
         cause = f"does not match the speaker pattern '{pattern}'{others}"
-        problems.append(Problem(str(unmatched[0]), cause, _EXAMPLE))
+        problems.append(Problem(str(unmatched[0]), cause, _PATTERN_EXAMPLE))
     return replace(corpus, utterances=named, problems=problems)

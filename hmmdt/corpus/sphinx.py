@@ -11,7 +11,7 @@ from hmmdt.corpus.words import split_words
 from hmmdt.support.errors import refuse
 from hmmdt.support.files import read_text
 
-FRAMES_A_SECOND = 100
+FRAMES_A_SECOND = 100  # a .fileids file gives times in frames of 10 ms
 
 _TRN_LINE = re.compile(r"(?P<words>(?:.*[\s>])?)\((?P<id>[^()\s]+)(?:\s+-?[\d.]+)?\)\s*")
 # Sentence marks, silence, fillers such as ++UM++ and [BREATH], and the (2) of a pronunciation.
@@ -23,13 +23,16 @@ def _words(text: str) -> tuple[str, ...]:
 
 
 def _lines(path: Path) -> dict[str, str]:
-    """Those that are not blank, by "file:number"."""
+    """Return the file's lines that are not blank, keyed by "file:line"."""
     numbered = enumerate(read_text(path).split("\n"), 1)
     return {f"{path}:{number}": line for number, line in numbered if line.strip()}
 
 
 def read_trn(path: Path) -> dict[str, tuple[str, ...]] | None:
-    """Words by id; None unless each line ends with an id of its own in parentheses."""
+    """Read a trn file, and return each utterance's words by its id.
+
+    Return None unless every line ends with a distinct id in parentheses.
+    """
     transcripts = {}
     for line in _lines(path).values():
         match = _TRN_LINE.fullmatch(line)
@@ -39,8 +42,8 @@ def read_trn(path: Path) -> dict[str, tuple[str, ...]] | None:
     return transcripts
 
 
-def _control_line(line: str, where: str) -> tuple[Recording, set[str]]:
-    """The span that "file [start end [id]]" gives, and the ids that its transcript may bear."""
+def _parse_control_line(line: str, where: str) -> tuple[Recording, set[str]]:
+    """Parse a "file [start end [id]]" line into a span and the ids that its transcript may use."""
     name, *rest = line.split()
     names = {name, PurePosixPath(name).name}
     if not rest:
@@ -55,22 +58,27 @@ def _control_line(line: str, where: str) -> tuple[Recording, set[str]]:
 
 
 def read_lists(source: Path, control: Path) -> list[Utterance]:
-    """The utterances of a .fileids file, and of the .transcription that pairs with it by line."""
+    """Read the utterances of a .fileids file and of the .transcription file beside it.
+
+    The two files pair up line by line. Where a pair's ids disagree, the transcript goes with the
+    first recording that has its id.
+    """
     folder = source.absolute() / "wav"
     audio = {path.with_suffix(""): path for path in audio_files(folder)}
     transcription = control.with_suffix(".transcription")
     lines = _lines(transcription)
-    recordings = [_control_line(line, where) for where, line in _lines(control).items()]
-    first_with = {key: n for n, (_, ids) in reversed([*enumerate(recordings)]) for key in ids}
+    recordings = [_parse_control_line(line, where) for where, line in _lines(control).items()]
+    last_to_first = reversed([*enumerate(recordings)])
+    first_with_id = {key: index for index, (_, ids) in last_to_first for key in ids}
 
     utterances = []
     for number, (where, line) in enumerate(lines.items()):
         match = _TRN_LINE.fullmatch(line)
-        if not match or match["id"] not in first_with:
+        if not match or match["id"] not in first_with_id:
             remedy = f"End the line with an id from {control.name}, in parentheses"
             raise refuse(where, "names no recording", remedy)
-        in_step = number < len(recordings) and match["id"] in recordings[number][1]
-        recording, _ = recordings[number if in_step else first_with[match["id"]]]
+        is_paired = number < len(recordings) and match["id"] in recordings[number][1]
+        recording, _ = recordings[number if is_paired else first_with_id[match["id"]]]
         stem = folder / recording.path
         recording = recording._replace(path=str(audio.get(stem, f"{stem}.wav")))
         speaker = None if stem.parent == folder else stem.parent.name

@@ -23,7 +23,8 @@ from hmmdt.support.errors import InputError, Problem, refuse
 from hmmdt.support.files import read_text
 from hmmdt.support.progress import log
 
-# Header names, without case, spaces or punctuation. Where a table has two, the earlier wins.
+# The header names accepted for each role, in lower case and without spaces or punctuation.
+# If a table has two names for one role, the one listed first here is used.
 COLUMNS = {
     "path": "path filepath audiopath audiofilepath wavpath wavfilename audiofile wavfile filename "
     "file audio wav recording",
@@ -33,11 +34,11 @@ COLUMNS = {
     "start": "start starttime startsec startseconds begin begintime",
     "end": "end endtime endsec endseconds stop stoptime",
 }
-TITLE_LINES = 20  # that may stand above the header
+TITLE_LINES = 20  # the header must be among this many rows at the top
 
 
 def _rows(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row with the line it starts on."""
+    """Yield the number of the line on which each row starts, and the row's cells."""
     # Common Voice leaves quotation marks unescaped, and its cells never hold a tab.
     quoting: Any = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
     reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True)
@@ -50,11 +51,11 @@ def _rows(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
 class _Header(NamedTuple):
     delimiter: str
     line: int
-    columns: dict[str, int]  # by role
-    width: int
+    columns: dict[str, int]  # the index of the column for each role in COLUMNS
+    width: int  # columns, up to the last that has a name
 
 
-def _header(row: list[str], delimiter: str, line: int) -> _Header:
+def _parse_header(row: list[str], delimiter: str, line: int) -> _Header:
     names = [re.sub(r"[\W_]", "", cell).lower() for cell in row]
     columns = {
         role: names.index(name)
@@ -67,12 +68,12 @@ def _header(row: list[str], delimiter: str, line: int) -> _Header:
 
 
 def _find_header(path: Path, lines: list[str]) -> _Header:
-    """Of the first rows under each delimiter, the one that names most columns."""
+    """Return the header: the row near the top that names the most columns, under any delimiter."""
     candidates = []
     for delimiter in ",;\t":
         with suppress(csv.Error):
             for line, row in islice(_rows(lines, delimiter), TITLE_LINES):
-                candidates.append(_header(row, delimiter, line))
+                candidates.append(_parse_header(row, delimiter, line))
     candidates = [header for header in candidates if header.columns.keys() & {"path", "features"}]
     if not candidates:
         remedy = "Start it with a row such as: path,transcript,speaker"
@@ -80,8 +81,8 @@ def _find_header(path: Path, lines: list[str]) -> _Header:
     return min(candidates, key=lambda header: (-len(header.columns), header.line))
 
 
-def _seconds(cell: str, default: float, where: str) -> float:
-    """From 1.25, 1,25 or 0:01.25."""
+def _parse_seconds(cell: str, default: float, where: str) -> float:
+    """Parse a time such as 1.25, 1,25 or 0:01.25 into seconds. An empty cell gives `default`."""
     if not cell:
         return default
     try:
@@ -93,10 +94,10 @@ def _seconds(cell: str, default: float, where: str) -> float:
     return seconds
 
 
-def _utterance(
+def _parse_row(
     row: list[str], header: _Header, path: Path, line: int, transcribed: bool
 ) -> Utterance:
-    """With no id yet."""
+    """Return the utterance that a row describes, with its id still empty."""
     where = f"{path}:{line}"
     cells = dict.fromkeys(COLUMNS, "")
     cells |= {role: row[column] for role, column in header.columns.items() if column < len(row)}
@@ -110,22 +111,23 @@ def _utterance(
     if transcribed and not cells["transcript"]:
         raise refuse(where, "has no transcript", "Fill it in, or write - if nothing is said")
     audio = locate(cells["path"], [path.parent, path.parent / "clips", Path()])
-    span = checked_span(
-        _seconds(cells["start"], 0, where), _seconds(cells["end"], -1, where), where
-    )
-    utterance = Utterance("", Recording(audio, *span), None, as_id(cells["speaker"]) or None, where)
+    start = _parse_seconds(cells["start"], 0, where)
+    end = _parse_seconds(cells["end"], -1, where)
+    recording = Recording(audio, *checked_span(start, end, where))
+    speaker = as_id(cells["speaker"]) or None
+    utterance = Utterance("", recording, None, speaker, where)
     return utterance.saying(cells["transcript"]) if transcribed else utterance
 
 
 def _with_ids(utterances: list[Utterance]) -> list[Utterance]:
-    """Named after their files and, if they are spans, their starts in milliseconds."""
+    """Return the utterances with ids made from their files' names and their spans' starts."""
     paths = sorted({utterance.recording.path for utterance in utterances})
     names = dict(zip(paths, file_ids([Path(path) for path in paths]), strict=True))
     return with_distinct_ids([named_after_file(u, names[u.recording.path]) for u in utterances])
 
 
 def read_spreadsheet(path: Path, transcribed: bool, source: Source) -> Corpus:
-    """An utterance for each row, with the options of `reading.read_corpus`."""
+    """Read a table with one utterance in each row. `reading.read_corpus` describes the options."""
     lines = [line + "\n" for line in read_text(path).split("\n")]
     header = _find_header(path, lines)
     if {"path", "features"} <= header.columns.keys():
@@ -143,7 +145,7 @@ def read_spreadsheet(path: Path, transcribed: bool, source: Source) -> Corpus:
             if line <= header.line or not any(row):
                 continue
             try:
-                utterance = _utterance(row, header, path, line, transcribed)
+                utterance = _parse_row(row, header, path, line, transcribed)
             except InputError as error:
                 problems += error.problems
                 continue

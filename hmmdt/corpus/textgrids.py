@@ -13,7 +13,7 @@ _ALIGNMENT_TIER = re.compile(r"(?:(?P<speaker>.+) - )?(?P<unit>word|phone)s?", r
 
 
 class Turn(NamedTuple):
-    """One utterance of a TextGrid. Its times are in seconds, and None is the recording's end."""
+    """One utterance in a file. Times are in seconds, and an `end` of None is the file's end."""
 
     text: str
     speaker: str | None
@@ -24,7 +24,7 @@ class Turn(NamedTuple):
 def read_turns(path: Path) -> list[Turn]:
     """Return the labelled intervals of every tier that holds utterances.
 
-    An aligner's tiers of words and phones are passed over. If the file has nothing else, all its
+    An aligner's tiers of words and phones are skipped. If the file has nothing else, all its
     words together are the transcript of the whole recording.
     """
     from praatio import textgrid

@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of speech: arrays, files, errors, limits, progress and workers."""
+"""Utilities that are not about speech: arrays, files, errors, limits, progress and workers."""

@@ -1,4 +1,8 @@
-"""Typed records on disk: an .npz file of plain arrays, one of which is the rest as JSON."""
+"""Typed records on disk, as .npz files.
+
+Each array in a record is stored as a plain array. The rest of the record is stored as JSON, in one
+more array.
+"""
 
 import hashlib
 import json
@@ -17,6 +21,7 @@ Record = TypeVar("Record")
 
 
 def _flatten(record: object) -> dict[str, Array]:
+    """Return the arrays to store: the record's arrays, and JSON that refers to them by name."""
     arrays: dict[str, Array] = {}
 
     def set_aside(value: Any) -> Any:
@@ -31,13 +36,13 @@ def _flatten(record: object) -> dict[str, Array]:
 
 
 def save(path: Path, record: object) -> None:
-    """Equal records give equal bytes."""
+    """Write the record to `path`. Equal records give equal bytes."""
     with replacing(path) as file:
         np.savez(file, allow_pickle=False, **_flatten(record))
 
 
 def read(path: Path) -> tuple[Any, dict[str, Array]]:
-    """The untyped JSON and the arrays that it names."""
+    """Read an archive, and return its untyped JSON and the arrays that the JSON names."""
     with path.open("rb") as file:
         if sum(item.file_size for item in zipfile.ZipFile(file).infolist()) > limits.MODEL_BYTES:
             raise ValueError(f"it unpacks to more than {limits.MODEL_BYTES:,} bytes")
@@ -47,20 +52,20 @@ def read(path: Path) -> tuple[Any, dict[str, Array]]:
 
 
 def convert(plain: Any, arrays: dict[str, Array], kind: type[Record]) -> Record:
-    """What `read` returned as a record of this type, with every field's type checked."""
+    """Return the output of `read` as a record of type `kind`, checking every field's type."""
     return msgspec.convert(plain, kind, dec_hook=lambda _, name: arrays[name], str_keys=True)
 
 
 def load_cached(path: Path, kind: type[Record]) -> Record | None:
-    """A record that can be made again; None if its file is missing or damaged."""
+    """Return the record cached at `path`, or None if the file is missing or damaged."""
     try:
         return convert(*read(path), kind)
-    except Exception:  # zip, NumPy and JSON readers each fail in their own many ways
+    except Exception:  # the zip, NumPy and JSON readers raise many kinds of error
         return None
 
 
 def digest(*records: object) -> str:
-    """A name that changes whenever the records do."""
+    """Return a short hash of the records' content."""
     hashed = hashlib.sha256()
     for array in _flatten(records).values():
         hashed.update(np.ascontiguousarray(array).data)

@@ -1,6 +1,8 @@
 """Ragged arrays: rows of different sizes, laid end to end in one flat array.
 
-A batch of utterances is one, with a row of frames for each. So are the Gaussians of all states.
+A batch of utterances is a ragged array, with a row of frames for each utterance. So are the
+Gaussians of a model, with a row for each state.
+
 A ragged array is described by its `sizes`, or by its `bounds`: row i is
 ``flat[bounds[i] : bounds[i + 1]]``.
 """
@@ -12,11 +14,11 @@ from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
 
-HUGE = 1e9  # no trained parameter comes near it
+HUGE = 1e9  # a bound for checking stored parameters; no trained value comes near it
 
 
 def bounds_of(sizes: ArrayLike) -> Array:
-    """Where each row starts, then the total: [2, 0, 3] gives [0, 2, 2, 5]."""
+    """Return where each row starts, and then the total: sizes [2, 0, 3] give [0, 2, 2, 5]."""
     sizes = np.asarray(sizes, np.int64)
     bounds = np.zeros(len(sizes) + 1, np.int64)
     np.add.accumulate(sizes, out=bounds[1:])
@@ -24,18 +26,21 @@ def bounds_of(sizes: ArrayLike) -> Array:
 
 
 def row_numbers(sizes: Array) -> Array:
-    """For each element, its row: [2, 0, 3] gives [0, 0, 2, 2, 2]."""
+    """Return the row of each element: sizes [2, 0, 3] give [0, 0, 2, 2, 2]."""
     return np.arange(len(sizes)).repeat(sizes)
 
 
 def ranges(starts: Array | int, sizes: Array) -> Array:
-    """A range for each row: starts [10, 20] and sizes [2, 3] give [10, 11, 20, 21, 22]."""
+    """Return a range of integers for each row, laid end to end.
+
+    Starts [10, 20] and sizes [2, 3] give [10, 11, 20, 21, 22].
+    """
     bounds = bounds_of(sizes)
     return np.arange(bounds[-1]) + (starts - bounds[:-1]).repeat(sizes)
 
 
 def row_sums(values: Array, bounds: Array) -> Array:
-    """The float64 sum of each row. No row may be empty."""
+    """Return the float64 sum of each row. No row may be empty."""
     return np.add.reduceat(values, bounds[:-1], dtype=np.float64)
 
 

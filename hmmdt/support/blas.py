@@ -1,7 +1,7 @@
-"""Holding NumPy's matrix products to one thread while hmmdt is at work.
+"""Limiting NumPy's matrix products (BLAS) to one thread while hmmdt is running.
 
-hmmdt shares work among threads of its own. BLAS's threads would compete with them, spin while they
-wait on a busy machine, and make each sum depend on how many of them there are.
+hmmdt shares work among its own threads. BLAS's threads would compete with them, spin while they
+wait on a busy machine, and make each sum depend on the number of threads.
 """
 
 import sys
@@ -12,20 +12,27 @@ from functools import lru_cache
 from typing import Any
 
 _lock = threading.Lock()
-_callers = 0
+_callers = 0  # how many are inside `one_blas_thread` now
 _original_counts: list[tuple[Any, int]] = []  # each library, and the threads that it had
 
 
 @lru_cache(maxsize=1)
 def _libraries(module_count: int) -> list[Any]:
-    """Find the loaded BLAS libraries. That takes milliseconds, and only an import adds one."""
+    """Return the loaded BLAS libraries.
+
+    Finding them takes milliseconds, so the result is cached. Only an import can add a library, so
+    `module_count` serves as the cache key.
+    """
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def _set_threads(library: Any, count: int) -> None:
-    """Set a library's threads, from any thread. threadpoolctl would obey only the first to ask."""
+    """Set a library's thread count, from any thread.
+
+    By itself, threadpoolctl would obey only the first thread that asks.
+    """
     from threadpoolctl import OpenBLASController
 
     OpenBLASController.clear_controlling_thread(force=True)

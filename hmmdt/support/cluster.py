@@ -1,4 +1,4 @@
-"""The same map and reduce as threads, on a Dask cluster that shares the output folder."""
+"""The map and sum of `Workers`, on a Dask cluster that shares the output folder."""
 
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -13,17 +13,17 @@ from hmmdt.support.errors import refuse
 from hmmdt.support.progress import track
 from hmmdt.support.workers import Chunk, Result, Workers, results_in_order
 
-TASKS_PER_THREAD = 4  # in flight: enough to hide the scheduler's delay
+TASKS_PER_THREAD = 4  # tasks submitted ahead, enough to hide the scheduler's delay
 
 
 class _Sealed:
-    """Keeps Dask from looking inside tuples and dataclasses for tasks of its own."""
+    """A wrapper that keeps Dask from searching a tuple or dataclass for tasks to run."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
 
 
-def _hold(sealed: _Sealed) -> _Sealed:
+def _identity(sealed: _Sealed) -> _Sealed:
     return sealed
 
 
@@ -46,27 +46,28 @@ class Cluster(Workers):
 
     @property
     def remote_threads(self) -> int:
-        """How many the cluster has now."""
+        """The number of worker threads that the cluster has now."""
         return sum(self._client.nthreads().values())
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self._client.submit(function, *arguments, key=f"hmmdt-{uuid.uuid4().hex}")
 
     def _futures(self, function: Any, chunks: Sequence[Any]) -> Iterator[Any]:
-        # As a task rather than scattered data, the model can be made again if its worker dies.
-        held = self._submit(_hold, _Sealed(function))
-        return (self._submit(_run, held, _Sealed(chunk)) for chunk in chunks)
+        # The function holds the model. Dask can redo a task if its worker dies, but would lose
+        # scattered data, so the function is sent as a task.
+        function_future = self._submit(_identity, _Sealed(function))
+        return (self._submit(_run, function_future, _Sealed(chunk)) for chunk in chunks)
 
     def _results(
         self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk]
     ) -> Iterator[Result]:
-        room = TASKS_PER_THREAD * max(self.remote_threads, 1)
-        return results_in_order(self._futures(function, chunks), room)
+        most_waiting = TASKS_PER_THREAD * max(self.remote_threads, 1)
+        return results_in_order(self._futures(function, chunks), most_waiting)
 
     def sum(
         self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk], task: str = ""
     ) -> Result:
-        """Add up on the workers, so that only the total travels to the client."""
+        """Return the sum of the chunks' results, added on the workers so only the total travels."""
         futures = self._futures(function, chunks)
         total = next(futures)
         for future in track(futures, task, len(chunks)) if task else futures:
@@ -76,7 +77,7 @@ class Cluster(Workers):
 
 @contextmanager
 def connect(address: str) -> Iterator[Cluster]:
-    """The cluster whose scheduler is at this address."""
+    """Connect to the Dask scheduler at `address`, and yield its cluster."""
     try:
         client = Client(address, set_as_default=False, timeout=10)
     except (OSError, ValueError):

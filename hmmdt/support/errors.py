@@ -1,4 +1,4 @@
-"""What is wrong with the user's input, said so that they can fix it."""
+"""Errors in the user's input, each with its place, its cause and a remedy."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 @dataclass(frozen=True)
 class Problem:
-    """One thing that is wrong."""
+    """One fault in the input: where it is, what is wrong, and how to fix it."""
 
     where: str  # a file, "file:line", or a setting
     cause: str
@@ -29,18 +29,18 @@ class InputError(Exception):
 
 
 def refuse(where: object, cause: str, remedy: str) -> InputError:
-    """The error to raise for a single problem."""
+    """Return the InputError to raise for a single problem."""
     return InputError(Problem(str(where), cause, remedy))
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:
-    """A remedy that names the nearest valid choice."""
+    """Return a remedy that names the choice nearest to `wrong`."""
     nearest = get_close_matches(wrong, list(choices), n=1, cutoff=0)
     return f"The nearest is '{nearest[0]}'" if nearest else "Remove it"
 
 
 def listing(names: Iterable[str], most: int = 10) -> str:
-    """The names in order, for a message: "a, b, c and 7 more"."""
+    """Return the first `most` names, sorted, for a message: "a, b, c and 7 more"."""
     ordered = sorted(names)
     shown = ", ".join(ordered[:most])
     if len(ordered) > most:

@@ -21,14 +21,14 @@ from hmmdt.support.progress import log
 Where = str | PathLike[str]
 
 PARTIAL = ".partial"  # ends the name of a file that is still being written
-GZIP = b"\x1f\x8b"  # how such a file begins
+GZIP = b"\x1f\x8b"  # the first bytes of a gzip file
 # How the files of WAV, Wave64, AIFF, CAF, FLAC, Ogg, WebM, SPHERE, AU, tagged MP3 and MP4 begin.
 _AUDIO_HEADER = re.compile(
     rb"(RIFF|RF64)....WAVE|riff\.\x91|FORM....AIF|caff\0|fLaC|OggS|\x1aE\xdf\xa3|NIST_1A|\.snd\0"
     rb"|ID3[\2-\4]\0|\0...ftyp",
     re.DOTALL,
 )
-_INVALID_BYTE = re.compile("[\udc80-\udcff]")
+_INVALID_BYTE = re.compile("[\udc80-\udcff]")  # what "surrogateescape" makes of an invalid byte
 
 
 def is_audio(content: bytes) -> bool:
@@ -37,7 +37,7 @@ def is_audio(content: bytes) -> bool:
 
 
 def read_bytes(path: Path) -> bytes:
-    """A user's file."""
+    """Return the content of a user's file. Raise InputError if it cannot be read."""
     try:
         return path.read_bytes()
     except (OSError, ValueError) as error:  # ValueError: a NUL in the path
@@ -46,13 +46,16 @@ def read_bytes(path: Path) -> bytes:
 
 
 def _decode(content: bytes, name: object, encoding: str) -> str:
-    """Return the text with plain newlines, and each byte that is not valid as a surrogate."""
+    """Return the text with plain newlines, and with each invalid byte as a surrogate.
+
+    Raise InputError if the content is gzip, audio, UTF-16 or other binary data.
+    """
     if content.startswith(GZIP):
         raise refuse(name, "is compressed with gzip", "Unpack it with gunzip")
     if is_audio(content):
         raise refuse(name, "is audio, where text is expected", "Check the order of the arguments")
     text = io.StringIO(content.decode(encoding, errors="surrogateescape"), newline=None).read()
-    if "\0" in text:  # valid in UTF-8, but only these have it
+    if "\0" in text:  # NUL is valid UTF-8, but in practice means UTF-16 or binary data
         if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise refuse(name, "is UTF-16, and not UTF-8 text", "Save the file as UTF-8")
         raise refuse(name, "holds binary data, and is not UTF-8 text", "Give a text file in UTF-8")
@@ -74,7 +77,7 @@ def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
 
 
 def read_lines(path: Path) -> list[str]:
-    """Read a long list of lines. Those that are not UTF-8 come back empty, with a warning."""
+    """Return a file's lines. Lines that are not UTF-8 come back empty, with a warning."""
     text = _decode(read_bytes(path), path, "utf-8-sig")
     lines = text.removesuffix("\n").split("\n")
     if _INVALID_BYTE.search(text):
@@ -88,7 +91,7 @@ def read_lines(path: Path) -> list[str]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once all of it is on disk."""
+    """Yield a file to write, which replaces `path` only once all of it is on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{threading.get_native_id()}{PARTIAL}")
     try:
@@ -113,7 +116,10 @@ def write(path: Path, content: str | bytes) -> None:
 
 @cache
 def cache_folder() -> Path:
-    """Where compiled kernels are kept; with no writable home, a folder that lasts for this run."""
+    """Return the folder in which compiled kernels are kept.
+
+    If the usual folder is not writable, return a temporary one that lasts for this run.
+    """
     from platformdirs import user_cache_path
 
     folder = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("hmmdt"))

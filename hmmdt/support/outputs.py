@@ -33,7 +33,7 @@ class Written(msgspec.Struct, frozen=True):
     Attributes
     ----------
     name
-        Its path within the folder.
+        The file's path within the output folder.
     command
         The command that wrote it.
     work
@@ -57,7 +57,7 @@ def _digest(path: Path) -> str | None:
 
 
 def _migrated(names: Iterable[str], folder: Path) -> list[Written]:
-    """Make records for a folder of 0.1.0 or 0.2.0, which listed names but no digests.
+    """Return records for a folder written by 0.1.0 or 0.2.0, which listed names but no digests.
 
     Nothing shows whether those files were changed, so all are protected as if they had been. The
     exception is the report, which `hmmdt report` can always draw again.
@@ -97,7 +97,7 @@ class Outputs:
         self._work = next((r.work for r in self._records if r.name == "results.json"), "")
 
     def begin(self, work: str, patterns: Iterable[str] = ()) -> None:
-        """Name the work to come, and refuse now if it could not be published later.
+        """Name the work to come, and raise InputError now if it could not be published later.
 
         Parameters
         ----------
@@ -128,11 +128,11 @@ class Outputs:
         return self._aside / name
 
     def publish(self) -> None:
-        """Put the new files in their places."""
+        """Move the files that were written aside into the output folder, and record them."""
         digests = {name: _digest(self._aside / name) or "" for name in sorted(self._unpublished)}
         self._refuse_to_replace(n for n in digests if digests[n] != _digest(self.path / n))
         new = [Written(name, self.command, self._work, digests[name]) for name in digests]
-        # Both records stand while the files move, so that a kill leaves each file with its own.
+        # Keep old and new records while the files move, so that after a kill each file matches one.
         self._save([*self._records, *new])
         for name in digests:
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -190,22 +190,23 @@ class Outputs:
 
 
 def refuse_foreign(path: Path, caches: Iterable[str] = ()) -> None:
-    """Refuse a folder that has files but no outputs of hmmdt, since it may be a mistyped DATA.
+    """Raise InputError if the folder has files but no outputs of hmmdt: it may be a mistyped DATA.
 
-    A command that failed leaves no more than its config and the `caches`, which are subfolders.
+    The config and the `caches` subfolders are allowed, since a failed command leaves them behind.
     """
     recorded = {record.name for record in _read_records(path)}
     if recorded - {CONFIG}:
         return
     visible = {entry.name for entry in path.glob("*") if not entry.name.startswith(".")}
-    if foreign := visible - recorded - set(caches if (path / BOOKKEEPING).is_dir() else ()):
+    our_caches = set(caches) if (path / BOOKKEEPING).is_dir() else set()
+    if foreign := visible - recorded - our_caches:
         remedy = "Choose a new or empty folder, or pass --overwrite to write into this one"
         raise refuse(path, f"holds files that hmmdt did not make: {listing(foreign)}", remedy)
 
 
 @contextmanager
 def locked(path: Path, command: str, overwrite: bool) -> Iterator[Outputs]:
-    """Give one command the sole use of an output folder, which is made if it is missing."""
+    """Lock an output folder for one command, and yield its Outputs. A missing folder is made."""
     if path.exists() and not path.is_dir():
         raise refuse(path, "is a file", "Give a folder for the output")
     was_used = (path / BOOKKEEPING).is_dir()

@@ -1,4 +1,4 @@
-"""Starting workers: threads or processes on this machine, or a Dask cluster."""
+"""Starting workers: local threads or processes, or a Dask cluster."""
 
 import os
 import signal
@@ -14,8 +14,8 @@ import numpy as np
 from hmmdt.support.errors import refuse
 from hmmdt.support.workers import Chunk, Result, Workers, results_in_order
 
-WAITING_PER_JOB = 3  # results
-CHUNKS_IN_A_ROUND = 10  # for each thread
+WAITING_PER_JOB = 3  # chunks submitted ahead for each worker; their results hold memory
+CHUNKS_IN_A_ROUND = 10  # chunks for each thread in one round of `Forks._in_threads`
 FEWEST_TO_FORK = 20  # chunks; with fewer, starting processes costs more than it saves
 
 
@@ -43,7 +43,7 @@ def _uninterrupted() -> Iterator[None]:
 def _in_order(
     pool: Executor, jobs: int, function: Callable[[Chunk], Result], chunks: Sequence[Chunk]
 ) -> Iterator[Result]:
-    """Yield the function of each chunk, and shut the pool down afterwards."""
+    """Yield `function(chunk)` for each chunk in order, and then shut the pool down."""
 
     def submit(chunk: Chunk) -> Future[Result]:
         with _uninterrupted():
@@ -57,13 +57,13 @@ def _in_order(
 
 
 class Threads(Workers):
-    """Threads run in parallel, because the kernels release the GIL."""
+    """Workers that are threads. They run in parallel because the kernels release the GIL."""
 
     def __init__(self, jobs: int) -> None:
         self._jobs = jobs
 
     def for_python(self) -> Workers:
-        """Python code holds the GIL, so it needs processes."""
+        """Return forked processes, because Python code holds the GIL."""
         return Forks(self._jobs)
 
     def _results(
@@ -76,6 +76,7 @@ _inherited: dict[str, Any] = {}  # in a forked process: its function, and all th
 
 
 def _start_fork(function: Callable[[Any], Any], chunks: Sequence[Any]) -> None:
+    """Set up a forked worker: keep its work, ignore Ctrl-C, and exit when the parent does."""
     from multiprocessing import parent_process
 
     def end_with_parent() -> None:  # an orphan would keep the output folder locked
@@ -92,7 +93,10 @@ def _work_in_fork(number: int) -> Any:
 
 
 def _can_fork() -> bool:
-    """It is safe only on Linux, and only while no other thread may hold a lock."""
+    """Return whether forking is safe: on Linux, with no other thread that may hold a lock.
+
+    A daemon process cannot fork workers either.
+    """
     from multiprocessing import current_process
 
     is_alone = threading.active_count() == 1 and not current_process().daemon
@@ -100,15 +104,20 @@ def _can_fork() -> bool:
 
 
 class Forks(Threads):
-    """Copies of this process, where that is safe and pays. They start with its model and code."""
+    """Workers that are forked copies of this process, so they start with its model and code.
+
+    Threads do the work instead where forking is unsafe, or where there are too few chunks to repay
+    its cost.
+    """
 
     def _results(
         self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk]
     ) -> Iterator[Result]:
         is_large = len(chunks) >= FEWEST_TO_FORK + self._jobs
-        first = self._jobs if is_large else len(chunks)
-        yield from self._in_threads(function, chunks[:first])  # this loads the kernels, once
-        rest = chunks[first:]
+        unforked_count = self._jobs if is_large else len(chunks)
+        # The first chunks run here, so that the kernels are loaded once, before any fork.
+        yield from self._in_threads(function, chunks[:unforked_count])
+        rest = chunks[unforked_count:]
         if not (rest and _can_fork()):
             yield from self._in_threads(function, rest)
             return
@@ -125,9 +134,9 @@ class Forks(Threads):
     def _in_threads(
         self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk]
     ) -> Iterator[Result]:
-        """Work in rounds, so that no thread is at work while the caller has a result in hand.
+        """Yield the results in rounds, so that no thread is working while the caller has one.
 
-        A working thread holds BLAS to one thread, and that would slow the caller's own NumPy.
+        A working thread limits BLAS to one thread, and that would slow the caller's own NumPy.
         """
         size = CHUNKS_IN_A_ROUND * self._jobs
         for start in range(0, len(chunks), size):
@@ -135,18 +144,21 @@ class Forks(Threads):
 
 
 def usable_cores() -> int:
-    """How many cores this process may run on."""
+    """Return the number of cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager
 def start_workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[Workers]:
-    """`jobs` threads, by default one for each usable core, or the Dask cluster at `scheduler`."""
+    """Yield workers: the Dask cluster at `scheduler` if it is given, or else `jobs` threads.
+
+    By default there is one thread for each usable core.
+    """
     if jobs is not None and jobs < 1:
         raise refuse("jobs", f"is {jobs}", "Give 1 or more, or leave it out to use every core")
     jobs = jobs or usable_cores()
-    # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise threads
-    # spend a sixth of their time on page faults.
+    # Allocate and free 31 MiB. Once glibc has freed a block this large, it keeps smaller ones for
+    # reuse, which saves the threads many page faults.
     np.empty(31 * 2**20, np.uint8)
     if scheduler:
         try:

@@ -1,4 +1,4 @@
-"""Progress: a bar on a terminal, a line now and then in a log."""
+"""Showing progress: a bar on a terminal, or else an occasional line in the log."""
 
 import logging
 import sys
@@ -14,12 +14,12 @@ SECONDS_BETWEEN_LINES = 10
 
 
 def track(items: Iterable[Item], task: str, total: int) -> Iterator[Item]:
-    """Pass the items on, and show how many of `total` have gone by."""
+    """Yield the items, and show how many of `total` are done under the name `task`."""
     if log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
         from tqdm import tqdm
 
         class Bar(tqdm):
-            monitor_interval = 0  # its thread would keep the workers from forking
+            monitor_interval = 0  # no monitor thread, since it would keep workers from forking
 
         yield from Bar(items, task, total, leave=False, delay=0.3, unit="")
         return

@@ -6,14 +6,14 @@ from pathlib import Path
 
 VERSION = "0.2.0"
 PACKAGE = Path(__file__).parents[1]
-DEMO = PACKAGE / "digits"
+DEMO = PACKAGE / "digits"  # the recordings that `hmmdt demo` uses
 
 
 @cache
 def source_digest(*folders: str, without: tuple[str, ...] = ()) -> str:
-    """A hash of the modules in these folders of the package, or in all of it.
+    """Return a hash of the modules in these folders of the package, or by default in all of it.
 
-    Those whose paths start with one of `without` are left out.
+    Modules whose paths start with one of `without` are left out.
     """
     hashed = hashlib.sha256()
     for folder in folders or ("",):

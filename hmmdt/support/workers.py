@@ -1,7 +1,7 @@
-"""Map, then reduce in a fixed order.
+"""Parallel map and sum, with results in a fixed order.
 
-Work is a pure function of a chunk. Chunks never depend on the number of workers, and results are
-added from left to right, so neither does any result.
+Work is a pure function of a chunk. The chunks never depend on the number of workers, and their
+results are added from left to right. So any number of workers gives the same result.
 """
 
 import dataclasses
@@ -18,7 +18,10 @@ Result = TypeVar("Result")
 
 
 def results_in_order(futures: Iterable[Any], most_waiting: int) -> Iterator[Any]:
-    """Their results, with only so many futures taken ahead, as those that wait hold memory."""
+    """Yield the futures' results in order.
+
+    At most `most_waiting` futures are taken ahead, because waiting results hold memory.
+    """
     waiting: deque[Any] = deque()
     for future in futures:
         waiting.append(future)
@@ -40,28 +43,28 @@ class Summable:
 
 
 class Workers:
-    """Does the work in the calling thread. Subclasses spread it out."""
+    """The base class of workers, which runs in the calling thread. Subclasses run in parallel."""
 
     @property
     def remote_threads(self) -> int:
-        """How many a cluster has."""
+        """The number of threads on a cluster, which is 0 for local workers."""
         return 0
 
     def for_python(self) -> "Workers":
-        """Those for work that spends much of its time in Python, and returns little."""
+        """Return the workers for tasks that run mostly in Python and have small results."""
         return self
 
     def map(
         self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk], task: str = ""
     ) -> Iterator[Result]:
-        """The function of each chunk, in order. With the name of a `task`, progress is shown."""
+        """Yield `function(chunk)` for each chunk, in order. Show progress if `task` is named."""
         results = self._results(function, chunks)
         return track(results, task, len(chunks)) if task else results
 
     def sum(
         self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk], task: str = ""
     ) -> Result:
-        """The results of `map`, added up with +=."""
+        """Return the results of `map`, added up with +=."""
         return reduce(iadd, self.map(function, chunks, task))
 
     def _results(
