@@ -1,6 +1,10 @@
 """Small-vocabulary speech recognisers: GMM-HMMs with MCE and large-margin MCE training.
 
-docs/architecture.md says how to read the code. Everything public is named here.
+Every public name can be imported from here. docs/architecture.md says how to read the code.
+
+The public functions are in `api` (training), `recognizer` (recognition), `exporting` (data for a
+neural network), `estimator` (scikit-learn) and `stepwise` (each step on one utterance). `cli` is
+the command line, `settings` declares every config key, and `warm_up` compiles the kernels.
 """
 
 import lazy_loader

@@ -1,19 +1,20 @@
-"""A function for each command that trains or prepares. Bad input raises InputError.
+"""The Python function behind each command that trains or prepares. Bad input raises InputError.
 
-Most take these keyword arguments:
+DATA is a Kaldi data directory, a folder of word folders, or a CSV table. Most of the functions take
+these keyword arguments:
 
 speaker_pattern : str
-    A regular expression whose first group, in a file's path, is the speaker.
+    A regular expression that is matched in each file's path. Its first group is the speaker.
 settings : mapping
-    Values by dotted key, as --set takes them: ``{"ml.mixtures": 4}``.
+    Settings to override, by dotted key as with --set: ``{"ml.mixtures": 4}``.
 jobs : int
-    Threads; by default, the usable cores. No result depends on it.
+    The number of threads; by default, one for each usable core. No result depends on it.
 scheduler : str
     The address of a Dask cluster to work on.
 overwrite : bool
-    Whether files in the output folder may be replaced that come from other work, or were changed.
+    Allow replacing files in the output folder that come from other work, or that were changed.
 allow_pipes : bool
-    Whether the shell commands in a wav.scp may be run.
+    Allow running the shell commands in a wav.scp.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -52,8 +53,10 @@ def _paths(data: Data) -> str | list[str]:
     return str(data) if isinstance(data, str | PathLike) else [str(path) for path in data]
 
 
-def _config(path: Where | None, settings: Overrides, **parts: Data | None) -> Config:
-    overrides = {**(settings or {}), **{f"data.{k}": _paths(v) for k, v in parts.items() if v}}
+def _config(path: Where | None, settings: Overrides, **data_keys: Data | None) -> Config:
+    """Load a config, overridden by `settings` and then by the given keys of its [data] section."""
+    data_overrides = {f"data.{key}": _paths(value) for key, value in data_keys.items() if value}
+    overrides = {**(settings or {}), **data_overrides}
     return load_config(Path(path) if path else None, overrides)
 
 
@@ -67,6 +70,7 @@ def _working_in(
     scheduler: str | None,
     allow_pipes: bool,
 ) -> Iterator[Workspace]:
+    """Yield a workspace in `out`, with the kernels compiled. Refuse if `out` is also an input."""
     for data in filter(None, (*training_paths(config.data), config.data.dev, config.data.test)):
         if Path(out).resolve() == Path(data).resolve():
             raise refuse(out, "is also an input", "Choose another folder for the output")
@@ -98,7 +102,7 @@ def run(
     config
         A TOML file, or the name of a bundled one.
     out
-        The experiment's folder; by default exp/ and the config's name.
+        The experiment's folder. The default is exp/NAME, where NAME.toml is the config.
     stage
         Do this stage and the later ones again. By default only what is missing is done.
     stop_stage
@@ -106,7 +110,7 @@ def run(
 
     Returns
     -------
-    What results.json holds, if the run gets as far as decoding.
+    The content of results.json, or None if the run stops before decoding.
     """
     loaded = _config(
         config, settings, train=train, dev=dev, test=test, speaker_pattern=speaker_pattern
@@ -129,7 +133,7 @@ def run_training(
     settings: Overrides = None,
     **options: Any,
 ) -> Results | None:
-    """What `hmmdt train` does: `run`, with the bundled config that suits the front end."""
+    """Do what `hmmdt train` does: call `run`, by default with the front end's bundled config."""
     overrides = dict(settings or {})
     if encoder:
         overrides["features.encoder"] = str(encoder)
@@ -158,16 +162,20 @@ def train(
     overwrite: bool = False,
     allow_pipes: bool = False,
 ) -> Recognizer:
-    """The most accurate recogniser that hmmdt can make from these recordings.
+    """Train a recogniser on `data`, save it in the folder `out`, and return it.
+
+    Without `config`, this uses the most accurate recipe that comes with hmmdt.
 
     Parameters
     ----------
     data
         One DATA, or a list of them to pool.
     encoder
-        "whisper-tiny", "whisper-base", "whisper-small" or a folder, in place of cepstra.
+        A pretrained encoder to use in place of cepstra: "whisper-tiny", "whisper-base",
+        "whisper-small" or a folder.
     lexicon
-        A file of pronunciations. The model then has phones, and can say words that nobody recorded.
+        A file of pronunciations. The model is then made of phones, and can recognise words that
+        nobody recorded.
     background
         Files or folders of audio that holds none of the words.
     """
@@ -191,7 +199,7 @@ def demo(
     overwrite: bool = False,
     allow_pipes: bool = False,
 ) -> Results | None:
-    """ML, MCE and LM-MCE on the synthetic digits that come with hmmdt."""
+    """Compare ML, MCE and LM-MCE on the bundled synthetic digits, and return the results."""
     return run(
         BUNDLED / "demo.toml", out, train=DEMO / "train", test=DEMO / "test",
         stop_stage=stop_stage, settings=settings, jobs=jobs, scheduler=scheduler,
@@ -211,7 +219,11 @@ def validate(
     overwrite: bool = False,
     allow_pipes: bool = False,
 ) -> dict[str, dict[str, float]]:
-    """Read every list and recording, and raise with all the problems. Returns each set's size."""
+    """Check every list and recording, and return the size of each set.
+
+    Raise one InputError that names all the problems, if there are any. A size counts the
+    utterances, speakers, distinct words and seconds.
+    """
     config = _config(
         None, settings, train=data, dev=dev, test=test, speaker_pattern=speaker_pattern
     )
@@ -226,8 +238,8 @@ def validate(
         corpora, front_end = inputs.corpora, inputs.front_end
         return {
             part: corpora.size(part, front_end)
-            for part, own in corpora.parts.items()
-            if own.utterances
+            for part, corpus in corpora.parts.items()
+            if corpus.utterances
         }
 
 
@@ -243,7 +255,10 @@ def make_features(
     overwrite: bool = False,
     allow_pipes: bool = False,
 ) -> dict[str, float]:
-    """Make `out` a DATA with cached features, which later stages find there. Returns its size."""
+    """Copy the lists of `data` to `out`, cache its features there, and return its size.
+
+    `out` is then a DATA whose features later stages reuse. The size is as in `validate`.
+    """
     loaded = _config(config, settings, train=data, speaker_pattern=speaker_pattern)
     with _working_in(out, "features", loaded, overwrite, jobs, scheduler, allow_pipes) as space:
         return single_stage.features_stage(loaded, space)
@@ -262,12 +277,12 @@ def train_ml(
     overwrite: bool = False,
     allow_pipes: bool = False,
 ) -> dict[str, Any]:
-    """Write out/model.npz, trained by Baum-Welch.
+    """Train a maximum-likelihood model on `data` by Baum-Welch, and write it to out/model.npz.
 
     Returns
     -------
-    Its path as "model"; its errors as "dev", or None if there is too little dev to tell; and as
-    "test", if the settings name a test set.
+    A dict. "model" is the model's path. "dev" holds its errors on the dev set, or None if that set
+    is too small to tell. "test" holds its test errors, if there is a test set.
     """
     loaded = _config(config, settings, train=data, dev=dev, speaker_pattern=speaker_pattern)
     with _working_in(out, "train-ml", loaded, overwrite, jobs, scheduler, allow_pipes) as space:
@@ -275,7 +290,7 @@ def train_ml(
 
 
 def _default_criterion(config: Config) -> str:
-    """LM-MCE, unless the config has others and not it."""
+    """Return LM-MCE, or the config's last criterion if it names only other ones."""
     named = [s.discriminative.criterion for s in config.systems.values() if s.discriminative.is_on]
     return named[-1] if named and catalogue.DEFAULT not in named else catalogue.DEFAULT
 
@@ -295,10 +310,11 @@ def train_mce(
     overwrite: bool = False,
     allow_pipes: bool = False,
 ) -> dict[str, Any]:
-    """Like `train_ml`, but on from a model, by a discriminative criterion: lm-mce by default.
+    """Continue training `model` on `data` by a discriminative criterion, and write out/model.npz.
 
-    `criterion` is a name, or a function as docs/method.md describes.
-    Without `dev`, it holds out recordings of `data` that the model was not trained on.
+    `criterion` is a name (lm-mce by default), or a function as docs/method.md describes. Without
+    `dev`, recordings of `data` that the model was not trained on are held out. The result is a dict
+    like that of `train_ml`.
     """
     overrides, start = dict(settings or {}), load_model(model)
     single_stage.refuse_changes_to(start, overrides)
@@ -312,7 +328,7 @@ def train_mce(
 
 
 def report(experiment: Where, *, overwrite: bool = False) -> Path:
-    """Draw report.html again from a finished experiment's files."""
+    """Draw report.html again from a finished experiment's files, and return its path."""
     from hmmdt.experiment.report.page import write_report
 
     if not (Path(experiment) / "details.json").exists():

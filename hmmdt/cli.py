@@ -1,4 +1,4 @@
-"""The command line: parse, call one function, print."""
+"""The command line. Each command parses its options, calls the library and prints the result."""
 
 import gc
 import json
@@ -17,7 +17,7 @@ from hmmdt.support.errors import InputError, listing, refuse
 from hmmdt.support.progress import log
 
 PATH = click.Path(path_type=Path, readable=False)
-LISTED_WORDS = 50  # by `info`
+LISTED_WORDS = 50  # the most words that `info` prints without --json
 Command = Callable[..., Any]
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -50,12 +50,12 @@ several_data = click.argument("data", type=PATH, nargs=-1, required=True)
 
 
 def training_options(command: Command) -> Command:
-    """The options of every command that trains."""
+    """Add to `command` the options that every training command has."""
     return assign(jobs(scheduler(overwrite(allow_pipes(as_json(command))))))
 
 
 def paths(*names: str) -> Callable[[Command], Command]:
-    """Arguments that are paths."""
+    """Return a decorator that adds a path argument for each of the names, in order."""
 
     def decorate(command: Command) -> Command:
         for name in reversed(names):
@@ -65,18 +65,18 @@ def paths(*names: str) -> Callable[[Command], Command]:
     return decorate
 
 
-def _lines(record: dict[str, Any], indent: str = "") -> Iterator[str]:
+def _indented_lines(record: dict[str, Any], indent: str = "") -> Iterator[str]:
     for key, value in record.items():
         if isinstance(value, dict):
             yield f"{indent}{key}:"
-            yield from _lines(value, indent + "  ")
+            yield from _indented_lines(value, indent + "  ")
         elif value is not None:
             shown = " ".join(map(str, value)) if isinstance(value, list) else value
             yield f"{indent}{key}: {shown}"
 
 
 def _show(record: dict[str, Any], as_json: bool) -> None:
-    print(json.dumps(record, ensure_ascii=False) if as_json else "\n".join(_lines(record)))
+    print(json.dumps(record, ensure_ascii=False) if as_json else "\n".join(_indented_lines(record)))
 
 
 def _show_results(results: dict[str, Any] | None, as_json: bool) -> None:
@@ -86,15 +86,16 @@ def _show_results(results: dict[str, Any] | None, as_json: bool) -> None:
         print(json.dumps(results) if as_json else summary(results))
 
 
-def _write(results: Iterable[Any], form: str, live: bool = False) -> None:
+def _print_decoded(results: Iterable[Any], form: str, live: bool = False) -> None:
+    """Print recognition results in the format `form`, and warn of speech that had no match."""
     from hmmdt.decoding.output import formatted, sorted_ctm
 
-    held: list[str] = []  # CTM must be sorted, so none of it is printed until all is there
+    ctm_lines: list[str] = []  # CTM must be sorted, so none of it is printed until all is there
     try:
         for result in results:
             text = formatted(result, form, live)
             if form in ("ctm", "phones") and not live:
-                held += text.splitlines(keepends=True)
+                ctm_lines += text.splitlines(keepends=True)
             else:
                 print(text, end="", flush=live)
             for span in result.utterances:
@@ -103,7 +104,7 @@ def _write(results: Iterable[Any], form: str, live: bool = False) -> None:
                         f"{result.id}: no match for the grammar from {span.start} to {span.end} s"
                     )
     finally:
-        sys.stdout.writelines(sorted_ctm(held))
+        sys.stdout.writelines(sorted_ctm(ctm_lines))
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -229,7 +230,7 @@ def train_ml(as_json: bool, **options: Any) -> None:
 @training_options
 @speaker_pattern
 def train_mce(as_json: bool, **options: Any) -> None:
-    """Train on from a model by a discriminative criterion."""
+    """Continue training a model by a discriminative criterion."""
     _show(hmmdt.train_mce(**options), as_json)
 
 
@@ -246,7 +247,7 @@ def train_mce(as_json: bool, **options: Any) -> None:
     help="For --reject: from 0 to 1, where 0.5 is usual and more misses less.",
 )
 @click.option("--pause", type=float, metavar="SECONDS", help="How long to wait for another word.")
-@click.option("--partial", is_flag=True, help="From a pipe, print guesses as words come.")
+@click.option("--partial", is_flag=True, help="From a pipe, also print partial results.")
 @click.option("--nbest", type=int, default=0, metavar="N", help="The N best strings.")
 @click.option("--format", "form", type=click.Choice(["text", "json", "ctm"]), default="text")
 @click.option("--rate", type=int, help="Of the raw 16-bit mono audio that - reads from a pipe.")
@@ -277,7 +278,7 @@ def decode(
     if Path("-") not in inputs:
         if rate is not None or partial:
             raise refuse("--partial" if partial else "--rate", "is for a pipe (-)", "Leave it out")
-        _write(recognizer.decode(*inputs, confidence=form != "text", **options), form)
+        _print_decoded(recognizer.decode(*inputs, confidence=form != "text", **options), form)
     elif len(inputs) > 1 or options["scheduler"] or options["speaker_pattern"]:
         cause = "takes no other input, no --scheduler and no --speaker-pattern"
         raise refuse("-", cause, "Write: - --rate 16000")
@@ -285,7 +286,7 @@ def decode(
         raise refuse("--partial", "has no place in CTM", "Use text or --json")
     else:
         events = recognizer.events(sys.stdin.buffer, rate, partial=partial, nbest=options["nbest"])
-        _write(events, form, live=True)
+        _print_decoded(events, form, live=True)
 
 
 @cli.command()
@@ -320,7 +321,8 @@ def align(
     results = recognizer.align_data(confidence=as_json, lexicon=lexicon, **options)
     if textgrid:
         results = saving_textgrids(results, textgrid, overwrite)
-    _write(results, "json" if as_json else "phones" if tier == "phones" else "ctm")
+    ctm_form = "phones" if tier == "phones" else "ctm"
+    _print_decoded(results, "json" if as_json else ctm_form)
 
 
 @cli.command()
@@ -363,7 +365,7 @@ def score(
     references, systems = read_references(ref), [read_transcripts(p) for p in (hyp, hyp2) if p]
     if extra := sorted(set().union(*systems) - references.keys()):
         log.warning(f"Not scored: {len(extra)} ids that REF lacks, such as {extra[0]}")
-    first, *second = (hmmdt.score(references, own, characters=characters) for own in systems)
+    first, *second = (hmmdt.score(references, system, characters=characters) for system in systems)
     if not second:
         print(json.dumps(first.as_dict()) if as_json else first)
         return
@@ -406,13 +408,13 @@ def _interrupt(*_: object) -> None:
 
 def main() -> None:
     """Run a command. Bad input ends it with a line for each problem, and no traceback."""
-    # Threads of our own do the work, and an idle BLAS pool slows the start.
+    # hmmdt's own threads do the work, and an idle BLAS pool slows the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(200_000)  # importing Numba makes many objects, and no garbage
+    gc.set_threshold(200_000)  # collect rarely: importing Numba makes many objects but no garbage
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     logging.basicConfig(format="%(message)s")
     log.setLevel(logging.INFO)
-    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # as it is in a background job
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # a background job ignores Ctrl-C
         signal.signal(signal.SIGINT, _interrupt)
     try:
         cli()
@@ -424,4 +426,4 @@ def main() -> None:
             f"error: {place}{error.strerror or error}. Fix that, and run the same command again."
         )
     finally:
-        gc.freeze()  # spares the collection at exit
+        gc.freeze()  # skip the garbage collection at exit

@@ -34,12 +34,12 @@ from hmmdt.training.discriminative.interface import Criterion
 from hmmdt.training.ml.loop import MlTraining
 from hmmdt.training.ml.topology import MEASURED
 
-OUTLYING_SHARE = 0.01  # of a feature's values at each end, that do not count towards its range
-FENCE = 0.25  # of that range; a value further outside it is a glitch, and is pulled in to there
+OUTLYING_SHARE = 0.01  # the share of a feature's values, at each end, that its range leaves out
+FENCE = 0.25  # how far outside that range a value may lie before it is clipped, as a share of it
 
 
 def _class_scores(hmms: AcousticModel, chunk: Dataset) -> Array:
-    """Each class's best path: of shape (examples, classes)."""
+    """Return the log score of each class's best path, of shape (examples, classes)."""
     classes, scores = hmms.lexicon.vocabulary_size, []
     for part, batch in chunk.batches(hmms.state_count):
         graphs = transcript_graphs([(label,) for label in range(classes)] * len(part), hmms)
@@ -48,20 +48,23 @@ def _class_scores(hmms: AcousticModel, chunk: Dataset) -> Array:
     return np.concatenate(scores).reshape(-1, classes)
 
 
-def _fences(rows: Array, labels: Array) -> tuple[Array, Array]:
-    """The lowest and highest value to believe of each feature. A rare class is no glitch."""
+def _clipping_limits(rows: Array, labels: Array) -> tuple[Array, Array]:
+    """Return the lowest and highest plausible value of each feature.
+
+    Each class is measured separately, so that a rare class is not mistaken for outliers.
+    """
     lows, highs = [], []
     for label in range(labels.max() + 1):
-        own = np.sort(rows[labels == label], axis=0)
-        outlying = min(int(np.ceil(OUTLYING_SHARE * len(own))), (len(own) - 1) // 2)
-        lows.append(own[outlying])
-        highs.append(own[-1 - outlying])
+        values = np.sort(rows[labels == label], axis=0)
+        outlying = min(int(np.ceil(OUTLYING_SHARE * len(values))), (len(values) - 1) // 2)
+        lows.append(values[outlying])
+        highs.append(values[-1 - outlying])
     low, high = np.min(lows, axis=0), np.max(highs, axis=0)
     return low - FENCE * (high - low), high + FENCE * (high - low)
 
 
 def _within_class_axes(rows: Array, labels: Array) -> Array:
-    """The rotation that decorrelates features within classes, as diagonal Gaussians assume."""
+    """Return the rotation that decorrelates features within classes, for diagonal Gaussians."""
     sums = np.column_stack([np.bincount(labels, column) for column in rows.T])
     residuals = rows - (sums / np.bincount(labels)[:, None])[labels]
     _, axes = np.linalg.eigh(residuals.T @ residuals)
@@ -73,7 +76,7 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
 
     X is a list of (frames, features) arrays; a list of one-dimensional sequences of different
     lengths; or one (samples, features) array of plain vectors, for which each class has one state.
-    Classes count as equally likely.
+    Classes count as equally likely. Features are clipped, standardised and rotated, in that order.
 
     Parameters
     ----------
@@ -81,20 +84,22 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
         The settings of the same names in docs/config.md. `criterion` may also be a function, as
         docs/method.md describes.
     random_state
-        Seeds every shuffle.
+        The seed of every shuffle.
     n_jobs
-        Threads; -1 is one for each core.
+        The number of threads; -1 is one for each core.
 
     Attributes
     ----------
     classes_ : (classes,)
+        The class labels, sorted.
     low_, high_ : (features,)
-        Values are clipped to this range,
+        The range to which each feature is clipped.
     centre_, spread_ : (features,)
-        then standardised,
+        The mean and standard deviation by which each clipped feature is standardised.
     axes_ : (features, features)
-        then rotated.
+        The rotation that decorrelates the standardised features within classes.
     hmms_ : AcousticModel
+        The trained HMMs, with one word for each class.
     rates_ : tuple of float
         The learning rate of each discriminative epoch that was kept.
     """
@@ -126,7 +131,11 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Choose the learning rates on a fifth of the examples, then train on them all."""
+        """Train on the examples X with the labels y, and return the classifier.
+
+        The learning rates are chosen on a held-out fifth of the examples (less, if there are very
+        many). The final model is then trained on them all.
+        """
         rows, frame_counts = self._frames(X, reset=True)
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         check_consistent_length(frame_counts, y)
@@ -166,7 +175,7 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> Array:
-        """The softmax of each class's log score per frame."""
+        """Return the softmax of each class's log score per frame, of shape (examples, classes)."""
         check_is_fitted(self)
         data = self._dataset(*self._frames(X, reset=False), self.hmms_.lexicon.state_counts.max())
         with start_workers(self._jobs) as workers, one_blas_thread():
@@ -174,7 +183,7 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
         return softmax(scores / data.frame_counts[:, None], axis=1)
 
     def predict(self, X: Any) -> Array:
-        """The class whose best path scores highest."""
+        """Return the class of each example in X: the one whose best path scores highest."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
@@ -203,10 +212,10 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
             given["shifts"] = "default"
 
         def section(kind: Any) -> Any:
-            own = {name: given[name] for name in kind.__struct_fields__ if name in given}
+            values = {name: given[name] for name in kind.__struct_fields__ if name in given}
             try:
                 return msgspec.convert(
-                    msgspec.to_builtins(own, enc_hook=lambda a: a.tolist()), kind
+                    msgspec.to_builtins(values, enc_hook=lambda a: a.tolist()), kind
                 )
             except msgspec.ValidationError as error:
                 raise ValueError(f"HMMClassifier has a wrong parameter: {error}") from None
@@ -214,7 +223,7 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
         return section(Ml), section(Discriminative)
 
     def _frames(self, X: Any, reset: bool) -> tuple[Array, Array]:
-        """All frames end to end, and how many each example has."""
+        """Return all the frames of X end to end, and the number of frames in each example."""
         is_list = isinstance(X, Sequence) or (isinstance(X, np.ndarray) and X.ndim in (1, 3))
         if is_list and len(X) and all(np.ndim(example) == 1 for example in X):
             is_ragged = len({len(example) for example in X}) > 1
@@ -233,7 +242,7 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
         return X, np.ones(len(X), np.int64)
 
     def _fit_scaling(self, rows: Array, labels: Array) -> None:
-        self.low_, self.high_ = _fences(rows, labels)
+        self.low_, self.high_ = _clipping_limits(rows, labels)
         clipped = rows.clip(self.low_, self.high_)
         self.centre_, self.spread_ = clipped.mean(axis=0), clipped.std(axis=0)
         self.spread_[self.spread_ < 1e-12] = np.inf  # a constant feature says nothing
@@ -245,7 +254,10 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):
     def _dataset(
         self, rows: Array, frame_counts: Array, fewest: int, labels: Array | None = None
     ) -> Dataset:
-        """A sequence with fewer frames than a model has states is slowed down."""
+        """Return the examples as a Dataset, repeating the frames of any with fewer than `fewest`.
+
+        A path needs a frame for each state, so a shorter sequence could not be aligned.
+        """
         repeats = np.maximum(np.ceil(fewest / frame_counts), 1).astype(int)
         slowed = self._standardised(rows).repeat(repeats.repeat(frame_counts), axis=0)
         sequences = np.split(slowed, bounds_of(frame_counts * repeats)[1:-1])

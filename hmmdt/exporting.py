@@ -1,4 +1,4 @@
-"""A model's view of a corpus, for training a network: features, state alignments and posteriors."""
+"""Export of a corpus's features, state alignments and posteriors, to train a neural network on."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -41,15 +41,16 @@ KINDS = ("feats", "ali", "post")
 
 
 class Exported(NamedTuple):
-    """One utterance.
+    """The arrays that are exported for one utterance.
 
     Attributes
     ----------
     feats : (frames, dimensions)
+        The feature vectors, as the model's Gaussians see them.
     ali : (frames,)
         The state of each frame, on the transcript's best path.
     post : list
-        For each frame, the (state, posterior) pairs that are not negligible.
+        The (state, posterior) pairs of each frame, without the negligible ones.
     """
 
     id: str
@@ -67,9 +68,10 @@ def _export_chunk(hmms: AcousticModel, with_posteriors: bool, chunk: Dataset) ->
         pairs: list[list[tuple[int, float]]] = [[] for _ in states]
         if with_posteriors:
             matrix = as_matrix(posteriors(scores, graphs, SMALLEST_POSTERIOR), scores)
-            times, own = np.nonzero(matrix)
+            times, likely_states = np.nonzero(matrix)
+            values = matrix[times, likely_states]
             for t, state, posterior in zip(
-                times.tolist(), own.tolist(), matrix[times, own].tolist(), strict=True
+                times.tolist(), likely_states.tolist(), values.tolist(), strict=True
             ):
                 pairs[t].append((state, posterior))
         for key, start, end in zip(part.ids, batch.bounds, batch.bounds[1:], strict=False):
@@ -87,7 +89,7 @@ def _write_archives(outputs: Outputs, utterances: Iterator[Exported], kinds: Seq
         "ali": kaldi_io.Int32VectorWriter,
         "post": kaldi_io.PosteriorWriter,
     }
-    # Kaldi reads commas and pipes in a name as instructions, so it is given none of the user's.
+    # Kaldi reads commas and pipes in a path as instructions, so it never sees the user's path.
     with TemporaryDirectory() as scratch:
         with ExitStack() as stack:
             writers = {
@@ -102,10 +104,10 @@ def _write_archives(outputs: Outputs, utterances: Iterator[Exported], kinds: Seq
                     writer.write(utterance.id, value.tolist() if kind == "ali" else value)
         for kind in kinds:
             with (
-                open(f"{scratch}/{kind}.ark", "rb") as made,
+                open(f"{scratch}/{kind}.ark", "rb") as scratch_archive,
                 replacing(outputs.output(f"{kind}.ark")) as file,
             ):
-                shutil.copyfileobj(made, file)
+                shutil.copyfileobj(scratch_archive, file)
             lines = (
                 Path(scratch, f"{kind}.scp")
                 .read_text("utf-8")
@@ -131,7 +133,7 @@ def _write_arrays(
 
 
 def _states_table(model: Model) -> str:
-    """Lines of a state, a word that has it, and its place in that word."""
+    """Return states.txt: each line has a state, a word that uses it, and its place in that word."""
     lexicon, lines = model.hmms.lexicon, []
     for entry, word in enumerate(lexicon.words.tolist()):
         name = model.words[word] if word >= 0 else "<sil>"
@@ -140,25 +142,26 @@ def _states_table(model: Model) -> str:
     return "".join(f"{state} {name} {place}\n" for state, name, place in sorted(lines))
 
 
-def _prepared(
+def _alignable_data(
     model: Model, corpus: Corpus, scratch: Path, workers: Workers
 ) -> tuple[Dataset, list[Utterance], list[Problem]]:
-    """The utterances that can be aligned, as the model sees them; and why the others cannot."""
-    corpora, number = (
-        Corpora({"data": corpus}, scratch, workers),
-        numberer(model.words),
-    )
+    """Return the dataset and the utterances that can be aligned, and the problems of the rest.
+
+    The dataset is projected and adapted as the model expects. Raise InputError if it is empty.
+    """
+    corpora = Corpora({"data": corpus}, scratch, workers)
+    number_words = numberer(model.words)
     utterances, problems = corpus.utterances, list(corpus.problems)
     if not utterances:
         raise InputError(*problems)
     data = corpora.dataset(utterances, model.front_end, model.words)
     faults = {
-        n: utterances[n].blame(p)
-        for n, p in corpora.store("data", model.front_end).contents.problems.items()
+        n: utterances[n].blame(problem)
+        for n, problem in corpora.store("data", model.front_end).contents.problems.items()
     }
     for n, utterance in enumerate(utterances):
         try:
-            data.table["words"][n] = number(
+            data.table["words"][n] = number_words(
                 model.words_in(utterance.text), utterance.origin or utterance.id
             )
         except InputError as error:
@@ -191,14 +194,15 @@ def export(
     overwrite: bool = False,
     allow_pipes: bool = False,
 ) -> dict[str, float]:
-    """Write each utterance's feature vectors, state alignment and state posteriors.
+    """Write each utterance's feature vectors, state alignment and state posteriors to `out`.
 
     Utterances that cannot be aligned raise one InputError, after all the rest are written.
 
     Parameters
     ----------
     form
-        Kaldi's feats, ali and post .ark and .scp; or folders of .npy files with those names.
+        "ark" writes Kaldi's .ark and .scp files for feats, ali and post. "npy" writes folders of
+        .npy files with those names.
     only
         Which of "feats", "ali" and "post" to write.
 
@@ -228,7 +232,7 @@ def export(
         one_blas_thread(),
         TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
     ):
-        dataset, written, problems = _prepared(loaded, corpus, Path(scratch), workers)
+        dataset, written, problems = _alignable_data(loaded, corpus, Path(scratch), workers)
         outputs.begin(archive.digest(loaded, dataset.identity(), form, kinds))
         work = partial(_export_chunk, loaded.hmms, "post" in kinds)
         utterances = chain.from_iterable(workers.map(work, dataset.chunks(), "Exporting"))
@@ -236,8 +240,8 @@ def export(
             _write_archives(outputs, utterances, kinds)
         else:
             _write_arrays(outputs, utterances, kinds, loaded.hmms.state_count)
-        said = [u._replace(words=loaded.words_in(u.text), written="") for u in written]
-        lists = kaldi.directory_files(said)
+        in_model_words = [u._replace(words=loaded.words_in(u.text), written="") for u in written]
+        lists = kaldi.directory_files(in_model_words)
         if form == "npy" and "feats" in kinds:
             write(
                 outputs.output("feats.scp"),

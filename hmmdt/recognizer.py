@@ -1,4 +1,4 @@
-"""A loaded model, put to work on files, arrays, data sets and streams."""
+"""The recogniser: a loaded model that decodes and aligns files, arrays, data sets and streams."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -29,13 +29,13 @@ from hmmdt.support.files import Where
 from hmmdt.support.pools import start_workers
 from hmmdt.warm_up import warm_up
 
-USUAL_SENSITIVITY = 0.5
+USUAL_SENSITIVITY = 0.5  # the sensitivity, from 0 to 1, when `reject` is given without one
 
 
 class Recognizer:
-    """Turns audio into words. It never changes, so threads can share one.
+    """A recogniser that turns audio into words. It never changes, so threads can share one.
 
-    `load` makes one from a file, and describes the other parameters.
+    `load` makes one from a file, and its docstring describes the parameters after `model`.
     """
 
     def __init__(
@@ -71,35 +71,36 @@ class Recognizer:
         nbest: int = 0,
         longest: float = math.inf,
     ) -> Result:
-        """All the words in a sound of any length.
+        """Return the words in a sound of any length, as one Result.
 
         Parameters
         ----------
         sound
             A path, an open file or a file's bytes; or, with `rate`, an array of samples or the
-            bytes of 16-bit mono. A model of features from elsewhere takes a (frames, width) array
-            or a .npy file.
+            bytes of 16-bit mono. A model trained on precomputed features takes a (frames, width)
+            array or a .npy file.
         nbest
             How many of the best strings to list as `alternatives`.
         longest
-            Refuse a sound of more seconds than this. A small file can hold hours.
+            The longest sound to accept, in seconds. Even a small file can hold hours.
         """
-        return _only(
-            self._asking(True, nbest).decode(
-                [open_stream(self.model.front_end, sound, rate, longest)]
-            )
-        )
+        pipeline = self._decoding_pipeline(True, nbest)
+        stream = open_stream(self.model.front_end, sound, rate, longest)
+        return _single_result(pipeline.decode([stream]))
 
     def listen(self, rate: int, *, partial: bool = False, nbest: int = 0) -> Listener:
-        """A listener to `feed` live audio to. With `partial`, it also guesses as words come."""
-        return Listener(self._asking(True, nbest), checked_rate(rate), partial)
+        """Return a listener to `feed` with live audio at the sample rate `rate`.
+
+        With `partial`, it also gives partial results while an utterance is still being spoken.
+        """
+        return Listener(self._decoding_pipeline(True, nbest), checked_rate(rate), partial)
 
     def stream(
         self, chunks: Iterable[Any], rate: int | None = None, *, nbest: int = 0
     ) -> Iterator[Result]:
-        """The final result of each utterance in live audio, as soon as it is over.
+        """Yield the final result of each utterance in live audio, as soon as the utterance ends.
 
-        `chunks` are arrays or the bytes of 16-bit mono; or it is an open file or pipe.
+        `chunks` is an open file or pipe, or an iterable of arrays or of bytes of 16-bit mono.
         """
         return (r for r in self.events(chunks, rate, nbest=nbest) if r.kind == "final")
 
@@ -111,27 +112,28 @@ class Recognizer:
         partial: bool = False,
         nbest: int = 0,
     ) -> Iterator[Result]:
-        """Like `stream`, with the no-matches and, on request, the partial results too."""
+        """Yield the results of `stream`, the no-matches and, with `partial`, partial results."""
         if hasattr(chunks, "read"):
             blocks = audio.read_pipe(chunks, rate)
             if (first := next(blocks, None)) is None:
                 return
-            chunks, rate = (
-                (block.samples for block in chain([first], blocks)),
-                int(first.sample_rate),
-            )
+            chunks = (block.samples for block in chain([first], blocks))
+            rate = int(first.sample_rate)
         listener = self.listen(checked_rate(rate), partial=partial, nbest=nbest)
         for chunk in chunks:
             yield from listener.feed(chunk)
         yield from listener.flush()
 
     def align(self, sound: SoundLike, text: str, rate: int | None = None) -> Result:
-        """When each word of `text` is said, and each phone if it has them, at any length."""
+        """Return the times at which each word of `text` is said in a sound of any length.
+
+        A model of phones also gives the times of each phone.
+        """
         words = self.model.words_in(text)
         model = vocabulary.with_words(self.model, words, "text")
         transcript = numberer(model.words)(words, "text")
         stream = open_stream(model.front_end, sound, rate)
-        return _only(self._aligning(model, True).align([stream], [transcript]))
+        return _single_result(self._alignment_pipeline(model, True).align([stream], [transcript]))
 
     def decode(
         self,
@@ -143,7 +145,7 @@ class Recognizer:
         scheduler: str | None = None,
         allow_pipes: bool = False,
     ) -> Iterator[Result]:
-        """A result for each utterance of DATA or audio files, adapted to each known speaker.
+        """Yield a result for each utterance of DATA or audio files, adapted to each known speaker.
 
         Input that cannot be read raises one InputError, after the results of all the rest.
         """
@@ -153,7 +155,7 @@ class Recognizer:
             self.model.front_end.reads,
             speaker_pattern,
         )
-        return _all(self._asking(confidence, nbest), corpora, jobs, scheduler)
+        return _corpus_results(self._decoding_pipeline(confidence, nbest), corpora, jobs, scheduler)
 
     def align_data(
         self,
@@ -165,7 +167,10 @@ class Recognizer:
         jobs: int | None = None,
         allow_pipes: bool = False,
     ) -> Iterator[Result]:
-        """Like `decode`, with each utterance held to its transcript. `lexicon` adds words."""
+        """Yield the word times of each utterance of `data`, by forced alignment to its transcript.
+
+        `lexicon` adds pronunciations to a model of phones. The other options are as in `decode`.
+        """
         corpus = read_corpus(
             Path(data),
             allow_pipes=allow_pipes,
@@ -177,35 +182,38 @@ class Recognizer:
             model, _ = vocabulary.with_lexicon(model, lexicon)
         words = dict.fromkeys(word for u in corpus.utterances for word in model.words_in(u.text))
         model = vocabulary.with_words(model, words, data)
-        return _all(self._aligning(model, confidence), [corpus], jobs, None, aligning=True)
+        return _corpus_results(
+            self._alignment_pipeline(model, confidence), [corpus], jobs, None, aligning=True
+        )
 
-    def _asking(self, confidence: bool, nbest: int) -> Pipeline:
+    def _decoding_pipeline(self, confidence: bool, nbest: int) -> Pipeline:
         if not 0 <= nbest <= limits.RIVALS:
             raise refuse("nbest", f"is {nbest}", f"Ask for at most {limits.RIVALS} strings")
         return replace(self._pipeline, confidence=confidence, alternatives=nbest)
 
-    def _aligning(self, model: Model, confidence: bool) -> Pipeline:
-        """For the model itself, or the same with more words."""
+    def _alignment_pipeline(self, model: Model, confidence: bool) -> Pipeline:
+        """Return a pipeline for `model`, which is this recogniser's or a copy with more words."""
         pipeline = self._pipeline
         if model is not self.model:
             pipeline = Recognizer(model)._pipeline
         return replace(pipeline, confidence=confidence)
 
 
-def _only(outcomes: list[Result | Problem]) -> Result:
+def _single_result(outcomes: list[Result | Problem]) -> Result:
     (outcome,) = outcomes
     if isinstance(outcome, Problem):
         raise InputError(outcome)
     return outcome
 
 
-def _all(
+def _corpus_results(
     pipeline: Pipeline,
     corpora: list[Corpus],
     jobs: int | None,
     scheduler: str | None,
     aligning: bool = False,
 ) -> Iterator[Result]:
+    """Yield each utterance's result, and then raise one InputError if any input had a problem."""
     problems = [problem for corpus in corpora for problem in corpus.problems]
     with start_workers(jobs, scheduler) as workers:
         for corpus in corpora:
@@ -228,24 +236,24 @@ def load(
     pause: float | None = None,
     lexicon: Where | None = None,
 ) -> Recognizer:
-    """Open a model.npz, or a folder that holds one.
+    """Return a Recognizer for a model.npz, or for a folder that holds one.
 
     Parameters
     ----------
     grammar
-        Replaces the model's own: "loop", "word", a count such as "4" or "2-7", a list of phrases,
-        or a file of phrases, of JSGF or of an ARPA bigram.
+        A grammar to use in place of the model's: "loop", "word", a count such as "4" or "2-7", a
+        list of phrases, or a file of phrases, of JSGF or of an ARPA bigram.
     reject
-        Spot the words in any audio: keep only those that the evidence bears out.
+        Spot the words in any audio, and drop those whose confidence is too low.
     exact
         Turn pruning off.
     sensitivity
-        Between 0 and 1. It implies `reject`, which alone means 0.5. A higher one misses fewer
-        words, and raises more false alarms.
+        A number between 0 and 1. A higher one misses fewer words, and raises more false alarms.
+        Giving one implies `reject`, and `reject` alone means 0.5.
     pause
         The seconds without a word that end an utterance.
     lexicon
-        More pronunciations, for a model of phones. Unless the grammar names its words, they all
-        join the model's own.
+        A file of more pronunciations, for a model of phones. Unless the grammar names its words,
+        they all join the model's vocabulary.
     """
     return Recognizer(load_model(model), grammar, reject, exact, sensitivity, pause, lexicon)

@@ -9,12 +9,12 @@ from hmmdt.support import limits
 
 
 def about(description: str, low: float | None = None, high: float | None = None) -> Meta:
-    """A setting's meaning, and its range."""
+    """Return the metadata of a setting: its description, and its lowest and highest values."""
     return Meta(description=description, ge=low, le=high)
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A table of a config."""
+    """One section of a config, such as [ml]. An unknown key is an error."""
 
 
 StateCount = Annotated[int, Meta(ge=1, le=limits.STATES_PER_WORD)]
@@ -22,14 +22,14 @@ Shift = Annotated[int, Meta(ge=-100, le=100)]
 
 
 class Data(Section, frozen=True):
-    """The corpus. These belong to the experiment: a system cannot change them."""
+    """The corpus and its use. These settings belong to the experiment, and not to one system."""
 
     train: Annotated[
         str | tuple[str, ...],
         about("Training DATA, or a list to pool; relative to the config file"),
     ] = ""
     dev: Annotated[str, about("Dev DATA; without one, it is split off the training data")] = ""
-    test: Annotated[str, about("Test DATA")] = ""
+    test: Annotated[str, about("Test DATA, on which the finished systems are scored")] = ""
     background: Annotated[
         str | tuple[str, ...], about("Files or folders of audio that holds none of the words")
     ] = ()
@@ -47,66 +47,82 @@ class Data(Section, frozen=True):
     ] = "audio"
     units: Annotated[
         Literal["auto", "words", "characters"],
-        about("What gets a model; `auto` is `words`, but refuses sentences that have no spaces"),
+        about("The unit that gets an HMM; `auto` is `words`, but refuses sentences without spaces"),
     ] = "auto"
 
     @property
     def model_units(self) -> Literal["words", "characters"]:
-        """What `units` comes to."""
+        """The value of `units`, with `auto` resolved."""
         return "words" if self.units == "auto" else self.units
 
 
 class Report(Section, frozen=True):
-    """What is printed and drawn. These too belong to the experiment."""
+    """The tables and figures. These settings belong to the experiment, and not to one system."""
 
-    note: Annotated[str, about("A line above the results")] = ""
-    tables: Annotated[dict[str, list[str]], about("Further tables: a title, and its systems")] = {}
-    baseline: Annotated[str, about("The system that p compares with; by default each one's ML")] = (
-        ""
-    )
-    published: Annotated[dict[str, float], about("Published string accuracies, by system")] = {}
+    note: Annotated[str, about("A line of text to print above the results")] = ""
+    tables: Annotated[
+        dict[str, list[str]],
+        about("Extra tables of results: each title, with the names of its systems"),
+    ] = {}
+    baseline: Annotated[
+        str,
+        about("The system that p-values compare with; by default, each system's ML starting point"),
+    ] = ""
+    published: Annotated[
+        dict[str, float], about("Published string accuracies to show beside the results, by system")
+    ] = {}
     figures: Annotated[bool, about("Draw the papers' figures into EXP/figures")] = False
 
 
 class Features(Section, frozen=True):
-    """From audio to frames: cepstra, unless there is an encoder."""
+    """The front end, which turns audio into frames: cepstra, unless there is an encoder."""
 
     encoder: Annotated[
         str,
-        about("`whisper-tiny`, `whisper-base`, `whisper-small` or a folder, in place of cepstra"),
+        about(
+            "A pretrained encoder in place of cepstra: `whisper-tiny`, `whisper-base`, "
+            "`whisper-small` or a folder"
+        ),
     ] = ""
-    hop: Annotated[float, about("Seconds between frames of features from elsewhere", 0.001, 1)] = (
-        0.01
-    )
+    hop: Annotated[float, about("Seconds per frame of precomputed features", 0.001, 1)] = 0.01
     rate: Annotated[
-        int, about("Sample rate in Hz; 0 takes the recordings' own, or 16000 above 20000", 0, 48000)
+        int,
+        about("Sample rate in Hz; 0 keeps the audio's, or uses 16000 if above 20000", 0, 48000),
     ] = 0
-    bands: Annotated[int, about("Mel bands", 13, 64)] = 26
-    power: Annotated[float, about("Root compression of the bands; 0 is the logarithm", 0, 1)] = 0.0
-    floor_db: Annotated[float, about("Floor under the utterance's loudest band", 20, 200)] = 60.0
-    energy: Annotated[bool, about("Log energy in place of the zeroth cepstrum")] = True
+    bands: Annotated[int, about("The number of mel bands", 13, 64)] = 26
+    power: Annotated[
+        float, about("The exponent that compresses the band energies; 0 takes the logarithm", 0, 1)
+    ] = 0.0
+    floor_db: Annotated[
+        float,
+        about("The floor on band energies, in dB below the utterance's loudest band", 20, 200),
+    ] = 60.0
+    energy: Annotated[bool, about("Use log energy in place of the zeroth cepstrum")] = True
 
 
 class Examples(Section, frozen=True):
-    """What training sees."""
+    """The choice of training examples, and their augmentation."""
 
     speeds: Annotated[
         tuple[Annotated[float, Meta(ge=0.5, le=2)], ...],
-        Meta(description="Extra copies of the training audio at these speeds", max_length=10),
+        Meta(description="Add a copy of the training audio at each of these speeds", max_length=10),
     ] = ()
-    telephone: Annotated[bool, about("An extra copy at telephone bandwidth")] = False
-    noise: Annotated[bool, about("Add noise, at 5 to 40 dB, to half of those copies")] = False
+    telephone: Annotated[bool, about("Add a copy of the audio at telephone bandwidth")] = False
+    noise: Annotated[
+        bool, about("Add noise, at an SNR of 5 to 40 dB, to half of the speed and telephone copies")
+    ] = False
     harsh: Annotated[
-        bool, about("An extra copy with reverberation, clipping, loud noises, knocks and beeps")
+        bool, about("Add a copy with reverberation, clipping, loud noises, knocks and beeps")
     ] = False
     copied_hours: Annotated[
         float,
-        about("The most hours of all those copies, so that a large corpus has fewer", 0.01, 1000),
+        about("The most hours of augmented audio, which limits it for a large corpus", 0.01, 1000),
     ] = 1000.0
     speakers: Annotated[bool, about("Use speaker ids; false ignores them in every set")] = True
     share: Annotated[float, about("Train on this share of the utterances", 0.001, 1)] = 1.0
     wrong_transcripts: Annotated[
-        float, about("Give this share of the utterances another's transcript, as a study", 0, 0.5)
+        float,
+        about("Give this share of the utterances a wrong transcript, to study label noise", 0, 0.5),
     ] = 0.0
     most_dropped: Annotated[
         float, about("Stop if more than this share of the utterances cannot be used", 0, 1)
@@ -123,17 +139,21 @@ class Ml(Section, frozen=True):
         str, about("A file of pronunciations, to model phones and not whole words")
     ] = ""
     context: Annotated[
-        Literal["triphone", "monophone"], about("Whether a phone's neighbours in its word matter")
+        Literal["triphone", "monophone"],
+        about("Whether a phone's HMM depends on its neighbours in the word"),
     ] = "triphone"
     states: Annotated[
         Literal["auto"] | StateCount | dict[str, StateCount],
-        about("States a word or phone: a number, a table by word, or `auto`, from durations"),
+        about("HMM states per word or phone: a number, a table by word, or `auto`, from durations"),
     ] = "auto"
-    frames_per_state: Annotated[float, about("What `auto` aims for", 1, 20)] = 3.0
+    frames_per_state: Annotated[
+        float, about("The frames per state that `states = auto` aims for", 1, 20)
+    ] = 3.0
     silence_states: Annotated[int, about("States of the silence model; 0 for none", 0, 10)] = 3
     mixtures: Annotated[int, about("The most Gaussians in a state", 1, limits.MIXTURES)] = 8
     silence_mixtures: Annotated[
-        int, about("The same for silence, if it is more than `mixtures`", 1, limits.MIXTURES)
+        int,
+        about("The most Gaussians in a silence state, if above `mixtures`", 1, limits.MIXTURES),
     ] = 16
     background_mixtures: Annotated[
         int, about("The most Gaussians of the background model; 0 for none", 0, limits.MIXTURES)
@@ -141,20 +161,27 @@ class Ml(Section, frozen=True):
     frames_per_gaussian: Annotated[
         float, about("A state grows only while each Gaussian has this many frames", 1, 10000)
     ] = 20.0
-    iterations: Annotated[int, about("Baum-Welch passes at the final size", 1, 1000)] = 2
-    variance_floor: Annotated[float, about("As a share of the data's variance", 1e-6, 1)] = 0.1
+    iterations: Annotated[
+        int, about("Baum-Welch passes once the mixtures have their final size", 1, 1000)
+    ] = 2
+    variance_floor: Annotated[
+        float, about("The lowest variance allowed, as a share of the data's variance", 1e-6, 1)
+    ] = 0.1
     variance_prior: Annotated[
-        float, about("Frames' worth of the pooled variance added to each Gaussian's", 0, 10000)
+        float,
+        about("The weight, in frames, of the pooled variance in each Gaussian's", 0, 10000),
     ] = 0.0
-    lda: Annotated[int, about("Dimensions after LDA and MLLT; 0 keeps derivatives", 0, 100)] = 0
+    lda: Annotated[
+        int, about("Dimensions after LDA and MLLT; 0 uses time derivatives instead", 0, 100)
+    ] = 0
     splice: Annotated[
-        int, about("Frames on each side that LDA sees, up to 512 values in all", 0, 15)
+        int, about("Frames spliced on each side as LDA's input, up to 512 values in all", 0, 15)
     ] = 6
     adapt: Annotated[bool, about("Speaker-adaptive training, and fMLLR when decoding")] = False
 
 
 class Discriminative(Section, frozen=True):
-    """Training on from the ML model. A criterion's own defaults are in docs/method.md."""
+    """Discriminative training of the ML model. docs/method.md gives each criterion's defaults."""
 
     criterion: Annotated[
         str,
@@ -164,43 +191,59 @@ class Discriminative(Section, frozen=True):
         ),
     ] = "ml"
     parameters: Annotated[
-        dict[str, int | float], about("The criterion's own, by name, such as `acoustic_scale`")
+        dict[str, int | float],
+        about("The criterion's parameters by name, such as `acoustic_scale`"),
     ] = {}
     shifts: Annotated[
         Literal["default", "auto"] | tuple[Shift, Shift],
-        about("The first and last shift, or `auto`: the best on dev of a few ranges"),
+        about("The first and last shift of the loss, or `auto`: the best on dev of a few ranges"),
     ] = "default"
-    gamma: Annotated[float, about("The kernel's steepness, 1 / h", 0.01, 100)] = 1.3
+    gamma: Annotated[float, about("The smoothing kernel's steepness, 1 / h", 0.01, 100)] = 1.3
     h: Annotated[
         Literal["gamma", "auto"] | Annotated[float, Meta(ge=0.01, le=100)],
         about("The kernel's width: a number, 1 / `gamma`, or `auto`, which shrinks with the data"),
     ] = "gamma"
-    kernel: Annotated[Literal["logistic", "gaussian"], about("The smoothing kernel")] = "logistic"
+    kernel: Annotated[
+        Literal["logistic", "gaussian"], about("The kernel that smooths the error count")
+    ] = "logistic"
     rivals: Annotated[
-        int, about("Rival strings an utterance; 0 is the criterion's default", 0, limits.RIVALS)
+        int, about("Rival strings per utterance; 0 is the criterion's default", 0, limits.RIVALS)
     ] = 0
-    eta: Annotated[float, about("Above 0, merge the rivals by a soft maximum", 0, 100)] = 0.0
+    eta: Annotated[
+        float, about("If above 0, merge the rivals by a soft maximum of this sharpness", 0, 100)
+    ] = 0.0
     scale: Annotated[
         Literal["differing", "length", "none"],
-        about("Divide d by the frames in which the paths differ, by all frames, or by 1"),
+        about(
+            "Divide the misclassification measure d by the frames in which the paths differ, by "
+            "all frames, or by 1"
+        ),
     ] = "differing"
     jitter: Annotated[
-        float, about("Shift each utterance afresh in each epoch, by this many deviations", 0, 5)
+        float,
+        about(
+            "Add a new random offset to each utterance's features in each epoch, of this many "
+            "standard deviations",
+            0,
+            5,
+        ),
     ] = 0.0
     optimiser: Annotated[
         Literal["gpd", "rprop", "ebw"],
-        about("Small batches; or one a pass, by Rprop or extended Baum-Welch"),
+        about("GPD steps after each small batch; Rprop and extended Baum-Welch, once an epoch"),
     ] = "gpd"
     smoothing: Annotated[float, about("Frames of I-smoothing, for `ebw`", 0, 100_000)] = 50.0
     update: Annotated[
         str,
         Meta(
-            description="Any of `m`eans, `v`ariances, `w`eights and the `f`eature transform",
+            description="What to train: any of `m`eans, `v`ariances, `w`eights and the `f`eature "
+            "transform",
             pattern="^[mvwf]+$",
         ),
     ] = "mvw"
     keep: Annotated[
-        Literal["best", "last"], about("The best epoch on dev; or the last, however harmful")
+        Literal["best", "last"],
+        about("Keep the epoch that is best on dev, or the last even if it is worse"),
     ] = "best"
     epochs: Annotated[
         int, about("Passes over the training data; 0 is 20 for `rprop`, and otherwise 4", 0, 1000)
@@ -210,7 +253,7 @@ class Discriminative(Section, frozen=True):
         int, about("Epochs between searches for rivals; 0 is half of them, up to 5", 0, 1000)
     ] = 0
     search_stride: Annotated[
-        int, about("An unpruned search for rivals scores one frame in so many", 1, 10)
+        int, about("An unpruned search for rivals scores only one frame in this many", 1, 10)
     ] = 1
 
     def __post_init__(self) -> None:
@@ -219,12 +262,12 @@ class Discriminative(Section, frozen=True):
 
     @property
     def epoch_count(self) -> int:
-        """What `epochs` comes to. Rprop takes one small step in each."""
+        """The value of `epochs`, with 0 resolved. Rprop needs more, as each is one small step."""
         return self.epochs or (20 if self.optimiser == "rprop" else 4)
 
     @property
     def epochs_a_search(self) -> int:
-        """What `search_every` comes to."""
+        """The epochs between searches for rivals: `search_every`, with 0 resolved."""
         return self.search_every or min(math.ceil(self.epoch_count / 2), 5)
 
     @property
@@ -234,7 +277,7 @@ class Discriminative(Section, frozen=True):
 
 
 class Decoding(Section, frozen=True):
-    """The model's own grammar, and the search."""
+    """The grammar that is stored in the model, and the search."""
 
     grammar: Annotated[
         Literal["auto", "loop", "word", "phrases"],
@@ -250,13 +293,13 @@ class Decoding(Section, frozen=True):
         Literal["auto"] | Annotated[float, Meta(ge=-1000, le=10_000)],
         about("The word penalty, in nats; `auto` tunes it on dev"),
     ] = "auto"
-    exact: Annotated[bool, about("No pruning in decoding, or in the search for rivals")] = False
+    exact: Annotated[bool, about("Turn off pruning in decoding and rival search")] = False
 
 
 class Settings(Section, frozen=True):
-    """All that defines one system."""
+    """All the settings that define one system."""
 
-    seed: Annotated[int, about("Seeds every shuffle", 0, 2**32)] = 0
+    seed: Annotated[int, about("The seed of every shuffle", 0, 2**32)] = 0
     features: Features = field(default_factory=Features)
     examples: Examples = field(default_factory=Examples)
     ml: Ml = field(default_factory=Ml)

@@ -1,7 +1,8 @@
-"""One utterance, a step at a time: from its sound to a better model. Training calls the same code.
+"""Each step of recognition and training on one utterance, from its sound to a better model.
 
-Arrays are (frames, things), with no padding. `x` is always what `feature_vectors` returns, and
-`text` is a transcript. examples/mce.ipynb draws each step.
+These functions call the same code as training does. Arrays have a row for each frame, and no
+padding. `x` is always what `feature_vectors` returns, and `text` is a transcript.
+examples/mce.ipynb draws each step.
 """
 
 from dataclasses import replace
@@ -39,11 +40,11 @@ from hmmdt.training.discriminative.loop import USUAL_RATE
 from hmmdt.training.discriminative.rival_search import RivalSearch
 from hmmdt.training.discriminative.rivals import Rivals, measure
 
-SMALLEST_POSTERIOR = 1e-10  # float32 resolves no less
+SMALLEST_POSTERIOR = 1e-10  # smaller posteriors are pruned, as float32 cannot resolve them
 
 
 class Example(NamedTuple):
-    """A recording: its id, its samples and their rate, and what it says."""
+    """A recording, with its id, its samples, their rate in Hz and its transcript."""
 
     id: str
     samples: Array
@@ -52,18 +53,20 @@ class Example(NamedTuple):
 
 
 class Parameters(NamedTuple):
-    """Copies of all that training changes.
+    """Copies of all the model parameters that training changes.
 
     Attributes
     ----------
     means, variances : (Gaussians, dimensions)
+        The mean and the diagonal covariance of each Gaussian.
     weights : (Gaussians,)
-        They sum to 1 within each state.
+        The mixture weights, which sum to 1 within each state.
     state_of_gaussian : (Gaussians,)
+        The state to which each Gaussian belongs.
     self_loops : (states,)
         The probability of staying in each state for another frame.
     word_states : dict
-        Each word's states in order. Those of silence are under "".
+        Each word's states in order. The states of silence are under "".
     """
 
     means: Array
@@ -75,14 +78,14 @@ class Parameters(NamedTuple):
 
 
 class GraphArc(NamedTuple):
-    """From one node to another, through a row of states.
+    """An arc from the node `source` to the node `target`, through a sequence of HMM `states`.
 
     Attributes
     ----------
     word
-        Empty for silence, and for an arc with no states.
+        The arc's word. It is empty for silence, and for an arc with no states.
     log_weight
-        The grammar's weight less the word penalty, without the HMM's transitions.
+        The grammar's log weight minus the word penalty, without the HMM's transitions.
     """
 
     source: int
@@ -93,14 +96,14 @@ class GraphArc(NamedTuple):
 
 
 class StateGraph(NamedTuple):
-    """Paths start at node 0, and end at a node of `finals`, which gives its log weight."""
+    """A search graph. Paths start at node 0, and `finals` maps each end node to its log weight."""
 
     arcs: list[GraphArc]
     finals: dict[int, float]
 
 
 class Path(NamedTuple):
-    """A path's words, its log score, and its state at each frame, of shape (frames,)."""
+    """A path through a graph: its words, its log score, and its states, of shape (frames,)."""
 
     text: str
     log_score: float
@@ -110,10 +113,11 @@ class Path(NamedTuple):
 def demo_examples(
     part: Literal["train", "test"] = "train", count: int | None = None
 ) -> list[Example]:
-    """The synthetic digit strings that come with hmmdt, or `count` of them, evenly spaced."""
+    """Return the bundled synthetic digit strings of `part`, or `count` of them, evenly spaced."""
     utterances = read_corpus(DEMO / part).checked()
+    stride = max(len(utterances) // (count or len(utterances)), 1)
     examples = []
-    for u in utterances[:: max(len(utterances) // (count or len(utterances)), 1)][:count]:
+    for u in utterances[::stride][:count]:
         samples, rate = audio.read(u.recording)
         examples.append(Example(u.id, samples, int(rate), " ".join(u.words or ())))
     return examples
@@ -121,7 +125,7 @@ def demo_examples(
 
 @one_blas_thread()
 def feature_vectors(model: Model, sound: SoundLike, rate: int | None = None) -> Array:
-    """What the model's Gaussians see of a sound: x, of shape (frames, dimensions)."""
+    """Return x, the vectors that the model scores for a sound, of shape (frames, dimensions)."""
     source = open_sound(sound, rate)
     whole = audio.joined(source.blocks, limits.UTTERANCE_SECONDS, source.name)
     data = Dataset.of(Store.of(model.front_end.analyse([whole])))
@@ -129,7 +133,7 @@ def feature_vectors(model: Model, sound: SoundLike, rate: int | None = None) -> 
 
 
 def parameters(model: Model) -> Parameters:
-    """The model's parameters, by name."""
+    """Return copies of the model's means, variances, weights and self-loop probabilities."""
     mixtures, lexicon = model.hmms.mixtures, model.hmms.lexicon
     word_states = {word: lexicon.spell([number]) for number, word in enumerate(model.words)}
     if lexicon.has_silence:
@@ -144,16 +148,17 @@ def parameters(model: Model) -> Parameters:
     )
 
 
-def _string(model: Model, text: str) -> String:
+def _word_numbers(model: Model, text: str) -> String:
     return numberer(model.words)(model.words_in(text), "text")
 
 
 def _dataset(model: Model, x: Array, text: str | None = None) -> Dataset:
+    """Return `x` as a dataset of one utterance. Refuse it if it is malformed, or too short."""
     x, dims = np.asarray(x), model.projection.dims
     if x.ndim != 2 or x.shape[1] != dims or not len(x) or not np.isfinite(x).all():
         cause = f"is not finite and of shape (frames, {dims}); its shape is {x.shape}"
         raise refuse("x", cause, "Pass what feature_vectors returns")
-    data = Dataset.of_vectors([x], [_string(model, text or "")])
+    data = Dataset.of_vectors([x], [_word_numbers(model, text or "")])
     if text is not None and not can_align(model.hmms, data).all():
         raise refuse("x", "is too short for its transcript", "Check that the two belong together")
     return data
@@ -164,22 +169,22 @@ def _scores(model: Model, x: Array, text: str | None = None) -> Scores:
 
 
 def _decoding_graph(model: Model) -> DecodingGraph:
-    """Return the graph that training uses: that of decoding, with no bigram and no pruning."""
+    """Return the graph that training uses: the decoding graph with no bigram and no pruning."""
     return DecodingGraph.of(model, model.flat_grammar(), exact=True)
 
 
 def _graph(model: Model, text: str | None) -> Graph:
     graph = _decoding_graph(model)
-    return graph.states if text is None else graph.transcripts([_string(model, text)])
+    return graph.states if text is None else graph.transcripts([_word_numbers(model, text)])
 
 
 def state_log_likelihoods(model: Model, x: Array) -> Array:
-    """log b_s(x_t), each state's mixture density at each frame: of shape (frames, states)."""
+    """Return log b_s(x_t), each state's log density at each frame, of shape (frames, states)."""
     return _scores(model, x).values
 
 
 def state_graph(model: Model, text: str | None = None) -> StateGraph:
-    """The graph that a search runs through: of this transcript, or of the model's grammar."""
+    """Return the search graph of the transcript `text` or, without one, of the model's grammar."""
     graph, arcs = _graph(model, text), []
     for arc in (*graph.arcs, *graph.epsilons):
         states = graph.states[arc["before"] + 1 : arc["after"]].astype(int)
@@ -192,10 +197,10 @@ def state_graph(model: Model, text: str | None = None) -> StateGraph:
 
 
 def viterbi_path(model: Model, x: Array, text: str | None = None) -> Path:
-    """The best path: through this transcript, or through any string of the model's grammar.
+    """Return the best path for `x` through `text` or, without it, through the model's grammar.
 
     Its log score, g, is the sum of its frames' log likelihoods and its log transition
-    probabilities, less the word penalties.
+    probabilities, minus the word penalties.
     """
     paths = best_paths(_scores(model, x, text), _graph(model, text))
     (string,) = paths.strings()
@@ -203,14 +208,17 @@ def viterbi_path(model: Model, x: Array, text: str | None = None) -> Path:
 
 
 def state_posteriors(model: Model, x: Array, text: str | None = None) -> Array:
-    """P(state s at frame t | x), by forward-backward: of shape (frames, states). Rows sum to 1."""
+    """Return P(state s at frame t | x) by forward-backward, of shape (frames, states).
+
+    Each row sums to 1. The paths are those of `text` or, without it, of the model's grammar.
+    """
     scores = _scores(model, x, text)
-    lattice = forward_backward.posteriors(scores, _graph(model, text), SMALLEST_POSTERIOR)
-    return forward_backward.as_matrix(lattice, scores)
+    pruned = forward_backward.posteriors(scores, _graph(model, text), SMALLEST_POSTERIOR)
+    return forward_backward.as_matrix(pruned, scores)
 
 
 def nbest_paths(model: Model, x: Array, n: int = 5) -> list[Path]:
-    """The best path of each of the n best distinct strings, best first."""
+    """Return the best path of each of the `n` best distinct word strings for `x`, best first."""
     if not 1 <= n <= limits.RIVALS:
         raise refuse("n", f"is {n}", f"Ask for 1 to {limits.RIVALS} strings")
     (ranked,) = best_strings(_scores(model, x), _decoding_graph(model).one_string, n)
@@ -234,9 +242,10 @@ def _criterion(criterion: str | Criterion) -> Criterion:
 
 
 def misclassification_measure(model: Model, x: Array, text: str, rivals: int = 1) -> Array:
-    """d = (g(rival) - g(text)) / the frames where their paths differ: of shape (rivals,).
+    """Return the misclassification measure d of each rival of `text`, of shape (rivals,).
 
-    The best rival is first, and d >= 0 is an error.
+    d = (g(rival) - g(text)) / the number of frames in which their paths differ, where g is a path's
+    log score. The best rival is first, and d >= 0 is an error.
     """
     return measure(model.hmms.mixtures, _rivals(model, x, text, rivals)).d[0]
 
@@ -244,7 +253,10 @@ def misclassification_measure(model: Model, x: Array, text: str, rivals: int = 1
 def loss(
     model: Model, x: Array, text: str, criterion: str | Criterion = "lm-mce", rivals: int = 1
 ) -> float:
-    """The criterion's loss. It is a name, or a function as docs/method.md describes."""
+    """Return the criterion's loss on `x`, whose transcript is `text`, against its best rivals.
+
+    `criterion` is a name, or a function as docs/method.md describes.
+    """
     found = _rivals(model, x, text, rivals)
     return gradients.accumulate(model.hmms.mixtures, _criterion(criterion), found).total
 
@@ -252,7 +264,7 @@ def loss(
 def gradient(
     model: Model, x: Array, text: str, criterion: str | Criterion = "lm-mce", rivals: int = 1
 ) -> Gradient:
-    """The gradient of `loss`, with the paths held fixed. It points uphill."""
+    """Return the gradient of `loss`, with the paths held fixed. It points uphill."""
     mixtures, found = model.hmms.mixtures, _rivals(model, x, text, rivals)
     accumulated = gradients.accumulate(mixtures, _criterion(criterion), found)
     return gradients.gradient(mixtures, accumulated.statistics)
@@ -266,7 +278,10 @@ def gpd_step(
     rivals: int = 1,
     learning_rate: float = USUAL_RATE,
 ) -> Model:
-    """A new model, one step downhill on this utterance, scaled as training scales its steps."""
+    """Return a new model, one step of generalised probabilistic descent (GPD) down `loss`.
+
+    The step is scaled as training scales its steps.
+    """
     mixtures, found = model.hmms.mixtures, _rivals(model, x, text, rivals)
     function = _criterion(criterion)
     accumulated = gradients.accumulate(

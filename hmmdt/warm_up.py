@@ -1,4 +1,4 @@
-"""Compiling every kernel at first use, so that no later command or option stops to do it."""
+"""Compilation of every kernel at first use, so that no later command has to stop for it."""
 
 from contextlib import suppress
 
@@ -25,7 +25,7 @@ from hmmdt.search.viterbi import best_paths
 
 
 def call_every_kernel() -> None:
-    """Once each, on a toy, with the types that real work gives it."""
+    """Call each kernel once on toy data, with the argument types that real work gives it."""
     sound = Sound(np.random.default_rng(0).random(1600, np.float32), 8000)
     Segmenter(sound.sample_rate, pause=1, longest=10).feed(sound.samples)
     (frames,) = Cepstra(8000).analyse([sound])
@@ -54,9 +54,9 @@ def call_every_kernel() -> None:
 
 
 def warm_up() -> None:
-    """Nothing, if it has been done for this code on this machine."""
+    """Compile every kernel, unless the kernel cache is already complete for this code."""
     done = kernel_folder() / "complete"
     if not done.exists():
         call_every_kernel()
-        with suppress(OSError):  # the kernels are then compiled again, as they are not kept either
+        with suppress(OSError):  # a folder that cannot be written keeps no kernels either
             done.touch()

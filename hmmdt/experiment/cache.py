@@ -29,27 +29,28 @@ class Cache:
     def __init__(self, folder: Path, command: str) -> None:
         self.folder = folder.absolute()  # a cluster's workers have other working directories
         self.stages_used: set[str] = set()
-        self._others = self._entries_of_others(command)
+        self._keys_of_others = self._entries_of_others(command)
 
     def stage(
         self, key: str, kind: Any, make: Callable[[Checkpoint], Record], redo: bool = False
     ) -> tuple[Record, float]:
         """Return a stage's result, of type `kind`, and the seconds that it took to make.
 
-        It comes from disk, or else from `make`, which goes on from any checkpoint.
-        With `redo`, whatever earlier runs left of this stage is discarded first.
+        The result is loaded from disk, or else computed by `make`, which resumes from any
+        checkpoint. With `redo`, whatever earlier runs left of this stage is discarded first.
         """
         path = self.folder / STAGES / f"{key}.npz"
         if redo and key not in self.stages_used:
             for earlier in path.parent.glob(f"{key}.*"):
                 earlier.unlink()
         self.stages_used.add(key)
-        timed: Any = tuple[kind, float]
-        if (result := archive.load_cached(path, timed)) is None:
+        stored_type: Any = tuple[kind, float]
+        if (result := archive.load_cached(path, stored_type)) is None:
             began = time.perf_counter()
             made = make(Checkpoint(path.with_suffix(".checkpoint.npz")))
             archive.save(path, (made, time.perf_counter() - began))
-            result = archive.convert(*archive.read(path), timed)  # as a later run will see it
+            # Read it back, so that this run sees exactly what a later run will load.
+            result = archive.convert(*archive.read(path), stored_type)
         return result
 
     def prune(self, feature_keys: Iterable[str]) -> None:
@@ -57,7 +58,7 @@ class Cache:
         used = {*self.stages_used, *feature_keys}
         store.close_files()
         for path, key in self._files().items():
-            if key not in self._others and (key not in used or "checkpoint" in path.name):
+            if key not in self._keys_of_others and (key not in used or "checkpoint" in path.name):
                 with suppress(PermissionError):  # on Windows, another process has it mapped
                     path.unlink()
 

@@ -1,4 +1,7 @@
-"""What `hmmdt validate` does, and every training first: problems stop it, and notes do not."""
+"""The checks on the data that `hmmdt validate` runs, and that every training run begins with.
+
+A problem stops the command. A note is only logged.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,8 +17,9 @@ from hmmdt.support import limits
 from hmmdt.support.errors import InputError, Problem, listing
 from hmmdt.support.progress import log
 
-MANY_SENTENCES = 20  # each said once; nobody records so many commands just once each
-_BY_CHARACTERS = (
+# This many unspaced transcripts that each occur only once must be sentences, and not commands.
+MANY_SENTENCES = 20
+_UNSPACED_REMEDY = (
     "Put spaces between the words, or pass --set data.units=characters to model each character. "
     "To keep each whole, pass --set data.units=words"
 )
@@ -30,14 +34,17 @@ def _audio_problems(corpora: Corpora, front_end: FrontEnd) -> Iterator[Problem]:
 
 
 def _leaks(corpora: Corpora, front_end: FrontEnd) -> Iterator[Problem]:
-    """Test recordings that training or tuning would also hear."""
+    """Yield a problem for each test recording that is also in the training or dev set."""
     if "test" not in corpora.parts:
         return
-    others = [
-        u for part, own in corpora.parts.items() if part in ("train", "dev") for u in own.utterances
+    train_and_dev = [
+        u
+        for part, corpus in corpora.parts.items()
+        if part in ("train", "dev")
+        for u in corpus.utterances
     ]
     fingerprint = corpora.fingerprints(front_end)
-    used = {fingerprint(u): u for u in others}
+    used = {fingerprint(u): u for u in train_and_dev}
     for utterance in corpora.parts["test"].utterances:
         if twin := used.get(fingerprint(utterance)):
             cause = f"is the same recording as '{twin.id}', which is used in training"
@@ -45,26 +52,27 @@ def _leaks(corpora: Corpora, front_end: FrontEnd) -> Iterator[Problem]:
             yield utterance.blame(Problem(utterance.recording.path, cause, remedy))
 
 
-def _vocabulary_problems(corpora: Corpora, data: Data, most: int) -> Iterator[Problem]:
+def _vocabulary_problems(corpora: Corpora, data: Data, most_words: int) -> Iterator[Problem]:
+    """Yield a problem if the text seems to be unspaced sentences, or has no or too many words."""
     transcribed = [u for u in corpora.parts["train"].utterances if u.words is not None]
     counts = Counter(canonical(word) for u in transcribed for word in u.words or ())
     unspaced = [word for word in counts if is_unspaced(word)]
-    lone = [u for u in transcribed if not u.is_phrase and len(u.words or ()) <= 2]
+    short = [u for u in transcribed if not u.is_phrase and len(u.words or ()) <= 2]
     if (
         data.units == "auto"
         and 2 * len(unspaced) > len(counts)
-        and 2 * len(lone) > len(transcribed)
+        and 2 * len(short) > len(transcribed)
     ):
         cause = (
             f"has transcripts with no spaces, such as '{unspaced[0]}', so each would be one word"
         )
-        problem = Problem("The training data", cause, _BY_CHARACTERS)
+        problem = Problem("The training data", cause, _UNSPACED_REMEDY)
         said_once = sum(counts[word] == 1 for word in unspaced)
         if said_once >= max(MANY_SENTENCES, len(transcribed) / 2):
             yield problem
         else:
             log.warning(problem)
-    if transcribed and not 0 < len(counts) <= most:
+    if transcribed and not 0 < len(counts) <= most_words:
         remedy = f"Use 1 to {limits.WORDS:,}, or up to {limits.PHONE_WORDS:,} with a lexicon"
         yield Problem("The training data", f"has {len(counts):,} different words", remedy)
 
@@ -87,19 +95,21 @@ def _note_overlaps(corpora: Corpora) -> None:
     for part, corpus in corpora.parts.items():
         if part == "train":
             continue
-        if new := {
-            w for u in corpus.utterances for w in u.words or () if canonical(w) not in known
-        }:
+        words = {word for u in corpus.utterances for word in u.words or ()}
+        if new := {word for word in words if canonical(word) not in known}:
             log.info(f"Words in {part} that training lacks count as errors: {listing(new)}")
         if both := speakers & {u.speaker for u in corpus.utterances}:
             log.info(f"Speakers in both train and {part}: {listing(both)}")
 
 
 def check(corpora: Corpora, front_end: FrontEnd, data: Data, has_phones: bool = False) -> None:
-    """Raise with all that is wrong with the lists and the audio, or else log what is notable."""
-    most = limits.PHONE_WORDS if has_phones else limits.WORDS
-    problems = [*_audio_problems(corpora, front_end), *_vocabulary_problems(corpora, data, most)]
-    if not data.folds:  # which pools the sets, and keeps copies together itself
+    """Raise InputError with every problem in the lists and the audio, or else log any notes."""
+    most_words = limits.PHONE_WORDS if has_phones else limits.WORDS
+    problems = [
+        *_audio_problems(corpora, front_end),
+        *_vocabulary_problems(corpora, data, most_words),
+    ]
+    if not data.folds:  # cross-validation pools the sets, and keeps duplicates together
         problems += _leaks(corpora, front_end)
     if problems:
         raise InputError(*problems)

@@ -1,4 +1,7 @@
-"""From a config file and --set options to the settings of each system. None may go unused."""
+"""Resolution of a config file and --set options into the settings of each system.
+
+Settings that no system would read are noted, so that a command can refuse them.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -31,12 +34,12 @@ COMMAND_LINE = Source("--set")
 
 @dataclass(frozen=True)
 class Config:
-    """An experiment.
+    """An experiment's data, its report options, and the settings of each system by name.
 
     Attributes
     ----------
     unused
-        For each setting that the user wrote and no system reads, what to tell them.
+        The problem to report for each key that the user wrote and no system reads.
     """
 
     data: Data
@@ -45,19 +48,19 @@ class Config:
     unused: dict[str, Problem] = field(default_factory=dict, compare=False)
 
     def as_toml(self) -> str:
-        """With every key, so that it gives the same systems whatever the defaults become."""
+        """Return the config as TOML with every key, so that new defaults cannot change it."""
         parts = {"data": self.data, "report": self.report, "systems": self.systems}
         return tomli_w.dumps({"version": VERSION} | msgspec.to_builtins(parts))
 
     def refuse_unused(self, but_for_section: str = "") -> None:
-        """Raise if any setting would be ignored."""
+        """Raise InputError if any setting outside `but_for_section` would be ignored."""
         problems = [p for key, p in self.unused.items() if key.partition(".")[0] != but_for_section]
         if problems:
             raise InputError(*problems)
 
 
 def parse_assignments(written: Sequence[str]) -> dict[str, Any]:
-    """From --set's key=value, where a value that is not TOML is a string."""
+    """Parse the key=value strings of --set into a dict. A value that is not TOML is a string."""
     parsed = {}
     for key, equals, value in (assignment.partition("=") for assignment in written):
         if not equals:
@@ -70,7 +73,7 @@ def parse_assignments(written: Sequence[str]) -> dict[str, Any]:
 
 
 def _check_system(name: str, settings: Settings) -> None:
-    """What single fields cannot check."""
+    """Raise InputError for the mistakes that the type and range of one field cannot catch."""
     criterion, rate = settings.discriminative.criterion, settings.features.rate
     if criterion not in (*catalogue.NAMES, catalogue.FUNCTION) and not catalogue.names_a_file(
         criterion
@@ -93,7 +96,10 @@ def _check_system(name: str, settings: Settings) -> None:
 
 
 def _resolve(layers: Sequence[Layer]) -> dict[str, Settings]:
-    """Each system under these layers. The first gives the systems, and later ones may add some."""
+    """Return each system's settings by name, with later layers overriding earlier ones.
+
+    The first layer lists the systems ("ml" if it has none), and later layers may add more.
+    """
     names = [*(layers[0].systems or ["ml"]), *(name for layer in layers for name in layer.systems)]
     systems = {}
     for name in dict.fromkeys(names):
@@ -105,8 +111,8 @@ def _resolve(layers: Sequence[Layer]) -> dict[str, Settings]:
     return systems
 
 
-def _unread(settings: Settings) -> dict[str, str]:
-    """The keys that would change nothing in this system, each with the reason."""
+def _unread_keys(settings: Settings) -> dict[str, str]:
+    """Return the keys that would change nothing in this system, each with the reason."""
     unused = catalogue.unused_settings(settings.discriminative)
     unread = {f"discriminative.{name}": reason for name, reason in unused.items()}
     if settings.features.encoder:
@@ -127,12 +133,15 @@ def _unread(settings: Settings) -> dict[str, str]:
     return unread
 
 
-def _unused(layer: Layer, *resolved: dict[str, Settings]) -> Iterator[tuple[str, Problem]]:
-    """What a layer says in vain, if no system reads it under any of these resolutions."""
+def _unused_settings(layer: Layer, *resolved: dict[str, Settings]) -> Iterator[tuple[str, Problem]]:
+    """Yield the key and problem of each non-default setting in `layer` that no system reads.
+
+    Each of `resolved` is a result of `_resolve`. A setting is used if a system of any reads it.
+    """
     for name, table in layer.written.items():
-        systems = [s for each in resolved for own, s in each.items() if name in (None, own)]
+        systems = [s for each in resolved for label, s in each.items() if name in (None, label)]
         for key, value in assignments(system_part(table)).items():
-            reasons = [_unread(settings).get(key) for settings in systems]
+            reasons = [_unread_keys(settings).get(key) for settings in systems]
             if all(reasons) and value != attrgetter(key)(Settings()):
                 place = f" in system {name}" if name else ""
                 cause = f"'{key}' would change nothing{place}, as {reasons[0]}"
@@ -140,7 +149,10 @@ def _unused(layer: Layer, *resolved: dict[str, Settings]) -> Iterator[tuple[str,
 
 
 def load_config(path: Path | None, overrides: Mapping[str, Any] | None = None) -> Config:
-    """`overrides` have dotted keys. They apply to every system or, under systems.NAME, to one."""
+    """Return the Config from a TOML file, or from the defaults if `path` is None.
+
+    `overrides` has dotted keys. They apply to every system or, under systems.NAME, to one.
+    """
     if (
         path
         and not path.exists()
@@ -167,6 +179,9 @@ def load_config(path: Path | None, overrides: Mapping[str, Any] | None = None) -
             raise refuse(
                 path or "--set", f"[report] names no system '{name}'", suggest(name, systems)
             )
-    # An override may well switch off what the file describes.
-    unused = [*_unused(from_file, _resolve([from_file]), systems), *_unused(given, systems)]
+    # A setting in the file counts as used even if an override then switches it off.
+    unused = [
+        *_unused_settings(from_file, _resolve([from_file]), systems),
+        *_unused_settings(given, systems),
+    ]
     return Config(whole.data, whole.report, systems, dict(unused))

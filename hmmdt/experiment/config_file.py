@@ -23,22 +23,25 @@ from hmmdt.support.source import PACKAGE
 from hmmdt.training.discriminative import catalogue
 
 BUNDLED = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
+# The names in an experiment's folder, which a system's subfolder may not take.
 RESERVED = ("features", "stages", "figures", "config.toml", "model.npz", "results.json",
             "results.csv", "results.tex", "details.json", "report.html")  # fmt: skip
-DEEPEST_BASE = 10
+DEEPEST_BASE = 10  # the longest chain of `base` files; a longer one is taken for a cycle
 PATH_KEYS = ("data.train", "data.dev", "data.test", "data.background", "ml.lexicon")
 
 
 @dataclass
 class Layer:
-    """What one file, or the command line, says. Its paths are absolute.
+    """The settings from one file, or from the command line, with their paths made absolute.
 
     Attributes
     ----------
-    shared, systems
-        Settings for every system, and for each by name, with all that their bases give.
+    shared
+        The settings for every system, including those inherited from a base.
+    systems
+        Each system's settings by name, including those inherited from a base.
     written
-        Just what stands in this source, by system; None is for every system.
+        Only the settings written in this source, by system. The key None holds the shared ones.
     """
 
     source: Source
@@ -48,7 +51,7 @@ class Layer:
 
 
 def merged(*tables: Table) -> Table:
-    """Later tables win, key by key."""
+    """Return the tables merged recursively. Where several have a key, the last one wins."""
     result: Table = {}
     for table in tables:
         for key, value in table.items():
@@ -58,12 +61,12 @@ def merged(*tables: Table) -> Table:
 
 
 def nested(key: str, value: Any) -> Table:
-    """From "ml.mixtures" and 4, {"ml": {"mixtures": 4}}."""
+    """Return the table for a dotted key: "ml.mixtures" and 4 give {"ml": {"mixtures": 4}}."""
     return reduce(lambda inner, name: {name: inner}, reversed(key.split(".")), value)
 
 
 def system_part(table: Table) -> Table:
-    """Without the sections that belong to the whole experiment."""
+    """Return the table without the sections that belong to the whole experiment."""
     return {key: value for key, value in table.items() if key in Settings.__struct_fields__}
 
 
@@ -75,8 +78,8 @@ def _leaves(table: Table, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield prefix + key, value
 
 
-def _anchored(table: Table, folder: Path) -> Table:
-    """A checked table, with its paths made absolute."""
+def _with_absolute_paths(table: Table, folder: Path) -> Table:
+    """Return a checked table with each relative path in it resolved against `folder`."""
 
     def absolute(path: Any) -> Any:
         return str(folder.absolute() / path) if isinstance(path, str) else [*map(absolute, path)]
@@ -90,7 +93,7 @@ def _anchored(table: Table, folder: Path) -> Table:
 
 
 def _sweep_points(name: str, system: Table, source: Source) -> Iterator[tuple[str, Table]]:
-    """The system itself, or each point of its sweep, with a name that shows its values."""
+    """Yield a name and a table for each point of the sweep. A system without one is one point."""
     sweep = system.pop("sweep", {})
     axes: Table = dict(_leaves(sweep)) if isinstance(sweep, dict) else {"": None}
     if not all(isinstance(values, list) and values for values in axes.values()):
@@ -106,8 +109,8 @@ def _sweep_points(name: str, system: Table, source: Source) -> Iterator[tuple[st
         yield label, table
 
 
-def _base(holder: Table, source: Source, folder: Path, depth: int) -> Layer:
-    """Take `base` out of the table, and read the file that it names."""
+def _pop_base(holder: Table, source: Source, folder: Path, depth: int) -> Layer:
+    """Remove `base` from `holder`, and return the layer of the file that it names, if any."""
     if "base" not in holder:
         return Layer(source)
     name = holder.pop("base")
@@ -117,26 +120,29 @@ def _base(holder: Table, source: Source, folder: Path, depth: int) -> Layer:
 
 
 def layer_of(table: Table, source: Source, folder: Path, depth: int = 0) -> Layer:
-    """From a parsed table, whose paths are relative to `folder`."""
-    is_resolved = table.pop("version", None) is not None  # by hmmdt, which lists every key
-    base = _base(table, source, folder, depth)
+    """Check a parsed table, whose paths are relative to `folder`, and return it as a Layer."""
+    # A config that hmmdt wrote has a version. It lists every key, so none is reported as unused.
+    is_resolved = table.pop("version", None) is not None
+    base = _pop_base(table, source, folder, depth)
     listed = table.pop("systems", {})
     if not isinstance(listed, dict) or not all(isinstance(each, dict) for each in listed.values()):
         raise refuse(source.locate("systems"), "is not a table of systems", "Write [systems.NAME]")
     checked(table, Whole, source)
-    layer = Layer(source, merged(base.shared, _anchored(table, folder)), written={None: table})
+    layer = Layer(
+        source, merged(base.shared, _with_absolute_paths(table, folder)), written={None: table}
+    )
     for name, system in listed.items():
         if not re.fullmatch(r"\w[\w.=+-]{0,100}", name) or name.lower() in RESERVED:
             raise refuse(
                 source.locate(name), f"'{name}' cannot name a system's folder", "Rename it"
             )
-        own_base = system_part(_base(system, source, folder, depth).shared)
-        if own_base:  # with its defaults too, so that it replaces this file's shared settings
-            own_base = msgspec.to_builtins(checked(own_base, Settings, source))
+        system_base = system_part(_pop_base(system, source, folder, depth).shared)
+        if system_base:  # fill in its defaults, so that it replaces this file's shared settings
+            system_base = msgspec.to_builtins(checked(system_base, Settings, source))
         implied = nested("discriminative.criterion", name) if name in catalogue.NAMES else {}
         for label, point in _sweep_points(name, system, source):
             checked(point, Settings, source)
-            layer.systems[label] = merged(own_base, implied, _anchored(point, folder))
+            layer.systems[label] = merged(system_base, implied, _with_absolute_paths(point, folder))
             layer.written[label] = point
     layer.systems = layer.systems or base.systems
     if is_resolved:
@@ -145,7 +151,7 @@ def layer_of(table: Table, source: Source, folder: Path, depth: int = 0) -> Laye
 
 
 def parse_toml(text: str, name: str) -> Table:
-    """Or refuse, naming the line."""
+    """Parse a config file's text. Raise InputError with the line number if it is not valid TOML."""
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -153,6 +159,6 @@ def parse_toml(text: str, name: str) -> Table:
 
 
 def read_layer(path: Path, depth: int = 0) -> Layer:
-    """From a file."""
+    """Read a config file as a Layer. `depth` counts the `base` links that led to it."""
     text = read_text(path)
     return layer_of(parse_toml(text, str(path)), Source(str(path), text), path.parent, depth)

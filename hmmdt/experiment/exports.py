@@ -18,6 +18,7 @@ _LATEX = str.maketrans(
 
 
 def _records(results: Results) -> Iterator[dict[str, Any]]:
+    """Yield the CSV's rows: a system's figures on each set, then those of its seeds and folds."""
     for name, system in results["systems"].items():
         for part in ("dev", "test"):
             if figures := system.get(part):
@@ -31,18 +32,18 @@ def _records(results: Results) -> Iterator[dict[str, Any]]:
                 }
                 yield figures | place | whole
                 for kind in ("seed", "fold"):
-                    for label, own in figures.get(f"{kind}s", {}).items():
-                        yield own | place | {"of": f"{kind} {label}"}
+                    for label, rates in figures.get(f"{kind}s", {}).items():
+                        yield rates | place | {"of": f"{kind} {label}"}
 
 
 def as_csv(results: Results) -> str:
-    """A row for each system and set, and for each of its seeds and folds. Rates are in percent.
+    """Return CSV with a row for each system and set, and for each of their seeds and folds.
 
-    A system's name begins with a letter, digit or underscore, so no cell is a formula.
+    Rates are in percent. A system's name begins with a letter, digit or underscore, so no
+    spreadsheet will take a cell for a formula.
     """
-    writer = csv.DictWriter(
-        text := io.StringIO(), COLUMNS, extrasaction="ignore", lineterminator="\n"
-    )
+    text = io.StringIO()
+    writer = csv.DictWriter(text, COLUMNS, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     writer.writerows(_records(results))
     return text.getvalue()
@@ -62,7 +63,6 @@ def _table(title: str, rows: Rows) -> str:
 
 
 def as_latex(results: Results) -> str:
-    """The tables that a run prints."""
-    return "\n".join(
-        ["% Needs the booktabs package.", *map(_table, (made := tables(results)), made.values())]
-    )
+    """Return the tables that a run prints, as LaTeX."""
+    latex_tables = [_table(title, rows) for title, rows in tables(results).items()]
+    return "\n".join(["% Needs the booktabs package.", *latex_tables])

@@ -1,4 +1,4 @@
-"""What every command that trains begins with: reading and checking its data, and splitting it."""
+"""The first step of every command that trains: reading, checking and splitting its data."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -20,16 +20,17 @@ from hmmdt.training.splits import Split, cross_validation, single_split, split_a
 
 
 class Inputs:
-    """The data of some systems. Making this raises InputError with all that is wrong with it.
+    """The checked data of some systems. The constructor raises InputError with all its problems.
 
     Parameters
     ----------
     model
-        A model to go on from. It then fixes the front end, the words and the lexicon.
+        A model to continue training. It fixes the front end, the words and the lexicon.
     redo
         Whether to ignore the features that are in the cache.
     for_training
-        If not, the data need have no transcripts, and its background is not read.
+        Whether the data will be trained on. If not, it needs no transcripts, and its background
+        is not read.
     """
 
     def __init__(
@@ -44,7 +45,7 @@ class Inputs:
         paths = sorted({system.ml.lexicon for system in systems} - {""})
         self._lexicons = {} if model else {path: read_lexicon(Path(path)) for path in paths}
         lexicon: Pronunciations = {
-            k: e for each in self._lexicons.values() for k, e in each.items()
+            word: entry for each in self._lexicons.values() for word, entry in each.items()
         }
         has_phones = all(system.ml.lexicon for system in systems)
         with_background = for_training and any(s.ml.background_mixtures for s in systems)
@@ -64,7 +65,7 @@ class Inputs:
         check(self.corpora, self.front_end, data, has_phones or not for_training)
 
     def digest(self) -> str:
-        """Return a hash of all the lists, audio and lexicons, and of any model to go on from."""
+        """Return a hash of all the lists, audio and lexicons, and of any starting model."""
         lexicons = list(self._lexicons.values())
         return archive.digest(self.corpora.digest(self.front_end), lexicons, self._model)
 

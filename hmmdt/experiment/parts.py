@@ -1,4 +1,4 @@
-"""From the DATA that a config names to the parts of an experiment: train, dev and test."""
+"""Reading the DATA that a config names into the parts of an experiment: train, dev and test."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -21,12 +21,12 @@ def _listed(paths: str | tuple[str, ...]) -> list[str]:
 
 
 def training_paths(data: Data) -> list[str]:
-    """Each training DATA, once."""
+    """Return the path of each training DATA, without repeats."""
     return _listed(data.train)
 
 
 def _with_distinct_ids(corpora: Mapping[str, Corpus]) -> dict[str, Corpus]:
-    """An id that several corpora use gets its corpus's name in front."""
+    """Return the corpora, with the corpus's name in front of any id that is used more than once."""
     uses = Counter(u.id for corpus in corpora.values() for u in corpus.utterances)
 
     def renamed(name: str, utterance: Utterance) -> Utterance:
@@ -43,21 +43,21 @@ def _with_distinct_ids(corpora: Mapping[str, Corpus]) -> dict[str, Corpus]:
 def _pooled(corpora: list[Corpus]) -> Corpus:
     if len(corpora) == 1:
         return corpora[0]
-    numbered = _with_distinct_ids({str(number): own for number, own in enumerate(corpora, 1)})
+    numbered = _with_distinct_ids({str(n): corpus for n, corpus in enumerate(corpora, 1)})
     utterances = [utterance for corpus in numbered.values() for utterance in corpus.utterances]
     problems = [problem for corpus in corpora for problem in corpus.problems]
     background = [path for corpus in corpora for path in corpus.background]
     return Corpus(sorted(utterances, key=lambda u: u.id), problems, background)
 
 
-def _only(corpus: Corpus, part: str, unmarked: bool) -> Corpus:
-    """The utterances whose folders put them in this part and, if `unmarked`, those with none."""
+def _select_part(corpus: Corpus, part: str, unmarked: bool) -> Corpus:
+    """Return the utterances in this part's folder and, if `unmarked`, those in no part's folder."""
     wanted = (part, "") if unmarked else (part,)
     return replace(corpus, utterances=[u for u in corpus.utterances if u.part in wanted])
 
 
 def _with_model_words(corpus: Corpus, units: Units, lexicon: Pronunciations) -> Corpus:
-    """Return the corpus with its transcripts cut up as the model's words will be."""
+    """Return the corpus with its transcripts split into the model's words."""
     if units == "words" and not lexicon:
         return corpus
 
@@ -76,7 +76,10 @@ def read_parts(
     with_background: bool,
     lexicon: Pronunciations,
 ) -> dict[str, Corpus]:
-    """By name. Where the training DATA has dev/ or test/ folders, they serve if none is given."""
+    """Read the corpora that `data` names, and return them as train, dev, test and background.
+
+    If no dev or test set is named, a dev/ or test/ folder in the training DATA serves as one.
+    """
 
     def read(path: str) -> Corpus:
         has_no_text = kaldi.is_directory(Path(path)) and not Path(path, "text").exists()
@@ -92,13 +95,13 @@ def read_parts(
     if not training_paths(data):
         raise refuse("data.train", "is not set", "Pass --train DATA")
     pooled = _pooled([read(path) for path in training_paths(data)])
-    parts = {"train": _only(pooled, "train", unmarked=True)}
+    parts = {"train": _select_part(pooled, "train", unmarked=True)}
     for part, path in (("dev", data.dev), ("test", data.test)):
         if path:
-            parts[part] = _only(read(path), part, unmarked=True)
-        elif own := _only(pooled, part, unmarked=False).utterances:
-            log.info(f"Using the {len(own):,} recordings in the {part} folder as the {part} set")
-            parts[part] = Corpus(own)
+            parts[part] = _select_part(read(path), part, unmarked=True)
+        elif found := _select_part(pooled, part, unmarked=False).utterances:
+            log.info(f"Using the {len(found):,} recordings in the {part} folder as the {part} set")
+            parts[part] = Corpus(found)
     for part, corpus in parts.items():
         if not corpus.utterances and not corpus.problems:
             raise refuse(f"data.{part}", f"has no {part} folder", "Give the folder to use itself")

@@ -1,4 +1,4 @@
-"""From a published corpus to Kaldi data directories."""
+"""Conversion of a published corpus to Kaldi data directories."""
 
 from pathlib import Path
 
@@ -20,7 +20,11 @@ def prepare(
     speaker_pattern: str | None = None,
     overwrite: bool = False,
 ) -> dict[str, int]:
-    """Write out/train, out/dev and out/test. Returns the number of utterances in each."""
+    """List the corpus at `source` in the Kaldi data directories out/train, out/dev and out/test.
+
+    `layout` names the way in which the corpus is arranged, such as "tidigits". The result is the
+    number of utterances in each directory.
+    """
     if layout not in LAYOUTS:
         raise refuse(f"layout {layout}", "does not exist", suggest(layout, LAYOUTS))
     parts = read_layout(layout, Path(source), speaker_pattern)

@@ -1,4 +1,4 @@
-"""The figures that compare systems: what results.json holds."""
+"""The error rates and significance tests that compare systems, as results.json holds them."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -22,7 +22,7 @@ Results = dict[str, Any]
 
 @dataclass
 class Scored:
-    """Utterances, and what a system made of them."""
+    """A system's hypotheses for the dev or the test utterances, gathered over all the folds."""
 
     utterances: list[Utterance] = field(default_factory=list)
     hypotheses: Hypotheses = field(default_factory=dict)
@@ -36,22 +36,30 @@ class Scored:
         hypotheses: Hypotheses,
         prefix: str = "",
     ) -> None:
-        """Ids may take a prefix, because an utterance is in the dev set of many folds."""
-        if self.speakers != "unknown" and speakers != "new":  # the worst of all the folds
+        """Add one fold's utterances and hypotheses.
+
+        `prefix` keeps the ids distinct, because an utterance is in the dev set of many folds.
+        """
+        if self.speakers != "unknown" and speakers != "new":  # keep the worst fold's caveat
             self.speakers = speakers
         self.utterances += [u._replace(id=prefix + u.id) for u in utterances]
         self.hypotheses |= {prefix + key: words for key, words in hypotheses.items()}
         self.folds.append(score(references_of(utterances), hypotheses))
 
     def scores_by(self, key: Callable[[Utterance], Hashable]) -> dict[Any, Score]:
-        """The errors of each group of utterances."""
+        """Group the utterances by `key`, and return the errors of each group."""
         groups: dict[Hashable, list[Utterance]] = defaultdict(list)
         for utterance in self.utterances:
             groups[key(utterance)].append(utterance)
-        return {name: score(references_of(own), self.hypotheses) for name, own in groups.items()}
+        return {
+            name: score(references_of(group), self.hypotheses) for name, group in groups.items()
+        }
 
     def independent_scores(self) -> list[Score]:
-        """By speaker, since one speaker's errors go together; by utterance if they are few."""
+        """Return the errors of each speaker, or of each utterance if there are few speakers.
+
+        One speaker's errors are correlated, so the significance tests resample whole speakers.
+        """
         from hmmdt.evaluation.comparison import independent_groups
 
         groups = independent_groups({u.id: u.speaker for u in self.utterances})
@@ -60,7 +68,10 @@ class Scored:
 
 @dataclass
 class Outcome:
-    """One system's with one seed, over all the folds. `last` is the last fold's."""
+    """The results of one system with one seed, over all the folds.
+
+    `last` holds the last fold's models, and `no_gain` has an entry for each fold.
+    """
 
     last: Trained
     dev: Scored = field(default_factory=Scored)
@@ -70,7 +81,7 @@ class Outcome:
 
 
 def _counts(seeds: Sequence[list[Score]], name: str) -> np.ndarray:
-    """One field of each seed's scores: of shape (seeds, scores)."""
+    """Return the field `name` of each seed's scores, as an array of shape (seeds, scores)."""
     return np.array([[getattr(each, name) for each in scores] for scores in seeds])
 
 
@@ -79,13 +90,14 @@ def _mean_rates(scores: Sequence[Score]) -> dict[str, float]:
 
 
 def evaluate(seeds: Mapping[int, Scored], baseline: Sequence[Scored] = ()) -> dict[str, Any]:
-    """Error rates, their intervals, and the p of the difference from the baseline.
+    """Return the error rates, their intervals, and the p-value of the difference from `baseline`.
 
-    With several seeds, every figure is their mean, and `spread` is their standard deviation.
+    With several seeds, every figure is their mean. `wer_spread` and `ser_spread` are then the
+    standard deviations over the seeds.
     """
     from hmmdt.evaluation.significance import interval, paired_p_over_seeds
 
-    totals = [score(references_of(own.utterances), own.hypotheses) for own in seeds.values()]
+    totals = [score(references_of(run.utterances), run.hypotheses) for run in seeds.values()]
     figures: dict[str, Any] = totals[0].as_dict()
     if len(seeds) > 1:
         rows = [total.as_dict() for total in totals]
@@ -94,12 +106,12 @@ def evaluate(seeds: Mapping[int, Scored], baseline: Sequence[Scored] = ()) -> di
             f"{r}_spread": float(np.std([row[r] for row in rows], ddof=1)) for r in ("wer", "ser")
         }
         figures["seeds"] = {
-            str(seed): _mean_rates([own]) for seed, own in zip(seeds, totals, strict=True)
+            str(seed): _mean_rates([total]) for seed, total in zip(seeds, totals, strict=True)
         }
-    folds = list(zip(*(own.folds for own in seeds.values()), strict=True))
+    folds = list(zip(*(run.folds for run in seeds.values()), strict=True))
     if len(folds) > 1:
-        figures["folds"] = {str(number): _mean_rates(own) for number, own in enumerate(folds, 1)}
-    scores = [own.independent_scores() for own in seeds.values()]
+        figures["folds"] = {str(n): _mean_rates(fold) for n, fold in enumerate(folds, 1)}
+    scores = [run.independent_scores() for run in seeds.values()]
     first = next(iter(seeds.values()))
     figures["speakers"] = first.speakers
     is_grouped = len(scores[0]) < len(first.utterances)
@@ -109,13 +121,19 @@ def evaluate(seeds: Mapping[int, Scored], baseline: Sequence[Scored] = ()) -> di
             _counts(scores, wrong).mean(axis=0), _counts(scores, whole)[0]
         )
     if baseline:
-        theirs = [own.independent_scores() for own in baseline]
-        figures["p"] = paired_p_over_seeds(_counts(scores, "errors"), _counts(theirs, "errors"))
+        baseline_scores = [run.independent_scores() for run in baseline]
+        figures["p"] = paired_p_over_seeds(
+            _counts(scores, "errors"), _counts(baseline_scores, "errors")
+        )
     return figures
 
 
 def _baseline(config: Config, name: str) -> str | None:
-    """The ML system that this one starts from, if it is listed; else the first system."""
+    """Return the name of the system to compare this one with, or None if there is none.
+
+    That is the report's baseline if it names one. Otherwise it is the ML system that this one
+    starts from, if that is listed, or else the first system.
+    """
     if chosen := config.report.baseline:
         return chosen if chosen != name else None
 
@@ -124,17 +142,19 @@ def _baseline(config: Config, name: str) -> str | None:
 
     ml_systems = [n for n, settings in config.systems.items() if not settings.discriminative.is_on]
     starts = [other for other in ml_systems if start_of(other) == start_of(name)]
-    return next((other for other in (*starts, next(iter(config.systems))) if other != name), None)
+    first_system = next(iter(config.systems))
+    return next((other for other in (*starts, first_system) if other != name), None)
 
 
 def _system_record(seeds: Mapping[int, Outcome], baseline: Mapping[int, Outcome]) -> dict[str, Any]:
     outcome = next(iter(seeds.values()))
-    system, no_gain = outcome.last.final, [each for own in seeds.values() for each in own.no_gain]
+    system = outcome.last.final
+    no_gain = [in_fold for run in seeds.values() for in_fold in run.no_gain]
     record: dict[str, Any] = {"dev": None}
     for part in ("dev", "test"):
         if getattr(outcome, part).utterances:
-            scored = {seed: getattr(own, part) for seed, own in seeds.items()}
-            record[part] = evaluate(scored, [getattr(own, part) for own in baseline.values()])
+            scored = {seed: getattr(run, part) for seed, run in seeds.items()}
+            record[part] = evaluate(scored, [getattr(run, part) for run in baseline.values()])
     record |= msgspec.to_builtins(system.ml) | (msgspec.to_builtins(system.discriminative) or {})
     return record | {
         "seconds": dict(outcome.seconds),
@@ -146,12 +166,15 @@ def _system_record(seeds: Mapping[int, Outcome], baseline: Mapping[int, Outcome]
 
 
 def has_meaning(figures: Mapping[str, Any] | None) -> bool:
-    """Whether a dev set's figures rest on enough words to show, or to choose by."""
+    """Return whether a dev set's figures rest on enough words to show, or to choose by."""
     return figures is not None and figures["words"] >= FEWEST_DEV_WORDS
 
 
 def compare(config: Config, outcomes: Mapping[str, Mapping[int, Outcome]]) -> Results:
-    """Every system's figures, and which is best on dev. `outcomes` are by name and seed."""
+    """Return every system's figures, and the name of the best on dev.
+
+    `outcomes` is keyed by the system's name and then by its seed.
+    """
     systems: dict[str, Any] = {}
     for name, outcome in outcomes.items():
         baseline = _baseline(config, name)
@@ -165,7 +188,8 @@ def compare(config: Config, outcomes: Mapping[str, Mapping[int, Outcome]]) -> Re
     return {
         "version": VERSION,
         "systems": systems,
-        "best": min(reversed(systems), key=dev_errors),  # a tie goes to the later, wider margin
+        # A tie goes to the later system, as configs list the wider margins later.
+        "best": min(reversed(systems), key=dev_errors),
         "folds": config.data.folds,
         "seeds": config.data.seeds,
         "report": msgspec.to_builtins(config.report),

@@ -30,7 +30,7 @@ SYSTEM_FILES = ("model.npz", "dev.hyp", "test.hyp", "*.seed*.hyp")
 
 
 class Experiment:
-    """Making one reads and checks the data. `run` does the rest."""
+    """One run of a config. The constructor reads and checks the data, and `run` does the rest."""
 
     def __init__(self, config: Config, space: Workspace, plan: Plan) -> None:
         began = time.perf_counter()
@@ -45,7 +45,7 @@ class Experiment:
         self.outcomes: dict[str, dict[int, Outcome]] = defaultdict(dict)  # by name and seed
 
     def run(self) -> Results | None:
-        """The stages of the plan. Returns the results, if it gets as far as decoding."""
+        """Run the plan's stages. Return the results, or None if the plan stops before decoding."""
         self.outputs.begin(self._identity(), self._file_patterns())
         self._publish_config()
         if not self.plan.reaches(Stage.TRAIN_ML):
@@ -64,8 +64,8 @@ class Experiment:
         if not self.plan.reaches(Stage.DECODE):
             self.outputs.publish()
             self._publish_config()
-            if left := self.outputs.earlier_work():
-                log.warning(f"Until decoding is run, these are from earlier work: {listing(left)}")
+            if old := self.outputs.earlier_work():
+                log.warning(f"Until decoding is run, these are from earlier work: {listing(old)}")
             return None
 
         results = compare(self.config, self.outcomes)
@@ -78,12 +78,14 @@ class Experiment:
 
     def _file_patterns(self) -> list[str]:
         """Return the names of all the files that an experiment writes, with wildcards."""
-        of_systems = [f"{name}/{file}" for name in self.config.systems for file in SYSTEM_FILES]
-        return [*FILES, *of_systems]
+        system_files = [f"{name}/{file}" for name in self.config.systems for file in SYSTEM_FILES]
+        return [*FILES, *system_files]
 
     def _identity(self) -> str:
+        """Return a hash of the code, settings and data that the results depend on."""
         systems, data = self.config.systems, self.config.data
-        code = Stage.DECODE.code, [code_digest(own.discriminative) for own in systems.values()]
+        criteria_code = [code_digest(system.discriminative) for system in systems.values()]
+        code = Stage.DECODE.code, criteria_code
         return archive.digest(code, systems, data.folds, data.seeds, self.inputs.digest())
 
     def _job(self, name: str, split: Split, repeat: int = 0) -> Job:
@@ -110,7 +112,7 @@ class Experiment:
             outcome.test.add(split.test, split.speakers_of(split.test), test_words)
 
     def _publish_config(self) -> None:
-        """Unless the folder still holds work that the old one describes."""
+        """Write config.toml, unless the folder still holds work that the old one describes."""
         if not self.outputs.earlier_work():
             write(self.outputs.output(CONFIG), self.config.as_toml())
             self.outputs.publish()
@@ -121,9 +123,8 @@ class Experiment:
     def _publish_hypotheses(self, name: str, seed: int, outcome: Outcome) -> None:
         suffix = "hyp" if outcome is self._first_seed(name) else f"seed{seed}.hyp"
         for part, scored in (("dev", outcome.dev), ("test", outcome.test)):
-            if lines := [
-                " ".join([key, *words]) for key, words in sorted(scored.hypotheses.items())
-            ]:
+            lines = [" ".join([key, *words]) for key, words in sorted(scored.hypotheses.items())]
+            if lines:
                 write(self.outputs.output(f"{name}/{part}.{suffix}"), "\n".join(lines) + "\n")
 
     def _publish_results(self, results: Results) -> None:
@@ -131,9 +132,8 @@ class Experiment:
             for seed, outcome in seeds.items():
                 self._publish_hypotheses(name, seed, outcome)
         if not self.config.data.folds:
-            save_model(
-                self.outputs.output("model.npz"), self._first_seed(results["best"]).last.final.model
-            )
+            best = self._first_seed(results["best"]).last.final
+            save_model(self.outputs.output("model.npz"), best.model)
         write(self.outputs.output("results.csv"), as_csv(results))
         write(self.outputs.output("results.tex"), as_latex(results))
         write(self.outputs.output("results.json"), json.dumps(results, indent=1))

@@ -15,20 +15,23 @@ Kind = TypeVar("Kind", bound=Section)
 
 
 class Whole(Settings, frozen=True):
-    """What the top level of a config may hold."""
+    """The top level of a config: the settings that systems share, and [data] and [report]."""
 
     data: Data = Data()
     report: Report = Report()
 
 
 class Source(NamedTuple):
-    """A config file and its text, or the command line."""
+    """The origin of some settings: a config file with its text, or the command line."""
 
     name: str
     text: str = ""
 
     def locate(self, key: str) -> str:
-        """The name, and the first line that holds the last part of the dotted key."""
+        """Return "name:line" for the first line that holds the last part of a dotted key.
+
+        If no line holds it, return just the name.
+        """
         found = re.search(rf"(?m)^[^#\n]*\b{re.escape(key.rpartition('.')[2])}\b", self.text)
         if not found:
             return self.name
@@ -37,7 +40,7 @@ class Source(NamedTuple):
 
 
 def schema(kind: type = Whole, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each dotted key, with msgspec's description of its field."""
+    """Yield each dotted key of `kind`, with msgspec's description of its field."""
     for field in inspect.type_info(kind).fields:  # type: ignore[attr-defined]
         if isinstance(field.type, inspect.StructType):
             yield from schema(field.type.cls, f"{prefix}{field.name}.")
@@ -46,7 +49,7 @@ def schema(kind: type = Whole, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def assignments(table: Table) -> dict[str, Any]:
-    """A checked table's values by dotted key."""
+    """Return a checked table's values by dotted key, such as "ml.mixtures"."""
     flat: Table = {}
     for name, value in table.items():
         if isinstance(value, dict):
@@ -57,7 +60,7 @@ def assignments(table: Table) -> dict[str, Any]:
 
 
 def _choices(kind: Any) -> list[str]:
-    """The strings that a field accepts."""
+    """Return the strings that a field of this type accepts."""
     if isinstance(kind, inspect.LiteralType):
         return [str(value) for value in kind.values]
     inner = [kind.type] if isinstance(kind, inspect.Metadata) else getattr(kind, "types", [])
@@ -65,6 +68,7 @@ def _choices(kind: Any) -> list[str]:
 
 
 def _check_keys(table: Table, keys: list[str], source: Source) -> None:
+    """Raise InputError, with a suggestion, if the table has a key that is not in `keys`."""
     sections = {key.partition(".")[0] for key in keys if "." in key}
     for name, value in table.items():
         if name in sections and isinstance(value, dict):
@@ -80,7 +84,7 @@ def _check_keys(table: Table, keys: list[str], source: Source) -> None:
 
 
 def checked(table: Table, kind: type[Kind], source: Source) -> Kind:
-    """The table as settings of this kind."""
+    """Convert the table to settings of type `kind`. Raise InputError at its first mistake."""
     fields = dict(schema(kind))
     _check_keys(table, list(fields), source)
     try:

@@ -28,7 +28,7 @@ from hmmdt.training.splits import CAVEATS
 
 
 def ml_system(config: Config) -> Settings:
-    """The system that speaks for the config's early stages."""
+    """Return the settings for the features and ML stages: the system "ml", or else the first."""
     return config.systems.get("ml") or next(iter(config.systems.values()))
 
 
@@ -42,7 +42,7 @@ def _refuse_repeats(config: Config) -> None:
 
 
 def features_stage(config: Config, space: Workspace) -> dict[str, float]:
-    """Make the folder a DATA with cached features, for dev and test too. Returns its size."""
+    """Make the output folder a DATA, cache every set's features, and return the training size."""
     _refuse_repeats(config)
     inputs = Inputs(config.data, [ml_system(config)], space, for_training=False)
     corpora, front_end = inputs.corpora, inputs.front_end
@@ -65,25 +65,23 @@ def _train_one(
     model: Model | None = None,
     function: Criterion | None = None,
 ) -> dict[str, Any]:
-    """Write model.npz, and return its path and its errors on dev and test."""
+    """Train one system, write model.npz, and return its path and its errors on dev and test."""
     inputs = Inputs(config.data, [settings], space, model)
     code = Stage.TRAIN_ML.code
     if model:
         code = Stage.TRAIN_MCE.code + code_digest(settings.discriminative, function)
     space.outputs.begin(archive.digest(code, settings, inputs.digest()), ["model.npz"])
     (split,) = inputs.splits()
-    finished = Job(
-        replace(inputs.training_data(settings, split), criterion_function=function), space.cache
-    ).run()
+    data = replace(inputs.training_data(settings, split), criterion_function=function)
+    finished = Job(data, space.cache).run()
     assert finished is not None
     (_, _, system), test_words = finished
 
-    def figures(part: str, utterances: Sequence[Utterance], heard: Hypotheses) -> dict[str, Any]:
+    def figures(part: str, utterances: Sequence[Utterance], decoded: Hypotheses) -> dict[str, Any]:
         speakers = split.speakers_of(utterances)
-        errors = score(references_of(utterances), heard).as_dict() | {"speakers": speakers}
-        return errors | (
-            {"note": CAVEATS[speakers].format(part=part)} if speakers in CAVEATS else {}
-        )
+        errors = score(references_of(utterances), decoded).as_dict() | {"speakers": speakers}
+        note = {"note": CAVEATS[speakers].format(part=part)} if speakers in CAVEATS else {}
+        return errors | note
 
     summary = {
         "model": str(space.outputs.path / "model.npz"),
@@ -99,7 +97,7 @@ def _train_one(
 
 
 def ml_stage(config: Config, space: Workspace) -> dict[str, Any]:
-    """Write model.npz. Returns its path, and its errors on dev and test."""
+    """Train by maximum likelihood, write model.npz, and return its path and held-out errors."""
     _refuse_repeats(config)
     config.refuse_unused(but_for_section="discriminative")
     if config.unused:
@@ -114,7 +112,7 @@ def ml_stage(config: Config, space: Workspace) -> dict[str, Any]:
 
 
 def refuse_changes_to(model: Model, overrides: Mapping[str, Any]) -> None:
-    """Raise if an override asks for something else than the model was made with."""
+    """Raise InputError if an override differs from a setting that is fixed in the model."""
     fixed = {f"features.{key}": value for key, value in model.front_end.describe().items()}
     fixed |= {f"ml.{key}": value for key, value in model.training.get("ml", {}).items()}
     fixed |= {"decoding.grammar": model.grammar, "decoding.bigram": model.word_pairs is not None}
@@ -132,7 +130,7 @@ def discriminative_stage(
     space: Workspace,
     function: Criterion | None,
 ) -> dict[str, Any]:
-    """Like `ml_stage`, on from a model."""
+    """Train `start` discriminatively, write model.npz, and return its path and held-out errors."""
     _refuse_repeats(config)
     config.refuse_unused()
     return _train_one(config, settings, space, start, function)

@@ -8,7 +8,7 @@ from hmmdt.support.source import source_digest
 
 
 class Stage(IntEnum):
-    """They count from 1; recipes use 0 for preparing the data."""
+    """A stage of an experiment. Stages count from 1, as recipes use 0 for preparing the data."""
 
     FEATURES = 1
     TRAIN_ML = 2
@@ -18,12 +18,12 @@ class Stage(IntEnum):
 
     @property
     def label(self) -> str:
-        """As the command line names it."""
+        """The stage's name on the command line, such as "train-ml"."""
         return self.name.lower().replace("_", "-")
 
     @property
     def code(self) -> str:
-        """A hash of the source that its results may depend on."""
+        """A hash of the source code that this stage's results may depend on."""
         later = ("cli.py", "experiment/report/")
         if self <= Stage.TRAIN_ML:
             return source_digest(without=(*later, "training/discriminative"))
@@ -31,7 +31,7 @@ class Stage(IntEnum):
 
 
 def stage_number(stage: int | str) -> int:
-    """From a number or a label."""
+    """Return the number of a stage given by number or label. Raise InputError if it is unknown."""
     numbers = {each.label: each.value for each in Stage}
     if str(stage).isdecimal() and int(stage) <= len(numbers):
         return int(stage)
@@ -42,22 +42,23 @@ def stage_number(stage: int | str) -> int:
 
 @dataclass(frozen=True)
 class Plan:
-    """As in Kaldi, stages from `first` are done again, and earlier ones must be on disk.
+    """The stages that a run is to do, up to and including `last`.
 
-    With no `first`, each stage is done only if it is not on disk.
+    As in Kaldi, stages from `first` are done again, and earlier ones must be on disk. With no
+    `first`, each stage is done only if it is not on disk.
     """
 
     first: int | None = None
     last: int = Stage.REPORT
 
     def redoes(self, stage: Stage) -> bool:
-        """Whether it is to be done even if it has been."""
+        """Return whether the stage is to be done even if its result is on disk."""
         return self.first is not None and stage >= self.first
 
     def skips(self, stage: Stage) -> bool:
-        """Whether it must have been done already."""
+        """Return whether the stage comes before `first`, so that its result must be on disk."""
         return self.first is not None and stage < self.first
 
     def reaches(self, stage: Stage) -> bool:
-        """Whether the run goes that far."""
+        """Return whether the run goes as far as this stage."""
         return stage <= self.last

@@ -24,7 +24,7 @@ def ml_key(data: TrainingData) -> str:
 
 @dataclass
 class Job:
-    """One system on one split. `seconds` gains the time that each of its steps took."""
+    """The training and testing of one system on one split. `seconds` records how long each took."""
 
     data: TrainingData
     cache: Cache
@@ -33,18 +33,21 @@ class Job:
 
     @property
     def last_stage(self) -> Stage:
-        """The stage in which its training ends."""
+        """The stage in which this system's training ends."""
         return Stage.TRAIN_MCE if self.data.settings.discriminative.is_on else Stage.TRAIN_ML
 
     def train_ml(self, is_final: bool = False) -> System:
-        """Run only the recipe's first step, or the first step of its final pass."""
+        """Return the maximum-likelihood system or, with `is_final`, that of the final pass."""
         data = (is_final and self.data.with_dev()) or self.data
         return self._step(
             "final ml" if is_final else "ml", data, partial(recipe.maximum_likelihood, data)
         )
 
     def run(self) -> tuple[recipe.Trained, Hypotheses] | None:
-        """Return the systems and the test set's words, or None if the plan stops short of them."""
+        """Return the trained systems and the test hypotheses, or None if training stops short.
+
+        The hypotheses are empty if there is no test set, or if the plan stops before decoding.
+        """
         self.seconds = {"train": 0.0}
         if not self.plan.reaches(self.last_stage):
             self.train_ml()
@@ -57,10 +60,10 @@ class Job:
         def decode(_: Checkpoint) -> Hypotheses:
             return held_out.hypotheses(self.data, trained.final.model, test)
 
-        heard, self.seconds["decode_test"] = self.cache.stage(
+        hypotheses, self.seconds["decode_test"] = self.cache.stage(
             key, Hypotheses, decode, self.plan.redoes(Stage.DECODE)
         )
-        return trained, heard
+        return trained, hypotheses
 
     def _key(self) -> str:
         """Return a hash of all that the finished system depends on."""
@@ -71,6 +74,7 @@ class Job:
     def _step(
         self, step: recipe.Step, data: TrainingData, make: Callable[[Checkpoint], System]
     ) -> System:
+        """Return the result of one step of the recipe, from the cache or else from `make`."""
         stage = Stage.TRAIN_ML if step == "ml" else self.last_stage
 
         def unless_skipped(checkpoint: Checkpoint) -> System:

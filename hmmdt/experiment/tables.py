@@ -6,7 +6,7 @@ from typing import Any
 from hmmdt.experiment.results import Results, has_meaning
 from hmmdt.training.splits import CAVEATS
 
-SMALLEST_P = 0.001  # that the permutation test can show
+SMALLEST_P = 0.001  # the smallest p-value that the permutation test can resolve
 
 Rows = list[list[str]]
 
@@ -17,7 +17,7 @@ NO_FIGURES = (
 
 
 def scored_part(results: Results) -> str | None:
-    """The set that the tables show: test, or else dev if it is large enough."""
+    """Return the set that the tables show: "test", else "dev" if it is large enough, else None."""
     system = results["systems"][results["best"]]
     if "test" in system:
         return "test"
@@ -77,33 +77,33 @@ def _row(results: Results, name: str, part: str) -> dict[str, str]:
 
 
 def tables(results: Results) -> dict[str, Rows]:
-    """By title: a header, then a row for each system."""
+    """Return each table by its title, as a header row and then a row for each system."""
     part = scored_part(results)
     if part is None:
         return {}
     listed = results["report"]["tables"] | {"All systems": list(results["systems"])}
-    made = {}
+    by_title = {}
     for title, names in listed.items():
         if rows := [_row(results, name, part) for name in names]:
-            made[title] = [list(rows[0]), *(list(row.values()) for row in rows)]
-    by_fold = {name: own[part].get("folds") for name, own in results["systems"].items()}
+            by_title[title] = [list(rows[0]), *(list(row.values()) for row in rows)]
+    by_fold = {name: system[part].get("folds") for name, system in results["systems"].items()}
     if folds := by_fold[results["best"]]:
-        made["Word errors in each fold"] = [
-            ["System", *folds],
-            *([name, *(f"{f['wer']:.2f}" for f in own.values())] for name, own in by_fold.items()),
-        ]
-    return made
+        rows = [["System", *folds]]
+        for name, rates in by_fold.items():
+            rows.append([name, *(f"{fold['wer']:.2f}" for fold in rates.values())])
+        by_title["Word errors in each fold"] = rows
+    return by_title
 
 
 def markdown(rows: Sequence[Sequence[str]]) -> str:
-    """With the columns lined up."""
+    """Return the rows as a Markdown table with aligned columns. The first row is the header."""
     widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
     ruled = [rows[0], ["-" * width for width in widths], *rows[1:]]
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in ruled)
 
 
 def summary(results: Results) -> str:
-    """What a run prints when it ends."""
+    """Return the text that a run prints when it ends: its tables, and notes on reading them."""
     parts = [results["report"]["note"]]
     parts += [f"{title}, in percent\n\n{markdown(rows)}" for title, rows in tables(results).items()]
     best = results["best"]

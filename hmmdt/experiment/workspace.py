@@ -31,7 +31,7 @@ def open_workspace(
     scheduler: str | None,
     allow_pipes: bool,
 ) -> Iterator[Workspace]:
-    """Lock the output folder and start the workers."""
+    """Lock the output folder, start the workers, and yield them as a Workspace."""
     if not overwrite:
         refuse_foreign(out, cache.FOLDERS)
     with (

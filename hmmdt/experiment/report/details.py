@@ -1,4 +1,4 @@
-"""What the report shows of the best system beyond its error rates: what details.json holds."""
+"""The content of details.json: what the report shows of the best system beyond its error rates."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
@@ -12,15 +12,16 @@ from hmmdt.experiment.results import Outcome, Scored
 from hmmdt.training import held_out as evaluation
 from hmmdt.training.data import TrainingData
 
-WORST = 6  # utterances, each with its sound
+WORST = 6  # how many of the utterances with the most errors are shown, each with its sound
 
 
-def _grouped(scored: Scored, key: Callable[[Utterance], Hashable]) -> list[dict[str, Any]]:
-    return [{"name": name} | own.as_dict() for name, own in sorted(scored.scores_by(key).items())]
+def _errors_by(scored: Scored, key: Callable[[Utterance], Hashable]) -> list[dict[str, Any]]:
+    groups = sorted(scored.scores_by(key).items())
+    return [{"name": name} | errors.as_dict() for name, errors in groups]
 
 
 def _confusions(scored: Scored) -> list[list[Any]]:
-    """Rows of a reference word, a hypothesis word and their count."""
+    """Return rows of a reference word, the hypothesis word aligned with it, and their count."""
     pairs = Counter(
         pair
         for u in scored.utterances
@@ -29,10 +30,13 @@ def _confusions(scored: Scored) -> list[list[Any]]:
     return [[*pair, count] for pair, count in sorted(pairs.items())]
 
 
-def _worst(
+def _worst_utterances(
     data: TrainingData, outcome: Outcome, scored: Scored, held_out: Sequence[Utterance]
 ) -> list[dict[str, Any]]:
-    """Decoded again for their times, with their speakers' other utterances as before."""
+    """Return the utterances with the most errors, decoded again to get their word times.
+
+    Their speakers' other utterances are decoded too, so that adaptation is the same as before.
+    """
     scores = scored.scores_by(lambda u: u.id)
     wrong = [u for u in held_out if u.id in scores and scores[u.id].errors]
     worst = sorted(wrong, key=lambda u: -scores[u.id].errors)[:WORST]
@@ -53,7 +57,10 @@ def _worst(
 
 
 def gather_details(data: TrainingData, outcome: Outcome) -> dict[str, Any]:
-    """The tables cover every fold. The examples are from the last, whose `data` this is."""
+    """Return the content of details.json for one system.
+
+    The tables cover every fold. The examples come from the last fold, which `data` must describe.
+    """
     split = data.split
     if split.test:
         scored, held_out = outcome.test, split.test
@@ -61,9 +68,9 @@ def gather_details(data: TrainingData, outcome: Outcome) -> dict[str, Any]:
         scored, held_out = (outcome.dev, split.dev) if split.can_tune else (Scored(), ())
     return {
         "confusions": _confusions(scored),
-        "speakers": _grouped(scored, lambda u: u.speaker or "unknown"),
-        "lengths": _grouped(scored, lambda u: len(u.words or ())),
-        "worst": _worst(data, outcome, scored, held_out),
+        "speakers": _errors_by(scored, lambda u: u.speaker or "unknown"),
+        "lengths": _errors_by(scored, lambda u: len(u.words or ())),
+        "worst": _worst_utterances(data, outcome, scored, held_out),
         "suspects": find_suspects(data, outcome.last.start.model),
         "trade_off": trade_off(data, outcome.last.chosen.model),
         "dropped": outcome.last.final.ml.dropped,

@@ -20,16 +20,19 @@ from hmmdt.support.errors import InputError, refuse
 from hmmdt.support.files import read_text, write
 from hmmdt.support.outputs import Outputs
 
-# What one page can hold.
+# Limits on the page's size: words in the confusion table, histograms, and a clip's seconds and Hz.
 CONFUSED_WORDS, HISTOGRAMS, LONGEST_CLIP_SECONDS, HIGHEST_CLIP_RATE = 30, 6, 30, 16000
 
 
-def _inline(content: bytes, kind: str) -> str:
+def _data_uri(content: bytes, kind: str) -> str:
     return f"data:{kind};base64,{b64encode(content).decode()}"
 
 
 def _with_sound(row: dict[str, Any]) -> dict[str, Any]:
-    """With its sound and spectrogram, if the audio is still there. Commands are never run."""
+    """Return the row with its sound and spectrogram, if the audio can still be read.
+
+    A recording that is a shell command is never run.
+    """
     try:
         sound = audio.read(Recording(*row["recording"])._replace(shell=False), LONGEST_CLIP_SECONDS)
     except InputError:
@@ -38,14 +41,14 @@ def _with_sound(row: dict[str, Any]) -> dict[str, Any]:
     sound = Sound(0.9 * samples / max(np.abs(samples).max(), 1e-9), rate)
     soundfile.write(wav := io.BytesIO(), sound.samples, int(rate), format="WAV")
     return row | {
-        "sound": _inline(wav.getvalue(), "audio/wav"),
-        "picture": _inline(plots.spectrogram(sound), "image/jpeg"),
+        "sound": _data_uri(wav.getvalue(), "audio/wav"),
+        "picture": _data_uri(plots.spectrogram(sound), "image/jpeg"),
         "seconds": sound.seconds,
     }
 
 
 def _confusions(rows: list[list[Any]]) -> dict[str, Any]:
-    """For a large vocabulary, only the words that are most often in an error."""
+    """Return the confusion table, limited in a large vocabulary to the most confused words."""
     counts = {(reference, hypothesis): count for reference, hypothesis, count in rows}
     errors: Counter[str] = Counter()
     for (reference, hypothesis), count in counts.items():
@@ -56,6 +59,7 @@ def _confusions(rows: list[list[Any]]) -> dict[str, Any]:
 
 
 def _page(outputs: Outputs, results: dict[str, Any], details: dict[str, Any]) -> str:
+    """Return the report's HTML, and write the papers' figures if the config asks for them."""
     systems, figures = results["systems"], {}
     curves, trade_off = plots.training_curves(systems), details.get("trade_off")
     if results["report"]["figures"]:
@@ -63,7 +67,7 @@ def _page(outputs: Outputs, results: dict[str, Any], details: dict[str, Any]) ->
         for name, figure in plots.paper_figures(systems).items():
             write(outputs.output(f"figures/{name}.pdf"), plots.pdf(figure))
             write(outputs.output(f"figures/{name}.png"), picture := plots.png(figure))
-            figures[name] = _inline(picture, "image/png")
+            figures[name] = _data_uri(picture, "image/png")
     measured = [name for name, system in systems.items() if "d_before" in system][:HISTOGRAMS]
     histograms = {name: plots.png(plots.measures(systems[name])) for name in measured}
     loader = PackageLoader(__package__, ".")
@@ -75,9 +79,9 @@ def _page(outputs: Outputs, results: dict[str, Any], details: dict[str, Any]) ->
         caveats=caveats(results),
         no_figures=NO_FIGURES,
         tables=tables(results),
-        curves=_inline(plots.png(curves), "image/png"),
-        trade_off=trade_off and _inline(plots.png(plots.trade_off(trade_off)), "image/png"),
-        histograms={name: _inline(picture, "image/png") for name, picture in histograms.items()},
+        curves=_data_uri(plots.png(curves), "image/png"),
+        trade_off=trade_off and _data_uri(plots.png(plots.trade_off(trade_off)), "image/png"),
+        histograms={name: _data_uri(picture, "image/png") for name, picture in histograms.items()},
         figures=figures,
         confusions=_confusions(details["confusions"]),
         worst=[_with_sound(row) for row in details["worst"]],
@@ -86,7 +90,7 @@ def _page(outputs: Outputs, results: dict[str, Any], details: dict[str, Any]) ->
 
 
 def write_report(outputs: Outputs) -> Path:
-    """From the folder's results.json and details.json."""
+    """Write report.html from the folder's results.json and details.json, and return its path."""
     try:
         results = json.loads(read_text(outputs.path / "results.json"))
         details = json.loads(read_text(outputs.path / "details.json"))

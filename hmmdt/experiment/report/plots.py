@@ -1,4 +1,7 @@
-"""The report's plots and the papers' figures. Users' words are never drawn: the page holds them."""
+"""The report's plots and the papers' figures.
+
+A user's words are never drawn into a picture. The page shows them as text.
+"""
 
 import io
 from collections.abc import Mapping
@@ -18,18 +21,19 @@ Systems = Mapping[str, Mapping[str, Any]]  # as in results.json
 PAPER_CRITERIA = {"MCE": SmoothedError()} | {
     f"LM-MCE, shifts -3..{last}": SmoothedError((-3, last)) for last in (4, 7, 15)
 }
-SHOWN_D = (-40, 10)
-SPECTROGRAM_WINDOW, SPECTROGRAM_HOP, SPECTROGRAM_DB = 0.025, 0.005, 75  # seconds, and its range
+SHOWN_D = (-40, 10)  # the range of the misclassification measure d that histograms show
+# The spectrogram's window and hop in seconds, and its dynamic range in dB.
+SPECTROGRAM_WINDOW, SPECTROGRAM_HOP, SPECTROGRAM_DB = 0.025, 0.005, 75
 
 
 def png(figure: Figure) -> bytes:
-    """The figure as a file's content."""
+    """Return the figure as the bytes of a PNG file."""
     figure.savefig(buffer := io.BytesIO(), format="png", dpi=100)
     return buffer.getvalue()
 
 
 def pdf(figure: Figure) -> bytes:
-    """The same for a paper. With no date in it, equal figures give equal bytes."""
+    """Return the figure as the bytes of a PDF file, undated so that equal figures are identical."""
     figure.savefig(buffer := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
     return buffer.getvalue()
 
@@ -41,7 +45,7 @@ def _panels(count: int) -> tuple[Figure, list[Axes]]:
 
 
 def training_curves(systems: Systems) -> Figure:
-    """Baum-Welch's likelihoods, and the errors in each discriminative epoch."""
+    """Plot the likelihood in each Baum-Welch pass, and the errors in each discriminative epoch."""
     figure, (likelihoods, errors, risks) = _panels(3)
     likelihoods.set(title="Log likelihood a frame", xlabel="Baum-Welch pass")
     errors.set(title="String errors %: dev, train (dotted)", xlabel="Epoch")
@@ -79,7 +83,10 @@ def _slope(criterion: SmoothedError, d: Array) -> Array:
     return slopes[:, 0]
 
 
-def _under_windows(histograms: Mapping[str, Any], criteria: Mapping[str, SmoothedError]) -> Figure:
+def _histograms_and_slopes(
+    histograms: Mapping[str, Any], criteria: Mapping[str, SmoothedError]
+) -> Figure:
+    """Plot histograms of d, and over them the slope of each criterion's loss."""
     figure, (axes,) = _panels(1)
     for (label, bins), colour in zip(histograms.items(), ("0.6", "C9"), strict=False):
         axes.stairs(bins["density"], bins["edges"], fill=True, alpha=0.5, color=colour, label=label)
@@ -93,16 +100,16 @@ def _under_windows(histograms: Mapping[str, Any], criteria: Mapping[str, Smoothe
 
 
 def measures(system: Mapping[str, Any]) -> Figure:
-    """The histograms of d, under the window that weighs it: the slope of the loss."""
+    """Plot d before and after training, with the window that weighs it: the slope of the loss."""
     criterion = SmoothedError(tuple(system["shifts"]), system["h"], system["kernel"])
     histograms = {"d before": system["d_before"], "d after": system["d_after"]}
-    return _under_windows(
+    return _histograms_and_slopes(
         histograms, {"kernel": criterion} if system.get("has_kernel", True) else {}
     )
 
 
 def trade_off(curve: Mapping[str, Any]) -> Figure:
-    """Misses against false alarms, with the sensitivity beside each point."""
+    """Plot misses against false alarms, with the sensitivity beside each point."""
     figure, (axes,) = _panels(1)
     axes.plot(curve["false_alarms"], curve["missed"], "o-")
     for sensitivity, *point in zip(
@@ -114,7 +121,7 @@ def trade_off(curve: Mapping[str, Any]) -> Figure:
 
 
 def spectrogram(sound: Sound) -> bytes:
-    """A JPEG. Time runs across its whole width, so that the page can lay words over it."""
+    """Return a JPEG spectrogram. Time spans its whole width, so the page can lay words over it."""
     from scipy.signal import ShortTimeFFT
 
     window, hop = (round(s * sound.sample_rate) for s in (SPECTROGRAM_WINDOW, SPECTROGRAM_HOP))
@@ -136,7 +143,7 @@ def _surface(title: str, first: Array, second: Array, height: Array) -> Figure:
 
 
 def paper_figures(systems: Systems) -> dict[str, Figure]:
-    """The figures of the two papers, by file name."""
+    """Return the figures of the two papers, by file name."""
     figures, d = {}, np.linspace(-20, 8, 561)
     for name, label, curve in (("losses", "Loss", _loss), ("slopes", "Slope of the loss", _slope)):
         figures[name], (axes,) = _panels(1)
@@ -145,7 +152,9 @@ def paper_figures(systems: Systems) -> dict[str, Figure]:
         axes.set(xlabel="d", ylabel=label)
         axes.legend(fontsize="small")
     if measured := next((system for system in systems.values() if "d_before" in system), None):
-        figures["kernels"] = _under_windows({"d before": measured["d_before"]}, PAPER_CRITERIA)
+        figures["kernels"] = _histograms_and_slopes(
+            {"d before": measured["d_before"]}, PAPER_CRITERIA
+        )
 
     parzen, axis = SmoothedError(), np.linspace(-6, 6, 61)
     first, second = np.meshgrid(axis, axis)

@@ -16,12 +16,13 @@ from hmmdt.search.viterbi import best_paths, can_align
 from hmmdt.support.arrays import row_sums
 from hmmdt.training.data import TrainingData
 
-SUSPECT_D = 2.5  # nats a frame; a confusion of like words stays under it
-MOST_LISTED = 200
+# A transcript is suspect above this d, in nats a frame. A confusion of similar words stays below.
+SUSPECT_D = 2.5
+MOST_LISTED = 200  # the most suspects that the report lists
 
 
 class Doubt(NamedTuple):
-    """An utterance's best string, and its advantage over the transcript a frame of speech."""
+    """An utterance's best string, and d: how far it outscores the transcript per speech frame."""
 
     id: str
     string: String
@@ -41,7 +42,7 @@ def _doubts(hmms: AcousticModel, graph: DecodingGraph, chunk: Dataset) -> list[D
 
 
 def find_suspects(data: TrainingData, model: Model) -> list[dict[str, Any]]:
-    """Those that another string fits far better throughout, worst first.
+    """Return the training utterances that another string fits far better, worst first.
 
     The coarse model judges, as it has too few Gaussians to have learnt a mistake by heart.
     """
@@ -49,11 +50,10 @@ def find_suspects(data: TrainingData, model: Model) -> list[dict[str, Any]]:
     examples = data.dataset(data.utterances).projected(model.projection)
     chunks = examples[can_align(hmms, examples)].chunks()
     judge = partial(_doubts, hmms, graph)
-    doubts = [
-        d for own in data.corpora.workers.map(judge, chunks, "Checking transcripts") for d in own
-    ]
+    by_chunk = data.corpora.workers.map(judge, chunks, "Checking transcripts")
+    doubts = [doubt for chunk_doubts in by_chunk for doubt in chunk_doubts]
     references = references_of(data.utterances)
-    # Silence also fits a right word that is faint or drowned, so it proves no transcript wrong.
+    # An empty best string proves nothing, since silence also fits a faint or drowned word.
     suspects = [doubt for doubt in doubts if doubt.string and doubt.d > SUSPECT_D]
     return [
         {

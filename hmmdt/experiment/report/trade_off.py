@@ -15,7 +15,11 @@ SENSITIVITIES = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
 
 
 def trade_off(data: TrainingData, model: Model) -> dict[str, Any] | None:
-    """For a model that has not heard dev. None if it has no background, or dev is too small."""
+    """Return the dev words missed, in percent, and the false alarms an hour at each sensitivity.
+
+    The model must not have been trained on dev. The result is None if the model has no calibration
+    or there is no held-out background, or if dev is too small.
+    """
     if not (model.calibration and data.split.can_tune and (others := held_out.background(data))):
         return None
     speech, background = (
@@ -32,8 +36,8 @@ def trade_off(data: TrainingData, model: Model) -> dict[str, Any] | None:
     thresholds = [DecodingGraph.of(model, sensitivity=s).point.least_known for s in SENSITIVITIES]
     return {
         "sensitivities": SENSITIVITIES,
-        "missed": [100 - 100 * float(np.sum(hits >= own)) / words for own in thresholds],
-        "false_alarms": [float(np.sum(false_alarms >= own) / hours) for own in thresholds],
+        "missed": [100 - 100 * float(np.sum(hits >= least)) / words for least in thresholds],
+        "false_alarms": [float(np.sum(false_alarms >= least) / hours) for least in thresholds],
         "minutes": 60 * float(hours),
         "is_recorded": bool(data.recorded_background(held_out=True)),
     }
