@@ -13,8 +13,8 @@ from hmmdt.support.errors import refuse
 Transcript = str | Sequence[str]
 Transcripts = Mapping[str, Transcript]
 
-GAP = ""  # stands opposite an insertion or a deletion
-LARGEST_TABLE = 1_000_000  # cells; kaldialign keeps the whole table of distances in memory
+GAP = ""  # in an alignment, the partner of an inserted or a deleted word
+LARGEST_TABLE = 1_000_000  # the most edit-distance cells for kaldialign, which holds all in memory
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,13 @@ class Score:
     Attributes
     ----------
     words, strings : int
-        How many the references have.
+        The number of words and of utterances in the references.
     insertions, deletions, substitutions : int
         The word errors, by kind.
     wrong_strings : int
-        Utterances with any error.
+        The number of utterances with any error.
     missing : int
-        Utterances with no hypothesis at all.
+        The number of utterances with no hypothesis at all.
     """
 
     words: int = 0
@@ -43,21 +43,21 @@ class Score:
 
     @property
     def errors(self) -> int:
-        """Word errors of all kinds."""
+        """The number of word errors of all kinds."""
         return self.insertions + self.deletions + self.substitutions
 
     @property
     def wer(self) -> float:
-        """Word errors, in percent."""
+        """The word error rate, in percent."""
         return 100 * self.errors / max(self.words, 1)
 
     @property
     def ser(self) -> float:
-        """Wrong strings, in percent."""
+        """The string error rate: the percentage of utterances with any error."""
         return 100 * self.wrong_strings / max(self.strings, 1)
 
     def as_dict(self) -> dict[str, float]:
-        """The rates and the counts, as results.json holds them."""
+        """Return the rates and the counts, as results.json holds them."""
         return {"wer": self.wer, "ser": self.ser, "string_accuracy": 100 - self.ser} | vars(self)
 
     def __str__(self) -> str:
@@ -73,17 +73,19 @@ class Score:
 def align_words(
     reference: Sequence[Hashable], hypothesis: Sequence[Hashable]
 ) -> list[tuple[Any, Any]]:
-    """(reference word, hypothesis word) pairs with the fewest errors, with GAP for a missing one.
+    """Return the alignment with the fewest errors, as (reference word, hypothesis word) pairs.
 
-    Where several alignments tie, short lines get the one that Kaldi chooses.
+    GAP stands for a missing word. Where several alignments tie, strings that fit LARGEST_TABLE get
+    the one that Kaldi chooses.
     """
     if reference == hypothesis:
         return list(zip(reference, hypothesis, strict=True))
     if len(reference) * len(hypothesis) <= LARGEST_TABLE:
         numbers = {word: n for n, word in enumerate(dict.fromkeys([GAP, *reference, *hypothesis]))}
         words = list(numbers)
-        lines = ([numbers[word] for word in line] for line in (reference, hypothesis))
-        return [(words[a], words[b]) for a, b in kaldialign.align(*lines, numbers[GAP])]
+        numbered = ([numbers[word] for word in string] for string in (reference, hypothesis))
+        aligned = kaldialign.align(*numbered, numbers[GAP])
+        return [(words[expected], words[found]) for expected, found in aligned]
 
     from rapidfuzz.distance import Levenshtein
 
@@ -98,7 +100,10 @@ def align_words(
 def count_errors(
     references: Sequence[Sequence[Hashable]], hypotheses: Sequence[Sequence[Hashable] | None]
 ) -> Score:
-    """Compare strings of words or of their numbers, pair by pair. None is a missing hypothesis."""
+    """Return the errors of each hypothesis against its reference, summed into one `Score`.
+
+    The strings may hold words or word numbers. None is a missing hypothesis.
+    """
     insertions = deletions = substitutions = wrong_strings = 0
     for reference, hypothesis in zip(references, hypotheses, strict=True):
         if reference == hypothesis:
@@ -123,7 +128,7 @@ def count_errors(
 
 
 def comparable(transcript: Transcript, characters: bool = False) -> tuple[str, ...]:
-    """Its words or characters, in the form in which equal ones are equal."""
+    """Return the transcript's words or characters in canonical form, ready to be compared."""
     words = split_words(transcript) if isinstance(transcript, str) else transcript
     return tuple(map(canonical, in_units(words, "characters" if characters else "words")))
 
@@ -131,7 +136,7 @@ def comparable(transcript: Transcript, characters: bool = False) -> tuple[str, .
 def score(
     references: Transcripts | str, hypotheses: Transcripts | str, *, characters: bool = False
 ) -> Score:
-    """Count errors.
+    """Count the errors of the hypotheses against the references, and return them as a `Score`.
 
     Parameters
     ----------
@@ -158,6 +163,6 @@ def score(
 
 
 def correct_words(reference: Sequence[int], hypothesis: Sequence[int]) -> list[bool]:
-    """For each word of the hypothesis, whether it is right."""
+    """Return whether each word of the hypothesis matches the reference word aligned with it."""
     pairs = align_words(reference, hypothesis)
     return [expected == found for expected, found in pairs if found != GAP]

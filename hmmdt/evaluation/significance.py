@@ -1,21 +1,27 @@
-"""How much an error rate owes to the choice of speakers. Speakers, not words, are what varies."""
+"""Confidence intervals and significance tests for error rates.
+
+They resample speakers and not words, because one speaker's errors are correlated.
+"""
 
 import numpy as np
 from scipy import stats
 
 from hmmdt.support.arrays import Array
 
-DRAWS = 2000  # enough to show a p of 0.001
-DRAWS_AT_ONCE = 100  # bounds the memory that a large test set takes
+DRAWS = 2000  # random resamples; enough to show a p-value of 0.001
+DRAWS_AT_ONCE = 100  # resamples in one batch, which bounds the memory for a large test set
 
 
 def interval(errors: Array, totals: Array) -> tuple[float, float]:
-    """The 95% bootstrap interval of 100 * errors / totals, from counts of shape (speakers,)."""
+    """Return the 95% bootstrap interval of 100 * sum(errors) / sum(totals).
+
+    Both arrays hold counts of shape (speakers,).
+    """
 
     def percent(errors: Array, totals: Array, axis: int = -1) -> Array:
         return 100 * errors.sum(axis) / np.maximum(totals.sum(axis), 1)
 
-    if len(errors) < 2:  # one utterance says nothing of any other
+    if len(errors) < 2:  # a single count says nothing about the spread
         return 0.0, max(100.0, float(percent(errors, totals)))
     low, high = stats.bootstrap(
         (errors, totals),
@@ -30,7 +36,10 @@ def interval(errors: Array, totals: Array) -> tuple[float, float]:
 
 
 def paired_p(errors: Array, other: Array) -> float:
-    """The two-sided p of a permutation test that swaps two systems' counts within speakers."""
+    """Return the two-sided p-value of a paired permutation test of two systems' error counts.
+
+    Both arrays have shape (speakers,). The test swaps the systems' counts within speakers.
+    """
     differences = (errors - other)[errors != other]
     if len(differences) < 2:
         return 1.0
@@ -46,19 +55,21 @@ def paired_p(errors: Array, other: Array) -> float:
 
 
 def paired_p_over_seeds(errors: Array, other: Array) -> float:
-    """The two-sided p for counts of shape (seeds, speakers), where both are a matter of chance.
+    """Return the two-sided p-value for two systems' error counts of shape (seeds, speakers).
 
-    It is a t test of the total difference, whose variance is the speakers' share plus the seeds',
-    with Welch and Satterthwaite's degrees of freedom. With one seed it is `paired_p`.
+    Both the seeds and the speakers count as random. It is a t test of the total difference, whose
+    variance is the speakers' share plus the seeds', with Welch and Satterthwaite's degrees of
+    freedom. With one seed, one speaker or no variance, it is `paired_p` of the first seed.
     """
     differences = errors - other
     seeds, speakers = differences.shape
     if seeds == 1 or speakers == 1:
         return paired_p(errors[0], other[0])
-    by_speakers = speakers * differences.mean(axis=0).var(ddof=1)
-    by_seeds = differences.sum(axis=1).var(ddof=1) / seeds
-    total, variance = differences.sum() / seeds, by_speakers + by_seeds
+    speaker_variance = speakers * differences.mean(axis=0).var(ddof=1)
+    seed_variance = differences.sum(axis=1).var(ddof=1) / seeds
+    total, variance = differences.sum() / seeds, speaker_variance + seed_variance
     if variance == 0:
         return paired_p(errors[0], other[0])
-    freedom = variance**2 / (by_speakers**2 / (speakers - 1) + by_seeds**2 / (seeds - 1))
-    return float(2 * stats.t.sf(abs(total) / np.sqrt(variance), freedom))
+    freedom = variance**2 / (speaker_variance**2 / (speakers - 1) + seed_variance**2 / (seeds - 1))
+    t_statistic = abs(total) / np.sqrt(variance)
+    return float(2 * stats.t.sf(t_statistic, freedom))

@@ -16,22 +16,24 @@ from hmmdt.kernels.signal import cut_frames, mel_cepstra
 from hmmdt.support import archive, limits
 from hmmdt.support.arrays import Array, bounds_of, ranges, row_numbers
 
-CEPSTRA = 13
-HOP, WINDOW = 0.010, 0.025  # seconds
-LOWEST_HZ = 60.0  # below it there is only hum
-HIGHEST_SHARE = 0.95  # of the Nyquist frequency; resamplers and codecs cut what lies above
-DIGITAL_SILENCE = 10 ** (-75 / 10)  # of the loudest frame's energy; no room is this quiet
+CEPSTRA = 13  # coefficients in a frame
+HOP, WINDOW = 0.010, 0.025  # seconds from one frame to the next, and seconds in a window
+LOWEST_HZ = 60.0  # the lower edge of the mel bank; below it there is only hum
+# The upper edge, as a share of the Nyquist frequency. Resamplers and codecs cut what lies above.
+HIGHEST_SHARE = 0.95
+# Frames with less than this share of the loudest frame's energy are dropped: no room is so quiet.
+DIGITAL_SILENCE = 10 ** (-75 / 10)
 
 
 def fft_size(sample_rate: int) -> int:
-    """The power of two that holds a window."""
+    """Return the smallest power of two that holds a window's samples at this sample rate."""
     return 1 << (round(WINDOW * sample_rate) - 1).bit_length()
 
 
 def mel_bank(sample_rate: int, bands: int) -> Array:
-    """Triangular filters of shape (bands, FFT bins), evenly spaced in log(1 + f / 700).
+    """Return triangular filters of shape (bands, FFT bins), evenly spaced in log(1 + f / 700).
 
-    They equal librosa's, whose first import compiles for longer than all of our kernels do.
+    They equal librosa's, but librosa's first import compiles for longer than all our kernels do.
     """
     lowest, highest = np.log1p(np.array([LOWEST_HZ, HIGHEST_SHARE * sample_rate / 2]) / 700)
     corners = 700 * np.expm1(np.linspace(lowest, highest, bands + 2))
@@ -40,7 +42,19 @@ def mel_bank(sample_rate: int, bands: int) -> Array:
 
 
 class _Tables(NamedTuple):
-    """As the kernels take them."""
+    """The constant arrays of the analysis, laid out for the kernels.
+
+    Attributes
+    ----------
+    window : (samples in a window,)
+        The Hamming window.
+    bank : (bands, 2 * FFT bins)
+        The mel filters. Each weight appears twice, for a bin's real and imaginary parts.
+    nonzero : (bands, 2)
+        Each filter's first nonzero column, and the column after its last.
+    dct : (bands, LANES)
+        The DCT matrix, padded with columns of zeros.
+    """
 
     window: Array
     bank: Array
@@ -72,7 +86,7 @@ class Cepstra(Struct, frozen=True, tag="cepstra", tag_field="kind"):
 
     @property
     def width(self) -> int:
-        """The values in a frame."""
+        """The number of values in a frame."""
         return CEPSTRA
 
     @property
@@ -82,26 +96,27 @@ class Cepstra(Struct, frozen=True, tag="cepstra", tag_field="kind"):
 
     @property
     def digest(self) -> str:
-        """Changes whenever its frames would."""
+        """A hash that changes whenever the frames that it makes would change."""
         return archive.digest(self)
 
     @property
     def reads(self) -> Source:
-        """What it reads: audio, or features from elsewhere."""
+        """The kind of input that it takes, which is audio."""
         return "audio"
 
     def check(self) -> None:
         """Do nothing: it has no arrays, and its fields' ranges were checked as they were read."""
 
     def describe(self) -> dict[str, Any]:
-        """What `hmmdt info` prints."""
+        """Return the settings that `hmmdt info` prints."""
         settings = {name: getattr(self, name) for name in ("bands", "power", "floor_db", "energy")}
         return {"kind": "cepstra", "rate": self.sample_rate} | settings
 
     def analyse(self, sounds: Sequence[Sound]) -> list[Frames]:
-        """Window, FFT, mel filters, log or root, and DCT. Digital silence gets no frames.
+        """Return the MFCC frames of each sound. Digital silence gets no frames.
 
-        Many sounds share each step, as threads that make short calls wait for the GIL.
+        The steps are window, FFT, mel filters, log or root, and DCT. Each step handles all the
+        sounds at once, because threads that make many short calls wait for the GIL.
         """
         tables = _tables(self.sample_rate, self.bands)
         clips = [trimmed(sound, self.sample_rate, WINDOW) for sound in sounds]
@@ -113,14 +128,14 @@ class Cepstra(Struct, frozen=True, tag="cepstra", tag_field="kind"):
         number_in_clip = ranges(0, frame_counts)
         starts = bounds_of(sample_counts)[clip_of_frame] + (number_in_clip * hop).astype(np.int64)
 
-        # The FFT rounds differently in rows that do not fill its vectors, so let none be left over.
+        # Pad to a multiple of LANES rows: the FFT rounds differently in a partly filled vector.
         count = len(starts)
         windowed = np.empty((count + -count % LANES, fft_size(self.sample_rate)), np.float32)
         windowed[count:] = 0
         energies = np.empty(count, np.float32)
         samples = np.concatenate([clip.samples for clip in clips])
         cut_frames(samples, starts, tables.window, windowed, energies)
-        # The scale is of no account, and with this one NumPy keeps to float32.
+        # The scale does not matter, and with norm="forward" NumPy stays in float32.
         spectra = np.fft.rfft(windowed, norm="forward").view(np.float32)
         floor = 10 ** (-self.floor_db / 10)
         cepstra = np.empty((count, LANES), np.float32)
@@ -138,6 +153,7 @@ class Cepstra(Struct, frozen=True, tag="cepstra", tag_field="kind"):
         first_times = np.array([clip.start for clip in clips]) + (WINDOW - HOP) / 2
         times = (first_times[clip_of_frame] + number_in_clip * HOP).astype(np.float32)
         levels = (log_energies * (10 / np.log(10))).astype(np.float32)
-        live = np.flatnonzero(energies > DIGITAL_SILENCE)
-        frames = Frames(cepstra[:, :CEPSTRA], times, levels).at(live)
-        return [frames.at(slice(*own)) for own in pairwise(np.searchsorted(live, bounds))]
+        audible = np.flatnonzero(energies > DIGITAL_SILENCE)
+        frames = Frames(cepstra[:, :CEPSTRA], times, levels).at(audible)
+        audible_bounds = np.searchsorted(audible, bounds)
+        return [frames.at(slice(start, end)) for start, end in pairwise(audible_bounds)]

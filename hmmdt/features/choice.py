@@ -1,4 +1,4 @@
-"""Which front end the settings and the data call for."""
+"""The choice of a front end, from the settings and the training data."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -19,15 +19,21 @@ from hmmdt.support.progress import log
 AnyFrontEnd = Cepstra | Encoder | External
 Finding = TypeVar("Finding")
 
-SAMPLE = 31  # recordings, whose sample rate or width stands for all
-ENCODER_SAMPLE = 100  # recordings, which give some ten frames for each of the encoder's values
-WIDEBAND, HIGHEST_OWN_RATE = 16000, 20000  # Hz; speech needs no more, so studio rates get the first
+SAMPLE = 31  # the most recordings that are read to find a corpus's sample rate or frame width
+# The most recordings that are read to find an encoder's principal axes. They give about ten frames
+# for each of its dimensions.
+ENCODER_SAMPLE = 100
+# In Hz. Audio at a rate above the second is analysed at the first, since speech needs no more.
+WIDEBAND, HIGHEST_OWN_RATE = 16000, 20000
 
 
 def _survey(
     recordings: Sequence[Recording], most: int, read: Callable[[Recording], Finding]
 ) -> list[Finding]:
-    """Of some evenly spaced recordings. Those that cannot be read are reported later."""
+    """Return what `read` gives for at most `most` evenly spaced recordings.
+
+    Recordings that cannot be read are skipped here, and reported later.
+    """
     findings = []
     for recording in recordings[:: len(recordings) // most + 1]:
         with suppress(InputError):
@@ -35,17 +41,21 @@ def _survey(
     return findings
 
 
-def _own_rate(recordings: Sequence[Recording]) -> int:
-    rates = _survey(recordings, SAMPLE, lambda own: next(audio.read_blocks(own.whole)).sample_rate)
+def _corpus_rate(recordings: Sequence[Recording]) -> int:
+    """Return the recordings' median sample rate, or WIDEBAND if it is too high or unknown."""
+    rates = _survey(
+        recordings, SAMPLE, lambda recording: next(audio.read_blocks(recording.whole)).sample_rate
+    )
     median = sorted(rates)[(len(rates) - 1) // 2] if rates else WIDEBAND
     return int(median) if median <= HIGHEST_OWN_RATE else WIDEBAND
 
 
-def _external(settings: Features, recordings: Sequence[Recording]) -> External:
+def _external_front_end(settings: Features, recordings: Sequence[Recording]) -> External:
+    """Return the front end for features made elsewhere, with their most common frame width."""
     if settings.encoder:
         raise refuse("features.encoder", "needs audio, but the data is features", "Give the audio")
     widths = Counter(
-        _survey(recordings, SAMPLE, lambda own: read_matrix(own, settings.hop).shape[1])
+        _survey(recordings, SAMPLE, lambda recording: read_matrix(recording, settings.hop).shape[1])
     )
     width = max(widths, key=lambda width: widths[width], default=1)
     log.info(
@@ -56,18 +66,24 @@ def _external(settings: Features, recordings: Sequence[Recording]) -> External:
 
 
 def choose_front_end(settings: Features, recordings: Sequence[Recording]) -> AnyFrontEnd:
-    """For training on these recordings."""
+    """Return the front end with which to train on these recordings.
+
+    It is `External` if most of them hold features, `Encoder` if the settings name one, and
+    otherwise `Cepstra`. Raise InputError if a setting does not suit the kind of data.
+    """
     if 2 * sum(recording.holds_features for recording in recordings) > len(recordings):
-        return _external(settings, recordings)
+        return _external_front_end(settings, recordings)
     if settings.encoder:
         encoder = pretrained.load_encoder(settings.encoder)
         sounds = _survey(
-            recordings, ENCODER_SAMPLE, lambda own: audio.read(own, limits.UTTERANCE_SECONDS)
+            recordings,
+            ENCODER_SAMPLE,
+            lambda recording: audio.read(recording, limits.UTTERANCE_SECONDS),
         )
         return pretrained.narrowed(encoder, sounds)
     if settings.hop != HOP:
         raise refuse(
             "features.hop", "is for features from elsewhere, but the data is audio", "Remove it"
         )
-    rate = settings.rate or _own_rate(recordings)
+    rate = settings.rate or _corpus_rate(recordings)
     return Cepstra(rate, settings.bands, settings.power, settings.floor_db, settings.energy)

@@ -28,11 +28,11 @@ class Corpora:
     Parameters
     ----------
     parts
-        By name. The first one's sample rate is the default.
+        The corpus of each part, by the part's name. The first one sets the default sample rate.
     out
-        The folder in which features are cached. With none, they are held in memory.
+        The folder in which features are cached. With None, they are held in memory.
     redo
-        Whether to ignore those that are there already.
+        Whether to ignore features that are already cached.
     """
 
     def __init__(
@@ -51,13 +51,13 @@ class Corpora:
         self._bounds = bounds_of([len(corpus.utterances) for corpus in parts.values()])
 
     def alone(self) -> "Corpora":
-        """The same, with no workers but the calling thread."""
+        """Return a copy that shares these caches, but works only in the calling thread."""
         other = copy(self)
         other.workers = Workers()
         return other
 
     def front_end(self, settings: Features) -> AnyFrontEnd:
-        """The one that these settings describe, for these recordings."""
+        """Return the front end for these settings, chosen from the first part's recordings."""
         if settings not in self._front_ends:
             first = next(iter(self.parts.values()))
             self._front_ends[settings] = choose_front_end(
@@ -68,7 +68,7 @@ class Corpora:
     def store(
         self, part: str, front_end: FrontEnd, copies: tuple[Augmentation, ...] = (UNALTERED,)
     ) -> Store:
-        """The frames of one part: each utterance's copies in turn."""
+        """Return the frames of one part, with each utterance's augmented `copies` in turn."""
         key = part, front_end.digest, copies
         if key not in self._stores:
             recordings = [utterance.recording for utterance in self.parts[part].utterances]
@@ -77,9 +77,9 @@ class Corpora:
         return self._stores[key]
 
     def cache_keys(self) -> list[str]:
-        """The names of the feature files that have been used."""
+        """Return the names, without suffixes, of the cached feature files that have been used."""
         frames = [store.frames for store in self._stores.values()]
-        return [Path(own.stem).name for own in frames if isinstance(own, MappedFrames)]
+        return [Path(stored.stem).name for stored in frames if isinstance(stored, MappedFrames)]
 
     def _all_fingerprints(self, front_end: FrontEnd) -> Array:
         return np.concatenate([
@@ -89,19 +89,22 @@ class Corpora:
         ])  # fmt: skip
 
     def fingerprints(self, front_end: FrontEnd) -> Fingerprint:
-        """Equal for copies of one recording. One with no sound is a copy of nothing."""
-        numbers = self._all_fingerprints(front_end)
-        return lambda utterance: int(numbers[self._numbers[utterance]]) or utterance
+        """Return a function of an utterance that is equal for copies of one recording.
+
+        An utterance with no sound is its own fingerprint, so it counts as a copy of no other.
+        """
+        fingerprints = self._all_fingerprints(front_end)
+        return lambda utterance: int(fingerprints[self._numbers[utterance]]) or utterance
 
     def distinct_fingerprints(self, utterances: Sequence[Utterance], front_end: FrontEnd) -> Array:
-        """Those of these utterances' recordings, each once and sorted."""
+        """Return the fingerprints of these utterances' recordings, sorted and without repeats."""
         return np.unique(self._all_fingerprints(front_end)[self._numbers_of(utterances)])
 
     def _numbers_of(self, utterances: Sequence[Utterance]) -> Array:
         return np.fromiter((self._numbers[utterance] for utterance in utterances), int)
 
     def digest(self, front_end: FrontEnd) -> str:
-        """Of all the lists and the audio."""
+        """Return a hash of every part's ids, transcripts, speakers and frames."""
         return archive.digest(
             [
                 [(u.id, u.words, u.speaker, u.is_phrase) for u in corpus.utterances]
@@ -111,7 +114,7 @@ class Corpora:
         )
 
     def size(self, part: str, front_end: FrontEnd) -> dict[str, float]:
-        """How much a part holds."""
+        """Return how many utterances, speakers, distinct words and seconds a part holds."""
         utterances = self.parts[part].utterances
         frames = self.store(part, front_end).contents.entries["frame_count"].sum()
         return {
@@ -130,16 +133,21 @@ class Corpora:
         copies: tuple[Augmentation, ...] = (UNALTERED,),
         copy_number: int = 0,
     ) -> Dataset:
-        """One of the `copies` of these utterances, from any parts, with their words as numbers."""
+        """Return a dataset of these utterances, which may come from any of the parts.
+
+        It holds the frames of the augmentation `copies[copy_number]`. Words become their numbers in
+        `vocabulary`, or UNKNOWN. Without `use_speakers`, every speaker is UNKNOWN.
+        """
         numbers = self._numbers_of(utterances)
-        owners = np.searchsorted(self._bounds, numbers, "right") - 1
-        used, which = np.unique(owners, return_inverse=True)
+        part_numbers = np.searchsorted(self._bounds, numbers, "right") - 1
+        used_parts, place_in_used = np.unique(part_numbers, return_inverse=True)
         names = list(self.parts)
-        wholes = [Dataset.of(self.store(names[n], front_end, copies)) for n in used]
-        firsts = bounds_of([len(whole) for whole in wholes])
-        data = Dataset.join(wholes)
-        numbers_in_part = numbers - self._bounds[owners]
-        table = data.table[firsts[which] + len(copies) * numbers_in_part + copy_number]
+        part_datasets = [Dataset.of(self.store(names[n], front_end, copies)) for n in used_parts]
+        first_rows = bounds_of([len(part) for part in part_datasets])
+        data = Dataset.join(part_datasets)
+        numbers_in_part = numbers - self._bounds[part_numbers]
+        rows = first_rows[place_in_used] + len(copies) * numbers_in_part + copy_number
+        table = data.table[rows]
         word_numbers = numbering(vocabulary)
         strings = {
             words: tuple(word_numbers.get(canonical(word), UNKNOWN) for word in words or ())

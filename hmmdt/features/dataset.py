@@ -15,7 +15,7 @@ from hmmdt.kernels.lanes import LANES
 from hmmdt.kernels.signal import project
 from hmmdt.support.arrays import Array, bounds_of, ranges, row_numbers
 
-# A batch's scores should stay in the processor's cache.
+# A batch's size in frames, and in frames times states. Its scores should fit the processor's cache.
 BATCH_FRAMES, BATCH_CELLS = 4_000, 3_000_000
 
 
@@ -27,7 +27,7 @@ class Chunking(NamedTuple):
     most_frames: int
 
     def frames(self, data: "Dataset") -> int:
-        """How many frames a chunk of this data gets."""
+        """Return the number of frames that each chunk of this data should have."""
         even_share = int(data.frame_counts.sum()) // self.chunks + 1
         return min(max(even_share, self.fewest_frames), self.most_frames)
 
@@ -42,8 +42,9 @@ class Batch(NamedTuple):
     Attributes
     ----------
     columns : (dimensions, frames + padding)
+        The feature vectors, one in each column.
     bounds : (utterances + 1,)
-        Where each utterance's frames start.
+        The column at which each utterance starts, and last the total number of frames.
     """
 
     columns: Array
@@ -51,32 +52,32 @@ class Batch(NamedTuple):
 
     @property
     def vectors(self) -> Array:
-        """The same as a plain (frames, dimensions) array."""
+        """The feature vectors as a (frames, dimensions) array, without the padding."""
         return self.columns[:, : self.bounds[-1]].T
 
     @property
     def frame_counts(self) -> Array:
-        """Of each utterance."""
+        """The number of frames in each utterance."""
         return np.diff(self.bounds)
 
     def times_of(self, chosen: Array) -> Array:
-        """The frames of the chosen utterances."""
+        """Return the column numbers of all the frames of the chosen utterances."""
         return ranges(self.bounds[:-1][chosen], self.frame_counts[chosen])
 
     def at(self, times: Array, frame_counts: Array) -> "Batch":
-        """These frames, as utterances of these lengths."""
+        """Return a batch of the frames at `times`, divided into utterances of these lengths."""
         padded_times = np.append(times, np.zeros(LANES, int))
         return Batch(self.columns.take(padded_times, axis=1), bounds_of(frame_counts))
 
     def subset(self, chosen: Array) -> "Batch":
-        """A batch of the chosen utterances."""
+        """Return a batch of the chosen utterances."""
         return self.at(self.times_of(chosen), self.frame_counts[chosen])
 
 
 def _for_kernel(matrices: Array) -> Array:
-    """With zero rows up to a multiple of four."""
-    *others, rows, columns = matrices.shape
-    padded = np.zeros((*others, rows + -rows % 4, columns), np.float32)
+    """Return the matrices in float32, padded with rows of zeros to a multiple of four rows."""
+    *leading_shape, rows, columns = matrices.shape
+    padded = np.zeros((*leading_shape, rows + -rows % 4, columns), np.float32)
     padded[..., :rows, :] = matrices
     return padded
 
@@ -88,16 +89,16 @@ class Dataset:
     Attributes
     ----------
     stores
-        Where the frames are.
+        The stored frames, in memory or in mapped files.
     table : (utterances,)
-        Each one's entry from its store's index, and its `store`, `id`, `speaker`, `words` and
-        the `mean` to subtract.
+        Each utterance's entry from its store's index, and its `store`, `id`, `speaker`, `words`
+        and the `mean` to subtract.
     matrix, dims
-        The projection, as the kernel takes it, and the size of its result.
+        The projection matrix, padded for the kernel, and the dimensions of the projected vectors.
     transforms : (speakers + 1, dimensions, dimensions + 1)
         Each speaker's fMLLR transform, and last the identity, for UNKNOWN.
     shifts : (utterances, dimensions)
-        Added last, to every vector of each utterance.
+        An offset for each utterance, which is added to its vectors after all other steps.
     """
 
     stores: tuple[Frames | MappedFrames, ...]
@@ -114,12 +115,11 @@ class Dataset:
         speakers: Sequence[int] | None = None,
         transcripts: Sequence[tuple[int, ...]] | None = None,
     ) -> "Dataset":
-        """All of a store. By default its utterances have no ids, speakers or words."""
+        """Return a dataset of a whole store. By default it has no ids, speakers or words."""
         entries = store.contents.entries
-        own = [("store", "i4"), ("id", "O"), ("speaker", "i4"), ("words", "O")]
-        table = np.zeros(
-            len(entries), [*entries.dtype.descr, *own, ("mean", entries.dtype["loud_sum"])]
-        )
+        label_fields = [("store", "i4"), ("id", "O"), ("speaker", "i4"), ("words", "O")]
+        mean_field = ("mean", entries.dtype["loud_sum"])
+        table = np.zeros(len(entries), [*entries.dtype.descr, *label_fields, mean_field])
         table[list(entries.dtype.names or ())] = entries
         table["id"] = "" if ids is None else ids
         table["speaker"] = UNKNOWN if speakers is None else speakers
@@ -132,19 +132,22 @@ class Dataset:
         transcripts: Sequence[tuple[int, ...]] | None = None,
         speakers: Sequence[int] | None = None,
     ) -> "Dataset":
-        """These very (frames, dimensions) arrays, with no front end and no projection."""
+        """Return a dataset whose vectors are these (frames, dimensions) arrays, unchanged."""
         values = np.concatenate(sequences, dtype=np.float32)
         times, quiet = np.zeros(len(values), "f4"), np.full(len(values), -np.inf, "f4")
         frames = Frames(values, times, quiet)  # with no loud frames, no mean is removed
         bounds = bounds_of([len(sequence) for sequence in sequences])
-        store = Store.of([frames.at(slice(*own)) for own in pairwise(bounds)])
+        store = Store.of([frames.at(slice(start, end)) for start, end in pairwise(bounds)])
         dims = values.shape[1]
         identity = Projection(np.zeros(dims), np.eye(dims, dtype=np.float32))
         return Dataset.of(store, None, speakers, transcripts).projected(identity)
 
     @staticmethod
     def join(parts: Sequence["Dataset"]) -> "Dataset":
-        """The parts one after another. Their speakers count as different people."""
+        """Return the datasets end to end. Speakers of different parts count as different people.
+
+        The result of joining several parts is not yet projected.
+        """
         if len(parts) == 1:
             return parts[0]
         tables, stores, speaker_count = [], (), 0
@@ -167,12 +170,12 @@ class Dataset:
 
     @property
     def ids(self) -> list[str]:
-        """Of each utterance."""
+        """The id of each utterance."""
         return self.table["id"].tolist()
 
     @property
     def frame_counts(self) -> Array:
-        """Of each utterance."""
+        """The number of frames in each utterance."""
         return self.table["frame_count"]
 
     @property
@@ -182,41 +185,45 @@ class Dataset:
 
     @property
     def transcripts(self) -> list[tuple[int, ...]]:
-        """Each utterance's words, as numbers. One that the model lacks is UNKNOWN."""
+        """Each utterance's words, as numbers. A word that the model lacks is UNKNOWN."""
         return self.table["words"].tolist()
 
     @property
     def in_vocabulary(self) -> Array:
-        """Whether each utterance has only words that the model knows."""
+        """A mask of the utterances that have only words that the model knows."""
         return np.array([UNKNOWN not in words for words in self.transcripts], bool)
 
     @property
     def has_words(self) -> Array:
-        """Whether each utterance has any. One with none is an example of silence or background."""
+        """A mask of the utterances with words. The rest are examples of silence or background."""
         return self.table["words"].astype(bool)
 
     @property
     def overall_mean(self) -> Array:
-        """Of all the loud frames, of shape (width,)."""
+        """The mean of all the loud frames, of shape (width,)."""
         total = self.table["loud_sum"].sum(axis=0, dtype=np.float64)
         return total / max(self.table["loud_count"].sum(dtype=np.float64), 1)
 
     def identity(self) -> object:
-        """All that training depends on, for `archive.digest`."""
+        """Return everything in the data that training depends on, for `archive.digest` to hash."""
         return self.ids, self.transcripts, self.speakers, self.table["digest"]
 
     def sample(self, most: int) -> "Dataset":
-        """At most this many utterances, evenly spaced."""
+        """Return at most `most` of the utterances, evenly spaced."""
         return self[:: len(self) // most + 1]
 
     def without_speakers(self) -> "Dataset":
-        """As lone files, not yet projected."""
+        """Return the same utterances without speaker ids, and not yet projected."""
         table = self.table.copy()
         table["speaker"] = UNKNOWN
         return Dataset(self.stores, table)
 
     def projected(self, projection: Projection, speaker_means: Array | None = None) -> "Dataset":
-        """Fixes each speaker's mean: as given, or from the utterances that are now in the set."""
+        """Return the dataset with this projection, and with no speaker transforms.
+
+        Each speaker's mean is taken from `speaker_means`, or else from the utterances that are now
+        in the set. Slicing the result does not change the means.
+        """
         table = self.table.copy()
         table["mean"] = projection.means(table["loud_sum"], table["loud_count"], self.speakers)
         if speaker_means is not None:
@@ -226,47 +233,52 @@ class Dataset:
         return Dataset(self.stores, table, _for_kernel(with_offset), projection.dims)
 
     def adapted(self, transforms: Array | None) -> "Dataset":
-        """With an affine transform, [A | b], for each speaker, or with none."""
+        """Return the dataset with an affine transform [A | b] for each speaker, or with none."""
         if transforms is not None:
             identity = np.eye(*transforms.shape[1:])
             transforms = _for_kernel(np.concatenate([transforms, [identity]]))
         return replace(self, transforms=transforms)
 
     def transformed(self, square: Array) -> "Dataset":
-        """With its projection multiplied by this matrix."""
+        """Return the dataset with its projection multiplied on the left by `square`."""
         assert self.matrix is not None and self.transforms is None
         return replace(self, matrix=_for_kernel(square @ self.matrix[: self.dims]))
 
     def shifted(self, shifts: Array) -> "Dataset":
-        """With these `shifts`. It serves for one batch, and is not to be sliced."""
+        """Return the dataset with these `shifts`. It serves for one batch: do not slice it."""
         return replace(self, shifts=shifts.astype(np.float32))
 
     def split(self, frames: int) -> list["Dataset"]:
-        """Consecutive parts of about this many frames."""
+        """Return the dataset as consecutive parts of about this many frames each."""
         part_numbers = bounds_of(self.frame_counts)[:-1] // frames
         edges = [*np.flatnonzero(np.diff(part_numbers, prepend=-1)), len(self)]
         return [self[start:end] for start, end in pairwise(edges)]
 
     def chunks(self) -> list["Dataset"]:
-        """The units of parallel work."""
+        """Return the dataset in parts of the right size to send to parallel workers."""
         return self.split(PARALLEL_WORK.frames(self))
 
     def batches(self, state_count: int = 1) -> Iterator[tuple["Dataset", Batch]]:
-        """The units of search: a few utterances, and their vectors.
+        """Yield a few utterances at a time, as a dataset and the batch of its feature vectors.
 
-        Give the `state_count` if the scores have a column for every state. Alignment's do not.
+        Give `state_count` if the scores will have a column for every state, so that they fit the
+        processor's cache. The scores for an alignment do not need it.
         """
         for part in self.split(min(BATCH_FRAMES, BATCH_CELLS // state_count + 1)):
             yield part, part.batch()
 
     def stored(self, field: str) -> Array:
-        """One field of the front end's `Frames`, for these utterances end to end."""
+        """Return one field of the front end's `Frames`, for these utterances end to end."""
         arrays = [getattr(open_frames(frames), field) for frames in self.stores]
         places = self.table[["store", "start", "frame_count"]].tolist()
         return np.concatenate([arrays[n][start : start + count] for n, start, count in places])
 
     def spliced(self, reach: int, times: Array) -> Array:
-        """What a projection multiplies at these times: (times, (2 * reach + 1) * width)."""
+        """Return the frames at `times`, each spliced with `reach` neighbours on either side.
+
+        This is what a projection multiplies, so the means have been subtracted. An utterance's
+        first and last frames repeat beyond its ends. The shape is (times, (2 * reach + 1) * width).
+        """
         centred = self.stored("values") - self.table["mean"].repeat(self.frame_counts, axis=0)
         bounds = bounds_of(self.frame_counts)
         utterances = row_numbers(self.frame_counts)[times, None]
@@ -276,7 +288,7 @@ class Dataset:
         return centred.take(neighbours, axis=0).reshape(len(times), size)
 
     def batch(self) -> Batch:
-        """The feature vectors of all these utterances."""
+        """Compute the feature vectors of all these utterances, and return them as one batch."""
         assert self.matrix is not None, "call projected() first"
         bounds = bounds_of(self.frame_counts)
         # An odd number of cache lines in a row keeps the rows from competing for cache sets.

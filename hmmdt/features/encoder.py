@@ -15,17 +15,18 @@ from hmmdt.kernels.lanes import LANES
 from hmmdt.support import archive
 from hmmdt.support.arrays import HUGE, Array, require, require_range
 
-FRAME_SAMPLES = whisper.MEL_HOP * whisper.STRIDE
-HOP = FRAME_SAMPLES / whisper.SAMPLE_RATE
-PEAK = 0.5  # every sound is scaled to it, so that its level does not matter
-# In frames. Attention costs the square of the length, so a long sound is seen in windows.
+FRAME_SAMPLES = whisper.MEL_HOP * whisper.STRIDE  # samples from one output frame to the next
+HOP = FRAME_SAMPLES / whisper.SAMPLE_RATE  # the same step, in seconds
+PEAK = 0.5  # the peak amplitude to which every sound is scaled, so that its level does not matter
+# Attention costs the square of the length, so a long sound is cut into overlapping windows. These
+# are a window's frames, and the frames next to each cut that serve only as context.
 WINDOW_FRAMES, CONTEXT_FRAMES = 500, 50
 HALF_EXPONENT = 0x7C00  # the exponent's bits in a float16
-BATCH_FRAMES = 1000  # in one matrix product; more are no faster
+BATCH_FRAMES = 1000  # output frames that share each matrix product, roughly
 
 
 class _Window(NamedTuple):
-    """Part of one sound's input, and the frames of its output to keep."""
+    """Part of the log-mel input of sound number `sound`, and the output frames to keep from it."""
 
     sound: int
     mel: Array
@@ -33,14 +34,15 @@ class _Window(NamedTuple):
 
 
 def _windows(sound: int, mel: Array) -> Iterator[_Window]:
-    count = -(-len(mel) // whisper.STRIDE)
+    """Yield overlapping windows of `mel`, whose kept frames cover the sound exactly once."""
+    count = -(-len(mel) // whisper.STRIDE)  # output frames, rounded up
     first_kept = 0
     while first_kept < count:
         start = max(first_kept - CONTEXT_FRAMES, 0)
         end = min(start + WINDOW_FRAMES, count)
         end_kept = end if end == count else end - CONTEXT_FRAMES
-        own = mel[start * whisper.STRIDE : end * whisper.STRIDE]
-        yield _Window(sound, own, slice(first_kept - start, end_kept - start))
+        window_mel = mel[start * whisper.STRIDE : end * whisper.STRIDE]
+        yield _Window(sound, window_mel, slice(first_kept - start, end_kept - start))
         first_kept = end_kept
 
 
@@ -48,7 +50,7 @@ def _batches(windows: Sequence[_Window]) -> Iterator[list[_Window]]:
     batch: list[_Window] = []
     for window in windows:
         batch.append(window)
-        if sum(len(each.mel) for each in batch) >= whisper.STRIDE * BATCH_FRAMES:
+        if sum(len(member.mel) for member in batch) >= whisper.STRIDE * BATCH_FRAMES:
             yield batch
             batch = []
     if batch:
@@ -56,15 +58,18 @@ def _batches(windows: Sequence[_Window]) -> Iterator[list[_Window]]:
 
 
 class Encoder(Struct, frozen=True, eq=False, dict=True, tag="encoder", tag_field="kind"):
-    """All that it takes to run the encoder, so that a model needs no network.
+    """The encoder front end. It holds its weights, so that a saved model needs no download.
 
     Attributes
     ----------
     source, revision, licence
-        Where the weights are from.
+        The repository or folder that the weights came from, its commit, and their licence.
+    blocks, heads
+        The number of transformer blocks to run, and of attention heads in each.
     weights
-        By name, in half precision.
+        The network's tensors by name, in half precision.
     mel_bank : (bands, FFT bins)
+        The mel filters that make the network's input.
     axes : (width, the network's width)
         Frames are stored along these principal axes, which keeps the cache small.
     """
@@ -80,12 +85,12 @@ class Encoder(Struct, frozen=True, eq=False, dict=True, tag="encoder", tag_field
 
     @property
     def sample_rate(self) -> int:
-        """In Hz."""
+        """The sample rate that the network takes, in Hz."""
         return whisper.SAMPLE_RATE
 
     @property
     def width(self) -> int:
-        """The values in a frame."""
+        """The number of values in a frame."""
         return len(self.axes)
 
     @property
@@ -95,22 +100,23 @@ class Encoder(Struct, frozen=True, eq=False, dict=True, tag="encoder", tag_field
 
     @cached_property
     def digest(self) -> str:
-        """Changes whenever its frames would."""
+        """A hash that changes whenever the frames that it makes would change."""
         return archive.digest(self)
 
     @cached_property
     def network(self) -> whisper.Network:
-        """Made on first use."""
+        """The network, built from the weights on first use."""
         return whisper.Network(self.weights, self.blocks, self.heads)
 
     @property
     def reads(self) -> Source:
-        """What it reads: audio, or features from elsewhere."""
+        """The kind of input that it takes, which is audio."""
         return "audio"
 
     def check(self) -> None:
         """Raise ValueError if the arrays, which came from a file, do not fit together."""
-        (bands, _), (kept, width) = self.mel_bank.shape, self.axes.shape
+        bands, _ = self.mel_bank.shape
+        kept, width = self.axes.shape
         if not (bands and kept) or width % LANES or width % self.heads:
             raise ValueError("its encoder's sizes do not fit together")
         require(self.mel_bank, "f4", (bands, whisper.FFT_SIZE // 2 + 1), 0, HUGE)
@@ -119,18 +125,18 @@ class Encoder(Struct, frozen=True, eq=False, dict=True, tag="encoder", tag_field
             weights = self.weights[name]
             if weights.dtype != np.float16 or weights.shape != shape:
                 raise ValueError("an array has the wrong type or shape")
-            # NumPy is slow in half precision, so test the bits: all ones is infinity or NaN.
+            # NumPy is slow in float16, so test the bits: an all-ones exponent is infinity or NaN.
             require_range((weights.view(np.uint16) & HALF_EXPONENT).max(), 0, HALF_EXPONENT - 1)
 
     def describe(self) -> dict[str, Any]:
-        """What `hmmdt info` prints."""
+        """Return the settings and the origin that `hmmdt info` prints."""
         origin = {"encoder": self.source, "revision": self.revision, "licence": self.licence}
         return {"kind": "encoder", "rate": self.sample_rate, "blocks": self.blocks} | origin
 
     def analyse(self, sounds: Sequence[Sound]) -> list[Frames]:
-        """Log-mel spectra, the network, and its output along the axes."""
+        """Return each sound's frames: the network's hidden states, projected onto `axes`."""
         windows: list[_Window] = []
-        timing = []
+        times_and_levels = []
         for number, sound in enumerate(sounds):
             samples, start = trimmed(sound, self.sample_rate, 2 * HOP)
             energies = np.empty(0, np.float32)
@@ -140,12 +146,15 @@ class Encoder(Struct, frozen=True, eq=False, dict=True, tag="encoder", tag_field
                 windows += _windows(number, whisper.log_mel(power, self.mel_bank))
                 energies = power[:: whisper.STRIDE].sum(axis=1) + 1e-10
             times = (start + HOP * np.arange(len(energies))).astype(np.float32)
-            timing.append((times, 10 * np.log10(energies / energies.max(initial=1e-10))))
+            levels = 10 * np.log10(energies / energies.max(initial=1e-10))
+            times_and_levels.append((times, levels))
 
         values = [[np.empty((0, self.width), np.float32)] for _ in sounds]
         for batch in _batches(windows):
-            for window, states in zip(batch, self.network([own.mel for own in batch]), strict=True):
+            outputs = self.network([window.mel for window in batch])
+            for window, states in zip(batch, outputs, strict=True):
                 values[window.sound].append(states[window.kept] @ self.axes.T)
         return [
-            Frames(np.concatenate(own), *rest) for own, rest in zip(values, timing, strict=True)
+            Frames(np.concatenate(parts), times, levels)
+            for parts, (times, levels) in zip(values, times_and_levels, strict=True)
         ]

@@ -15,14 +15,15 @@ from hmmdt.support import archive, limits
 from hmmdt.support.arrays import Array
 from hmmdt.support.errors import InputError, refuse
 
-LARGEST_VALUE = 1e9  # its square must fit a float32 many times over
-LONGEST_LINE = 40 * limits.FRAME_WIDTH  # bytes, in a text archive
-SPARE_ROWS = 3  # as in Kaldi, a range may overshoot by this many, since times are rounded
-# How a binary matrix starts: its kind, and its rows and columns. A compressed one's range is first.
+LARGEST_VALUE = 1e9  # the limit on a value's magnitude, so that sums of squares fit a float32
+LONGEST_LINE = 40 * limits.FRAME_WIDTH  # the most bytes read as one line of a text archive
+SPARE_ROWS = 3  # rows by which a range may overshoot, as in Kaldi, since times are rounded
+# The header of a binary matrix, with groups for its kind, rows and columns. A compressed matrix
+# (CM) has eight bytes for the range of its values before its shape.
 _KALDI_MATRIX = re.compile(
     rb"\0B(?:([FD]M) \x04(.{4})\x04(.{4})|(CM[23]?) .{8}(.{4})(.{4}))", re.DOTALL
 )
-_VALUE_BYTES = {b"FM": 4, b"DM": 8, b"CM": 1, b"CM2": 2, b"CM3": 1}
+_VALUE_BYTES = {b"FM": 4, b"DM": 8, b"CM": 1, b"CM2": 2, b"CM3": 1}  # by kind of matrix
 
 
 def _read_kaldi_text(path: str, offset: int) -> Array:
@@ -55,6 +56,7 @@ def _within_ranges(matrix: Array, ranges: str) -> Array:
 
 
 def _read_kaldi(path: str, offset: int) -> Array:
+    """Read the binary or text matrix that starts `offset` bytes into a Kaldi archive."""
     import kaldi_native_io
 
     with open(path, "rb") as file:
@@ -74,7 +76,10 @@ def _read_kaldi(path: str, offset: int) -> Array:
 
 
 def read_matrix(recording: Recording, hop: float) -> Array:
-    """Return the recording's features, of shape (frames, width). They are `hop` seconds apart."""
+    """Read the recording's features, of shape (frames, width), or raise InputError.
+
+    `hop` is the seconds between frames, which turns a span's start and end into row numbers.
+    """
     try:
         if recording.offset is None:
             matrix = np.load(recording.path, mmap_mode="r", allow_pickle=False)
@@ -83,15 +88,17 @@ def read_matrix(recording: Recording, hop: float) -> Array:
         if recording.ranges:
             matrix = _within_ranges(matrix, recording.ranges)
         if recording != recording.whole:
-            last = len(matrix) if recording.end is None else round(recording.end / hop)
-            matrix = _within_ranges(matrix, f"[{round(recording.start / hop)}:{last - 1}]")
+            end_row = len(matrix) if recording.end is None else round(recording.end / hop)
+            first_row = round(recording.start / hop)
+            matrix = _within_ranges(matrix, f"[{first_row}:{end_row - 1}]")
     except (OSError, ValueError, EOFError, RuntimeError, TypeError) as error:
         cause = f"cannot be read as features ({getattr(error, 'strerror', None) or error})"
         raise refuse(recording.path, cause, "Check the path, or write them again") from None
-    return _checked(matrix, recording.path)
+    return _checked_matrix(matrix, recording.path)
 
 
-def _checked(matrix: Any, name: str) -> Array:
+def _checked_matrix(matrix: Any, name: str) -> Array:
+    """Return a float32 copy of the matrix, or raise InputError if it cannot serve as features."""
     is_matrix = isinstance(matrix, np.ndarray) and matrix.ndim == 2 and matrix.dtype.kind in "fiu"
     if not (is_matrix and 0 < matrix.shape[1] <= limits.FRAME_WIDTH):
         remedy = (
@@ -106,52 +113,55 @@ def _checked(matrix: Any, name: str) -> Array:
 
 
 def refuse_audio(name: str) -> InputError:
-    """The error for audio that is given to a model of features."""
+    """Return the error to raise when audio is given to a model trained on external features."""
     remedy = "Give a feats.scp, or a table of .npy files, with the same kind of features"
     return refuse(name, "is audio, but this model was trained on features from elsewhere", remedy)
 
 
 class External(Struct, frozen=True, tag="external", tag_field="kind"):
-    """The front end that someone else ran: all that is known of it is its width and its hop."""
+    """The front end for features made elsewhere, of which only the width and the hop are known."""
 
     width: Annotated[int, Meta(ge=1, le=limits.FRAME_WIDTH)]
     hop: Annotated[float, Meta(ge=0.001, le=1)]
 
     @property
     def sample_rate(self) -> int:
-        """It has none."""
+        """Zero, since this front end takes no sound."""
         return 0
 
     @property
     def digest(self) -> str:
-        """Changes whenever its frames would."""
+        """A hash that changes whenever the frames that it makes would change."""
         return archive.digest(self)
 
     @property
     def reads(self) -> Source:
-        """What it reads: audio, or features from elsewhere."""
+        """The kind of input that it takes, which is features made elsewhere."""
         return "features"
 
     def check(self) -> None:
         """Do nothing: it has no arrays, and its fields' ranges were checked as they were read."""
 
     def describe(self) -> dict[str, Any]:
-        """What `hmmdt info` prints."""
+        """Return the settings that `hmmdt info` prints."""
         return {"kind": "external", "width": self.width, "hop": self.hop}
 
     def analyse(self, sounds: Sequence[Sound]) -> list[Frames]:
-        """It cannot."""
+        """Raise InputError, since this front end cannot turn sound into features."""
         raise refuse_audio("The sound")
 
     def read(self, recording: Recording) -> Frames:
-        """One utterance, from its file."""
+        """Read one utterance's frames from its file. Raise InputError if the file is audio."""
         if not recording.holds_features:
             raise refuse_audio(recording.path)
         return self.frames(read_matrix(recording, self.hop), recording.path)
 
     def frames(self, matrix: Any, name: str) -> Frames:
-        """One utterance. Its levels are unknown, so every frame counts as loud."""
-        values = _checked(matrix, name)
+        """Return a (frames, width) matrix as `Frames`, or raise InputError that cites `name`.
+
+        The levels are unknown, so every frame counts as loud.
+        """
+        values = _checked_matrix(matrix, name)
         if values.shape[1] != self.width:
             cause = f"has frames of {values.shape[1]} values, where {self.width} are expected"
             raise refuse(name, cause, "Give a row for each frame, all of one width")

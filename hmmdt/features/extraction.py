@@ -1,4 +1,4 @@
-"""Running a front end over a corpus, with a cache that is never stale."""
+"""Feature extraction: running a front end over a corpus, with a cache that is never stale."""
 
 import hashlib
 import os
@@ -21,19 +21,20 @@ from hmmdt.support.errors import InputError, Problem
 from hmmdt.support.source import source_digest
 from hmmdt.support.workers import Workers
 
-FOLDER = "features"  # in an output folder
-CHUNK_UTTERANCES = 64  # in one unit of parallel work
-BATCH_SAMPLES = 400_000  # analysed in one call; their spectra should stay in the cache
-FINGERPRINT_PARTS = 16
+FOLDER = "features"  # the cache's subfolder in an output folder
+CHUNK_UTTERANCES = 64  # utterances in one unit of parallel work, augmented copies included
+BATCH_SAMPLES = 400_000  # samples analysed in one call; their spectra should fit the CPU's cache
+FINGERPRINT_PARTS = 16  # equal parts of a sound, whose peaks' positions make its fingerprint
 HAS_CHANGE_TIMES = os.name != "nt"  # on Windows, st_ctime is when the file was made
 
 _NO_SOUND = Sound(np.empty(0, np.float32), limits.LOWEST_RATE)
 
 
 def fingerprint(sound: Sound) -> int:
-    """Equal for copies of a recording, even in another format, at another level or padded.
+    """Return a hash that is equal for copies of a recording, or 0 if the sound is too short.
 
-    It hashes the length, and where the highest sample lies in each of several equal parts.
+    It hashes the length, and where the highest sample lies in each of several equal parts. So a
+    copy may be in another format, at another level, or padded.
     """
     samples = without_padding(sound).samples
     part_size = len(samples) // FINGERPRINT_PARTS
@@ -44,19 +45,25 @@ def fingerprint(sound: Sound) -> int:
 
 
 def _file_identity(path: str) -> object:
-    """Changes whenever the file may have. A copy can keep a file's mtime, but not its ctime."""
+    """Return a value that changes whenever the file may have changed.
+
+    It includes the ctime, because a file that is copied over this one can keep its mtime.
+    """
     try:
         if not HAS_CHANGE_TIMES:
             with open(path, "rb") as file:
                 return hashlib.file_digest(file, "sha256").hexdigest()
         status = os.stat(path)
     except (OSError, ValueError):
-        return os.urandom(8).hex()  # a command's output, or a missing file
+        return os.urandom(8).hex()  # a command's output or a missing file never matches the cache
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _chunks(recordings: Sequence[Recording], size: int) -> list[list[int]]:
-    """The recordings' numbers in units of work. A file's spans stay together, in time order."""
+    """Return the recordings' numbers, grouped into units of work of about `size`.
+
+    The spans of one file stay together, in time order.
+    """
     spans_of: dict[Recording, list[int]] = defaultdict(list)
     for number, recording in enumerate(recordings):
         spans_of[recording.whole].append(number)
@@ -69,6 +76,7 @@ def _chunks(recordings: Sequence[Recording], size: int) -> list[list[int]]:
 
 
 def _read_features(front_end: External, recordings: Sequence[Recording]) -> Store:
+    """Return a store of features made elsewhere, with a problem for each unreadable recording."""
     frames, problems = [], {}
     for number, recording in enumerate(recordings):
         try:
@@ -86,9 +94,10 @@ def _read_features(front_end: External, recordings: Sequence[Recording]) -> Stor
 
 @dataclass(frozen=True)
 class Extraction:
-    """How to turn recordings into frames, each as a whole. One over the limit gets a problem.
+    """The job of turning recordings into frames, without segmenting them.
 
-    Each recording is read once, and gives an utterance for each of the `augmentations` in turn.
+    Each recording is read once, and gives an utterance for each of the `augmentations` in turn. A
+    recording that is too long or cannot be read gets no frames, and a problem in the store's index.
     """
 
     front_end: FrontEnd
@@ -101,9 +110,12 @@ class Extraction:
         save_in: Path | None = None,
         look_in: Sequence[Path] = (),
     ) -> Store:
-        """The frames: found in a folder of `look_in`, or made now and kept in `save_in`."""
+        """Return the recordings' frames, from a cache in one of the `look_in` folders if possible.
+
+        Otherwise compute them, and keep them in the folder `save_in`, or in memory if it is None.
+        """
         look_in = [folder for folder in look_in if folder.is_dir()]
-        key = self._key(recordings) if save_in or look_in else ""
+        key = self._cache_key(recordings) if save_in or look_in else ""
         for folder in look_in:
             if store := find_on_disk(folder / key):
                 return store
@@ -117,12 +129,14 @@ class Extraction:
             return join_in_memory(parts, numbers)
         return join_on_disk(parts, numbers, save_in / key)
 
-    def _key(self, recordings: Sequence[Recording]) -> str:
+    def _cache_key(self, recordings: Sequence[Recording]) -> str:
+        """Return a hash of all that the frames depend on: the code, settings and files."""
         code = source_digest("corpus", "features", "kernels")
         files = [*map(_file_identity, dict.fromkeys(recording.path for recording in recordings))]
         return archive.digest(code, self.front_end.digest, self.augmentations, recordings, files)
 
     def _read(self, recordings: Sequence[Recording]) -> Iterator[Sound | Problem]:
+        """Yield each recording's sound, or the problem that kept it from being read."""
         spans_of: dict[Recording, list[Recording]] = defaultdict(list)
         for recording in recordings:
             spans_of[recording.whole].append(recording)
@@ -139,19 +153,19 @@ class Extraction:
             return _read_features(self.front_end, recordings)
         frames: list[Frames] = []
         copies = len(self.augmentations)
-        facts: list[tuple[int, float, float]] = []
+        sound_fields: list[tuple[int, float, float]] = []
         problems, waiting, waiting_samples = {}, [], 0
         for number, sound in enumerate(self._read(recordings)):
             if isinstance(sound, Problem):
-                problems[copies * number] = sound  # told once, at its first copy
+                problems[copies * number] = sound  # reported once, at its first copy
                 sound = _NO_SOUND
-            facts += [(fingerprint(sound), sound.seconds, sound.sample_rate)] * copies
+            sound_fields += [(fingerprint(sound), sound.seconds, sound.sample_rate)] * copies
             waiting += [augmentation.apply(sound) for augmentation in self.augmentations]
             waiting_samples += copies * len(sound.samples)
             if waiting_samples > BATCH_SAMPLES or number == len(recordings) - 1:
                 frames += self.front_end.analyse(waiting)
                 waiting, waiting_samples = [], 0
         store = Store.of(frames)
-        store.contents.entries[["fingerprint", "seconds", "sample_rate"]] = facts
+        store.contents.entries[["fingerprint", "seconds", "sample_rate"]] = sound_fields
         store.contents.problems.update(problems)
         return store

@@ -1,4 +1,4 @@
-"""What every front end gives: frames of any width and hop, with their times and levels."""
+"""The interface of a front end, which gives frames of any width and hop, with times and levels."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
@@ -9,7 +9,7 @@ from hmmdt.corpus.records import Source
 from hmmdt.corpus.samples import Sound
 from hmmdt.support.arrays import Array
 
-PADDING_RUN = 64  # equal samples in a row, which no microphone gives
+PADDING_RUN = 64  # this many equal samples in a row are padding, since no microphone gives them
 
 
 class Frames(NamedTuple):
@@ -18,10 +18,11 @@ class Frames(NamedTuple):
     Attributes
     ----------
     values : (frames, width)
+        The front end's output, with a row for each frame.
     times : (frames,)
-        When the hop that each frame stands for begins, in seconds.
+        The start of the hop that each frame stands for, in seconds.
     levels : (frames,)
-        In dB, relative to the utterance's loudest frame.
+        Each frame's energy in dB, relative to the utterance's loudest frame.
     """
 
     values: Array
@@ -30,25 +31,25 @@ class Frames(NamedTuple):
 
     @staticmethod
     def none(width: int) -> "Frames":
-        """Of an utterance that has none."""
+        """Return the empty `Frames` of an utterance with no frames of this width."""
         return Frames(np.empty((0, width), np.float32), *np.empty((2, 0), np.float32))
 
     @staticmethod
     def join(parts: Sequence["Frames"]) -> "Frames":
-        """The parts end to end."""
+        """Return the frames of all the parts, end to end."""
         return Frames(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
     def at(self, chosen: Array | slice) -> "Frames":
-        """Some of the frames."""
+        """Return the chosen frames, with their times and levels."""
         return Frames(self.values[chosen], self.times[chosen], self.levels[chosen])
 
 
 class FrontEnd(Protocol):
-    """Turns sound into frames. A model keeps its own, so it must be plain data."""
+    """An object that turns sound into frames. It is saved with a model, so it is plain data."""
 
     @property
     def width(self) -> int:
-        """The values in a frame."""
+        """The number of values in a frame."""
 
     @property
     def hop(self) -> float:
@@ -56,24 +57,24 @@ class FrontEnd(Protocol):
 
     @property
     def sample_rate(self) -> int:
-        """That it works at, in Hz; 0 if it takes no sound."""
+        """The sample rate at which it analyses sound, in Hz, or 0 if it takes no sound."""
 
     @property
     def digest(self) -> str:
-        """Changes whenever its frames would."""
+        """A hash that changes whenever the frames that it makes would change."""
 
     def analyse(self, sounds: Sequence[Sound]) -> list[Frames]:
-        """The frames of each sound. They do not depend on the other sounds."""
+        """Return the frames of each sound. They do not depend on the other sounds."""
 
     @property
     def reads(self) -> Source:
-        """What it reads: audio, or features from elsewhere."""
+        """The kind of input that it takes: audio, or features made elsewhere."""
 
     def check(self) -> None:
-        """Raise ValueError if what was read of it from a model's file is not sound."""
+        """Raise ValueError if its fields, as read from a model's file, are not valid."""
 
     def describe(self) -> dict[str, Any]:
-        """What `hmmdt info` prints."""
+        """Return the settings that `hmmdt info` prints."""
 
 
 class Trimmed(NamedTuple):
@@ -83,8 +84,8 @@ class Trimmed(NamedTuple):
     start: float = 0.0
 
 
-def _constant_run(samples: Array) -> int:
-    """How many samples of padding these start with."""
+def _leading_padding(samples: Array) -> int:
+    """Return the number of samples of constant padding at the start, which may be 0."""
     if len(samples) < PADDING_RUN or samples[0] != samples[PADDING_RUN - 1]:
         return 0
     run = int(np.argmax(samples != samples[0]))
@@ -92,17 +93,21 @@ def _constant_run(samples: Array) -> int:
 
 
 def without_padding(sound: Sound) -> Trimmed:
-    """The samples without the constant runs that editors add at the ends."""
-    start = _constant_run(sound.samples)
-    end = len(sound.samples) - _constant_run(sound.samples[::-1])
+    """Return the sound's samples without the constant runs that editors add at the ends."""
+    start = _leading_padding(sound.samples)
+    end = len(sound.samples) - _leading_padding(sound.samples[::-1])
     return Trimmed(sound.samples[start : max(end, start)], start / sound.sample_rate)
 
 
 def trimmed(sound: Sound, sample_rate: int, shortest: float) -> Trimmed:
-    """Without padding, and at this sample rate; empty if under `shortest` seconds are left."""
+    """Return the sound's samples without padding, resampled to `sample_rate`.
+
+    The result is empty if less than `shortest` seconds are left.
+    """
     samples, start = without_padding(sound)
     if len(samples) < shortest * sound.sample_rate + 1:
         return Trimmed(samples[:0])
-    if sound.sample_rate != sample_rate:  # an offset would ring at both ends
+    if sound.sample_rate != sample_rate:
+        # Remove the mean first, since a DC offset makes the resampler ring at both ends.
         samples = Sound(samples - samples.mean(), sound.sample_rate).resampled(sample_rate).samples
     return Trimmed(samples, start)

@@ -24,15 +24,15 @@ REVISIONS = {
     "whisper-small": "973afd24965f72e36ca33b3055d56a652f456b4d",
 }
 NAMES = tuple(REVISIONS)
-PUBLISHER, LICENCE = "openai", "apache-2.0"  # as those commits' model cards state it
+PUBLISHER, LICENCE = "openai", "apache-2.0"  # as stated on those commits' model cards
 WEIGHTS, SHARD_INDEX = "model.safetensors", "model.safetensors.index.json"
 FILES = ("config.json", WEIGHTS)
-DEPTH = 0.7  # the share of the blocks to run; later ones know more of words than of sounds
-STORED_WIDTH = 128  # principal axes; whole frames gave no fewer errors
+DEPTH = 0.7  # the share of the blocks to run; later blocks encode words more than sounds
+STORED_WIDTH = 128  # the principal axes kept of each frame, so that the cache stays small
 
 
 def _download(name: str) -> Path:
-    """The folder of its files in the hub's cache. They are fetched only if they are not there."""
+    """Return the encoder's folder in the hub's cache, downloading its files if they are missing."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     repository, revision = f"{PUBLISHER}/{name}", REVISIONS[name]
@@ -41,14 +41,14 @@ def _download(name: str) -> Path:
         log.info(f"Downloading {repository} from the Hugging Face hub (first use only)")
         try:
             paths = [hf_hub_download(repository, file, revision=revision) for file in FILES]
-        except Exception as error:  # the hub's client and its HTTP library each have their own
+        except Exception as error:  # the hub's client and its HTTP library raise unrelated types
             cause = f"could not be downloaded ({str(error).partition(chr(10))[0] or repr(error)})"
             remedy = "Check the network, or give a folder with config.json and model.safetensors"
             raise refuse(repository, cause, remedy) from None
     return Path(str(paths[-1])).parent
 
 
-def _licence(folder: Path) -> str:
+def _stated_licence(folder: Path) -> str:
     card = folder / "README.md"
     stated = re.search(r"(?m)^license: *(\S+)", read_text(card)) if card.exists() else None
     return stated[1] if stated else "not stated"
@@ -73,8 +73,8 @@ def _find_tensors(folder: Path) -> dict[str, tuple[Path, str]]:
     }
 
 
-def _read(folder: Path, source: str, revision: str, licence: str) -> Encoder:
-    import ml_dtypes  # noqa: F401  # teaches NumPy bfloat16
+def _read_encoder(folder: Path, source: str, revision: str, licence: str) -> Encoder:
+    import ml_dtypes  # noqa: F401  # importing it lets NumPy read bfloat16
     from librosa.filters import mel
     from safetensors import safe_open
 
@@ -93,7 +93,8 @@ def _read(folder: Path, source: str, revision: str, licence: str) -> Encoder:
         if not path.is_file():
             raise refuse(path, f"is missing, though {SHARD_INDEX} lists it", "Fetch it again")
         with safe_open(path, "numpy") as file:
-            weights[name] = file.get_tensor(key)[: shape[0]].astype(np.float32).astype(np.float16)
+            tensor = file.get_tensor(key)[: shape[0]]  # drops the positions beyond one window
+            weights[name] = tensor.astype(np.float32).astype(np.float16)
         if weights[name].shape != shape or not np.isfinite(weights[name]).all():
             raise ValueError(f"{name} has the wrong shape, or is not finite")
     bank = mel(sr=whisper.SAMPLE_RATE, n_fft=whisper.FFT_SIZE, n_mels=bands)
@@ -103,13 +104,16 @@ def _read(folder: Path, source: str, revision: str, licence: str) -> Encoder:
 
 
 def load_encoder(name: str) -> Encoder:
-    """By one of NAMES, or from a folder. It gives whole frames, until `narrowed`."""
+    """Load the encoder that has one of NAMES, or from the folder `name`, or raise InputError.
+
+    Its frames have the network's full width until it is passed to `narrowed`.
+    """
     if name in NAMES:
         folder = _download(name)
         source, revision, licence = f"{PUBLISHER}/{name}", REVISIONS[name], LICENCE
     elif Path(name).is_dir():
         folder = Path(name)
-        source, revision, licence = folder.name, "local", _licence(folder)
+        source, revision, licence = folder.name, "local", _stated_licence(folder)
     else:
         raise refuse(
             name, "is neither an encoder's name nor a folder", suggest(Path(name).name, NAMES)
@@ -119,15 +123,16 @@ def load_encoder(name: str) -> Encoder:
             folder, "has no model.safetensors", "Save the model in that format, which runs no code"
         )
     try:
-        return _read(folder, source, revision, licence)
+        return _read_encoder(folder, source, revision, licence)
     except InputError:
         raise
-    except Exception as error:  # JSON and safetensors readers each fail in their own many ways
+    except Exception as error:  # the JSON and safetensors readers raise many unrelated types
         cause = f"holds no Whisper encoder, or a damaged one ({type(error).__name__}: {error})"
         raise refuse(folder, cause, "Fetch its config.json and model.safetensors again") from None
 
 
 def narrowed(encoder: Encoder, sounds: Sequence[Sound]) -> Encoder:
-    """With its frames stored along the axes in which these sounds vary most."""
-    vectors = np.concatenate([encoder.axes[:0], *(own.values for own in encoder.analyse(sounds))])
+    """Return the encoder with its frames reduced to the axes in which these sounds vary most."""
+    no_vectors = encoder.axes[:0]  # gives the right width even if there are no sounds
+    vectors = np.concatenate([no_vectors, *(frames.values for frames in encoder.analyse(sounds))])
     return replace(encoder, axes=principal_axes(vectors, STORED_WIDTH))

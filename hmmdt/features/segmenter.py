@@ -17,7 +17,9 @@ from hmmdt.kernels.levels import AT_START, NO_ONSET
 from hmmdt.support.arrays import Array
 
 STEP = 0.05  # seconds; the segmenter measures the level once in each step
-BOX = 0.0005  # seconds; differences between sums of this length respond most at about 750 Hz
+# The seconds in the box filter that measures vowels. Differences between sums of this length
+# respond most at about 750 Hz.
+BOX = 0.0005
 LEAD_IN = 4  # steps of a pause that lead into the next segment, with any weak onset in them
 # Where continuous sound must be cut, the next segment repeats OVERLAP steps as its context. The
 # last PROVISIONAL steps of the earlier segment lacked what followed, so the next one replaces them.
@@ -32,9 +34,9 @@ class Timing(NamedTuple):
     start, end
         The times of its first sample, and of the sample after its last.
     keep_from
-        Its frames before this time were only context.
+        The time from which its frames are kept. Earlier frames are only context.
     onset
-        Up to this time, no new sound had begun.
+        The time up to which no new sound had begun.
     provisional_from
         If the sound goes on in the next segment, that one replaces the frames from this time on.
     """
@@ -47,7 +49,7 @@ class Timing(NamedTuple):
 
     @property
     def is_cut_short(self) -> bool:
-        """Whether the sound goes on in the next segment."""
+        """True if the sound goes on in the next segment."""
         return self.provisional_from < math.inf
 
 
@@ -66,7 +68,7 @@ class Segment(NamedTuple):
 
 
 class Segmenter:
-    """Takes one stream's samples as they come, and returns each segment when it has ended.
+    """The segmenter of one stream. It takes samples as they come, and returns ended segments.
 
     Parameters
     ----------
@@ -78,63 +80,65 @@ class Segmenter:
 
     def __init__(self, sample_rate: float, pause: float, longest: float) -> None:
         self._rate = sample_rate
-        self._size = round(STEP * sample_rate)  # of a step, in samples
-        self._pause = max(round(pause / STEP), LEAD_IN + 1)
-        self._longest = max(round(longest / STEP), OVERLAP + 2)
+        self._step_samples = round(STEP * sample_rate)
+        self._pause_steps = max(round(pause / STEP), LEAD_IN + 1)
+        self._longest_steps = max(round(longest / STEP), OVERLAP + 2)
         self._samples = np.empty(0, np.float32)
         self._levels = np.empty((0, kernel.BANDS), np.float32)
-        self._dropped = 0  # the steps before those that are held
-        self._done = 0  # how many of the held steps have been looked at
-        self._onset = AT_START
+        self._dropped_steps = 0  # the steps that came before those still held
+        self._scanned = 0  # how many of the held steps have been scanned for a cut
+        self._onset = AT_START  # the held step where the sound began; negative if none has
         self._keep_from = 0.0
 
     @property
     def seconds(self) -> float:
-        """How much sound it has been given."""
+        """The seconds of sound that it has been given."""
         return self._time(0) + len(self._samples) / self._rate
 
     @property
     def is_sounding(self) -> bool:
-        """Whether a sound has begun since the last segment."""
+        """True if a sound has begun since the last segment."""
         return self._onset >= 0
 
     @property
     def quiet_until(self) -> float:
         """The time up to which no sound has begun since the last segment."""
-        return self._time(self._onset if self.is_sounding else self._done)
+        return self._time(self._onset if self.is_sounding else self._scanned)
 
     def feed(self, samples: Array) -> list[Segment]:
         """Take the next samples, and return the segments that they end."""
         self._samples = np.concatenate([self._samples, samples])
-        unmeasured = self._samples[len(self._levels) * self._size :]
-        levels = np.empty((len(unmeasured) // self._size, kernel.BANDS), np.float32)
+        unmeasured = self._samples[len(self._levels) * self._step_samples :]
+        levels = np.empty((len(unmeasured) // self._step_samples, kernel.BANDS), np.float32)
         if not len(levels):
             return []
-        kernel.step_levels(unmeasured, self._size, max(round(BOX * self._rate), 1), levels)
+        box_samples = max(round(BOX * self._rate), 1)
+        kernel.step_levels(unmeasured, self._step_samples, box_samples, levels)
         self._levels = np.concatenate([self._levels, levels])
         segments = []
         while True:
-            outcome, first, self._done, self._onset = kernel.scan(
-                self._levels, 0, self._done, self._onset, self._pause, self._longest
+            outcome, first, self._scanned, self._onset = kernel.scan(
+                self._levels, 0, self._scanned, self._onset, self._pause_steps, self._longest_steps
             )
             self._drop(first)
-            if outcome == kernel.PAUSED:
-                segments.append(self._segment(self._done * self._size))
-                self._drop(self._done - LEAD_IN)
+            if outcome == kernel.PAUSED:  # the sound was followed by a pause
+                segments.append(self._segment(self._scanned * self._step_samples))
+                self._drop(self._scanned - LEAD_IN)
                 self._onset, self._keep_from = NO_ONSET, 0.0
-            elif outcome == kernel.DROWNED:  # the jump may have begun in the step before
-                segments.append(self._segment((self._done - 2) * self._size))
-                self._drop(self._done - 2 - LEAD_IN)
+            elif outcome == kernel.DROWNED:  # a far louder sound came in
+                # Cut two steps back, since it may have begun in the step before the last.
+                segments.append(self._segment((self._scanned - 2) * self._step_samples))
+                self._drop(self._scanned - 2 - LEAD_IN)
                 self._onset, self._keep_from = LEAD_IN, 0.0
-            elif outcome == kernel.STOPPED:
-                segments.append(self._segment(self._done * self._size))
-                self._drop(self._done - 1)
+            elif outcome == kernel.STOPPED:  # the sound stopped dead, as a click does
+                segments.append(self._segment(self._scanned * self._step_samples))
+                self._drop(self._scanned - 1)
                 self._onset, self._keep_from = AT_START, 0.0
             elif outcome == kernel.TOO_LONG:
-                replaced_from = self._time(self._done - PROVISIONAL)
-                segments.append(self._segment(self._done * self._size, replaced_from))
-                self._drop(self._done - OVERLAP)
-                self._onset, self._keep_from = self._done - PROVISIONAL, replaced_from
+                replaced_from = self._time(self._scanned - PROVISIONAL)
+                segments.append(self._segment(self._scanned * self._step_samples, replaced_from))
+                self._drop(self._scanned - OVERLAP)
+                self._onset, self._keep_from = self._scanned - PROVISIONAL, replaced_from
             else:
                 return segments
 
@@ -145,9 +149,11 @@ class Segmenter:
         return self._segment(len(self._samples))
 
     def _time(self, step: int) -> float:
-        return (self._dropped + step) * self._size / self._rate
+        """Return the stream's time, in seconds, at the start of this held step."""
+        return (self._dropped_steps + step) * self._step_samples / self._rate
 
     def _segment(self, sample_count: int, provisional_from: float = math.inf) -> Segment:
+        """Return the first `sample_count` held samples as a segment."""
         sound, start = Sound(self._samples[:sample_count], self._rate), self._time(0)
         keep_from, onset = max(start, self._keep_from), self._time(max(self._onset, 0))
         return Segment(
@@ -155,9 +161,10 @@ class Segmenter:
         )
 
     def _drop(self, steps: int) -> None:
-        self._samples = self._samples[steps * self._size :]
+        """Forget the first `steps` held steps, and renumber the rest."""
+        self._samples = self._samples[steps * self._step_samples :]
         self._levels = self._levels[steps:]
-        self._dropped += steps
-        self._done -= steps
+        self._dropped_steps += steps
+        self._scanned -= steps
         if self.is_sounding:
             self._onset = max(self._onset - steps, 0)

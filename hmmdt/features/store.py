@@ -16,24 +16,24 @@ from hmmdt.support.arrays import Array, bounds_of, row_sums
 from hmmdt.support.errors import Problem
 from hmmdt.support.files import replacing
 
-LOUD_DB = -25.0  # frames louder than this count towards the mean, so pauses do not move it
-SUFFIXES = (".f32", ".times", ".levels")  # of the files for each field of Frames
+LOUD_DB = -25.0  # only frames above this level count towards a mean, so pauses do not move it
+SUFFIXES = (".f32", ".times", ".levels")  # one file for each field of Frames
 
 
 def short_hash(content: bytes | memoryview) -> int:
-    """64 bits that stand for these bytes."""
+    """Return a 64-bit hash of these bytes."""
     return int.from_bytes(hashlib.sha256(content).digest()[:8], "little")
 
 
-def _entry(width: int) -> np.dtype:
+def _entry_dtype(width: int) -> np.dtype:
     return np.dtype(
         [
-            ("start", "i8"),  # its first frame in the store
+            ("start", "i8"),  # the number of the utterance's first frame in the store
             ("frame_count", "i8"),
-            ("loud_sum", "f4", (width,)),  # of the frames louder than LOUD_DB
-            ("loud_count", "f4"),
-            ("digest", "u8"),  # of its frames
-            ("fingerprint", "u8"),  # of its sound: equal for copies of one recording
+            ("loud_sum", "f4", (width,)),  # the sum of its frames louder than LOUD_DB
+            ("loud_count", "f4"),  # the number of those frames
+            ("digest", "u8"),  # a hash of its frames
+            ("fingerprint", "u8"),  # a hash of its sound, equal for copies of one recording
             ("seconds", "f4"),
             ("sample_rate", "f4"),
         ]
@@ -42,21 +42,25 @@ def _entry(width: int) -> np.dtype:
 
 @dataclass(frozen=True, eq=False)
 class Index:
-    """An entry for each utterance. One that could not be read has no frames, and a problem."""
+    """A store's index, with an entry for each utterance.
+
+    An utterance that could not be read has no frames, and `problems` gives the reason by its
+    number.
+    """
 
     entries: Array
     problems: dict[int, Problem]
 
 
 class MappedFrames(NamedTuple):
-    """The name of some frames' files, which is all that a cluster's workers are sent."""
+    """A reference to frames in files, which is all that a cluster's workers need to be sent."""
 
     stem: str
     width: int
 
 
 @lru_cache(maxsize=64)
-def _map(files: MappedFrames) -> Frames:
+def _mapped_frames(files: MappedFrames) -> Frames:
     paths = [Path(files.stem + suffix) for suffix in SUFFIXES]
     values, times, levels = (
         np.asarray(np.memmap(path, np.float32, "r")) if path.stat().st_size else np.empty(0, "f4")
@@ -66,28 +70,31 @@ def _map(files: MappedFrames) -> Frames:
 
 
 def open_frames(frames: Frames | MappedFrames) -> Frames:
-    """As arrays, wherever they are."""
-    return _map(frames) if isinstance(frames, MappedFrames) else frames
+    """Return the frames as arrays, mapping their files into memory if they are on disk."""
+    return _mapped_frames(frames) if isinstance(frames, MappedFrames) else frames
 
 
 def close_files() -> None:
     """Unmap every store's files. Windows can neither delete nor replace a mapped one."""
-    _map.cache_clear()
+    _mapped_frames.cache_clear()
 
 
 class Store(NamedTuple):
-    """Frames end to end, and where each utterance's are."""
+    """The frames of many utterances end to end, and the index that locates each utterance."""
 
     frames: Frames | MappedFrames
     contents: Index
 
     @staticmethod
     def of(utterances: Sequence[Frames], digests: bool = True) -> "Store":
-        """In memory. The entries say nothing yet of the sounds."""
+        """Return a store in memory that holds these utterances' frames.
+
+        The caller fills in each entry's `fingerprint`, `seconds` and `sample_rate`.
+        """
         frames = Frames.join(utterances)
-        counts = np.array([len(own.values) for own in utterances], np.int64)
+        counts = np.array([len(utterance.values) for utterance in utterances], np.int64)
         bounds = bounds_of(counts)
-        entries = np.zeros(len(counts), _entry(frames.values.shape[1]))
+        entries = np.zeros(len(counts), _entry_dtype(frames.values.shape[1]))
         entries["start"] = bounds[:-1]
         entries["frame_count"] = counts
         loud = frames.levels > LOUD_DB
@@ -101,7 +108,7 @@ class Store(NamedTuple):
 
 
 def _joined_index(parts: Sequence[Index], numbers: Array) -> Index:
-    """The index of the parts' frames end to end, where their n-th utterance is numbers[n]."""
+    """Return the index of the parts end to end, with their n-th utterance at place numbers[n]."""
     joined = np.concatenate([part.entries for part in parts])
     joined["start"] = bounds_of(joined["frame_count"])[:-1]
     firsts = bounds_of([len(part.entries) for part in parts])
@@ -114,13 +121,16 @@ def _joined_index(parts: Sequence[Index], numbers: Array) -> Index:
 
 
 def join_in_memory(parts: Iterable[Store], numbers: Array) -> Store:
-    """One store from several, whose n-th utterance in all becomes number numbers[n]."""
+    """Return the parts as one store, in which their n-th utterance overall is number numbers[n]."""
     frames, indexes = zip(*parts, strict=True)
     return Store(Frames.join(frames), _joined_index(indexes, numbers))
 
 
 def join_on_disk(parts: Iterable[Store], numbers: Array, stem: Path) -> Store:
-    """Like `join_in_memory`, holding one part at a time."""
+    """Write the parts to files named after `stem`, and return them as one mapped store.
+
+    Utterances are numbered as in `join_in_memory`. Only one part's frames are held at a time.
+    """
     indexes = []
     close_files()
     with ExitStack() as stack:
@@ -135,7 +145,7 @@ def join_on_disk(parts: Iterable[Store], numbers: Array, stem: Path) -> Store:
 
 
 def find_on_disk(stem: Path) -> Store | None:
-    """What `join_on_disk` left, if all of it is there."""
+    """Return the store that `join_on_disk` wrote at `stem`, or None if it is not all there."""
     index = archive.load_cached(stem.with_suffix(".npz"), Index)
     if index is None:
         return None

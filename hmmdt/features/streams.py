@@ -27,7 +27,7 @@ Content = Iterable[Sound] | Iterable[Frames]  # read a block at a time
 class Stream:
     """One recording to be read. Reading it fills in its `seconds`, or else its `problem`.
 
-    Its `id` is that of its result, and its `name` is for messages.
+    Its result will carry its `id`, and messages call it by its `name`.
     """
 
     id: str
@@ -46,7 +46,7 @@ class Analysed(NamedTuple):
 
 
 class Segmentation(NamedTuple):
-    """The seconds of quiet that end a segment, and those after which one is cut short."""
+    """The seconds of quiet that end a segment, and the seconds after which one is cut short."""
 
     pause: float
     longest: float
@@ -55,7 +55,10 @@ class Segmentation(NamedTuple):
 def open_stream(
     front_end: FrontEnd, given: Any, rate: int | None, longest: float = math.inf
 ) -> Stream:
-    """Return the stream of whatever a caller passed as one sound, refused after `longest` seconds."""
+    """Return a stream for whatever a caller passed as one sound, or as one matrix of features.
+
+    Reading audio beyond `longest` seconds raises InputError.
+    """
     if not isinstance(front_end, External):
         key, name, blocks = open_sound(given, rate)
         return Stream(key, name, audio.limited(blocks, longest, name))
@@ -68,13 +71,14 @@ def contents_of(front_end: FrontEnd, spans: Sequence[Recording]) -> Iterator[Con
     """Yield the content of each span of one file. They must be sorted by their starts."""
     reader = audio.SpanReader(spans)
     for span in spans:
-        yield (
-            map(front_end.read, [span]) if isinstance(front_end, External) else reader.blocks(span)
-        )
+        if isinstance(front_end, External):
+            yield map(front_end.read, [span])  # lazy, so that errors arise when it is read
+        else:
+            yield reader.blocks(span)
 
 
 def live_segmenter(front_end: FrontEnd, sample_rate: int, segmentation: Segmentation) -> Segmenter:
-    """Return a segmenter for live sound, or raise InputError if the front end takes none."""
+    """Return a segmenter for live sound. Raise InputError if the front end takes no sound."""
     if isinstance(front_end, External):
         raise refuse_audio("The stream")
     check_sample_rate(sample_rate)
@@ -82,7 +86,7 @@ def live_segmenter(front_end: FrontEnd, sample_rate: int, segmentation: Segmenta
 
 
 def analyse(front_end: FrontEnd, segments: Sequence[Segment]) -> list[Analysed]:
-    """Run the front end on each segment. One that is too short may get no frames."""
+    """Return the front end's frames for each segment. A very short segment may get none."""
     all_frames = front_end.analyse([segment.sound for segment in segments]) if segments else []
     return [
         Analysed(frames._replace(times=frames.times.astype(float) + timing.start), timing)
@@ -93,6 +97,10 @@ def analyse(front_end: FrontEnd, segments: Sequence[Segment]) -> list[Analysed]:
 def _segments(
     stream: Stream, hop: float, segmentation: Segmentation
 ) -> Iterator[Segment | Analysed]:
+    """Yield the stream's segments, and fill in its `seconds` or its `problem`.
+
+    Features made elsewhere are yielded as already analysed.
+    """
     segmenter = None
     try:
         for block in stream.content:
@@ -113,8 +121,8 @@ def _segments(
 def analyse_streams(
     front_end: FrontEnd, streams: Iterable[Stream], segmentation: Segmentation
 ) -> Iterator[tuple[Stream, Analysed]]:
-    """Yield every segment of each stream in turn. Short ones are analysed many at a time."""
-    owners: list[Stream] = []
+    """Yield each stream with each of its analysed segments. Short ones are analysed in batches."""
+    waiting_streams: list[Stream] = []
     waiting: list[Segment] = []
     sample_count = 0
     for stream in streams:
@@ -122,10 +130,10 @@ def analyse_streams(
             if isinstance(segment, Analysed):
                 yield stream, segment
                 continue
-            owners.append(stream)
+            waiting_streams.append(stream)
             waiting.append(segment)
             sample_count += len(segment.sound.samples)
             if sample_count > BATCH_SAMPLES:
-                yield from zip(owners, analyse(front_end, waiting), strict=True)
-                owners, waiting, sample_count = [], [], 0
-    yield from zip(owners, analyse(front_end, waiting), strict=True)
+                yield from zip(waiting_streams, analyse(front_end, waiting), strict=True)
+                waiting_streams, waiting, sample_count = [], [], 0
+    yield from zip(waiting_streams, analyse(front_end, waiting), strict=True)

@@ -1,4 +1,7 @@
-"""Sounds that are not words, made from nothing: noises, tones, knocks, and the echo of a room."""
+"""Synthetic sounds that are not words: noises, tones, knocks, and the reverberation of a room.
+
+Throughout this file, the argument `count` is the number of samples to make.
+"""
 
 import math
 
@@ -20,19 +23,19 @@ def _log_uniform(rng: Generator, low: float, high: float) -> float:
 
 
 def coloured_noise(count: int, sample_rate: float, rng: Generator) -> Array:
-    """Steady noise whose spectrum has a random slope, from white to brown, and random bumps."""
+    """Return steady noise of unit power, with a random slope from white to brown, and bumps."""
     size = scipy.fft.next_fast_len(count + 1, real=True)
     hertz = np.linspace(0, sample_rate / 2, size // 2 + 1, dtype=np.float32)
-    octaves = np.log2(np.maximum(hertz / 50, 1))  # above 50 Hz
+    octaves = np.log2(np.maximum(hertz / 50, 1))  # each bin's octaves above 50 Hz
     knots = np.linspace(0, 8, 12)  # the octaves at which the level is drawn
     decibels = rng.uniform(-6, 1) * knots + rng.normal(0, rng.uniform(0, 8), len(knots))
     gains = np.exp(np.interp(octaves, knots, decibels * np.log(10) / 20), dtype=np.float32)
-    white = (rng.random(2 * len(gains), np.float32) - 0.5).view(np.complex64)  # as a spectrum
+    white = (rng.random(2 * len(gains), np.float32) - 0.5).view(np.complex64)  # a flat spectrum
     return _unit_power(scipy.fft.irfft(white * gains, size)[:count])
 
 
 def _envelope(count: int, rng: Generator) -> Array:
-    """A sharp attack and a decay, or a level stretch with short ramps."""
+    """Return a random envelope: an attack and a decay, or a level stretch between two ramps."""
     times = np.linspace(0, 1, count, dtype=np.float32)
     ramps = np.minimum(np.minimum(times, 1 - times) / _log_uniform(rng, 0.003, 0.3), 1)
     decay = rng.uniform(2, 8) if rng.random() < 0.5 else 0.0
@@ -40,7 +43,7 @@ def _envelope(count: int, rng: Generator) -> Array:
 
 
 def tone(count: int, sample_rate: float, rng: Generator) -> Array:
-    """A beep, or a note with its harmonics."""
+    """Return a beep, or a note with its harmonics, of random pitch and unit power."""
     pitch = _log_uniform(rng, 80, min(3500, sample_rate / 2.2))
     phases = (2 * np.pi * pitch / sample_rate * np.arange(count)).astype(np.float32)
     harmonics = np.arange(1, min(rng.choice([1, 1, 3, 6, 10]), int(sample_rate / 2 / pitch)) + 1)
@@ -49,40 +52,42 @@ def tone(count: int, sample_rate: float, rng: Generator) -> Array:
 
 
 def knock(count: int, sample_rate: float, rng: Generator) -> Array:
-    """A burst of noise: a click if it is short, and a bump or a cough if it is long."""
+    """Return a burst of noise of unit power: a click if short, and a bump or a cough if long."""
     return _unit_power(coloured_noise(count, sample_rate, rng) * _envelope(count, rng))
 
 
 def event(sample_rate: float, rng: Generator) -> Array:
-    """One tone or knock, of a random length."""
+    """Return one tone or knock, of random length and unit power."""
     if rng.random() < 0.35:
         return tone(int(rng.uniform(0.05, 0.5) * sample_rate), sample_rate, rng)
     return knock(max(int(_log_uniform(rng, 0.002, 0.5) * sample_rate), 8), sample_rate, rng)
 
 
 def _tune(count: int, sample_rate: float, rng: Generator) -> Array:
+    """Return one to three voices, each a run of random notes."""
     samples = np.zeros(count, np.float32)
     for _ in range(rng.integers(1, 4)):  # voices
         start = 0
         while start < count:
-            note = tone(int(rng.uniform(0.12, 0.6) * sample_rate), sample_rate, rng)[
-                : count - start
-            ]
+            note_length = int(rng.uniform(0.12, 0.6) * sample_rate)
+            note = tone(note_length, sample_rate, rng)[: count - start]
             samples[start : start + len(note)] += note
             start += len(note)
     return samples
 
 
 def _clatter(count: int, sample_rate: float, rng: Generator) -> Array:
+    """Return tones and knocks at random times and levels, about two in each second."""
     samples = np.zeros(count, np.float32)
     for _ in range(1 + rng.poisson(2 * count / sample_rate)):
         start = rng.integers(count)
-        own = event(sample_rate, rng)[: count - start]
-        samples[start : start + len(own)] += own * np.float32(_log_uniform(rng, 0.1, 1))
+        burst = event(sample_rate, rng)[: count - start]
+        samples[start : start + len(burst)] += burst * np.float32(_log_uniform(rng, 0.1, 1))
     return samples
 
 
 def _gusts(count: int, sample_rate: float, rng: Generator) -> Array:
+    """Return noise whose level rises and falls at random."""
     knots = int(count / sample_rate * rng.uniform(2, 12)) + 2
     decibels = np.interp(
         np.linspace(0, knots - 1, count), np.arange(knots), rng.normal(0, 6, knots)
@@ -91,17 +96,21 @@ def _gusts(count: int, sample_rate: float, rng: Generator) -> Array:
 
 
 def ambience(count: int, sample_rate: float, rng: Generator) -> Array:
-    """What a room may hold: steady noise, and over it perhaps gusts, clatter or a tune."""
+    """Return a room's sound at unit power: steady noise, perhaps with gusts, clatter or a tune."""
     floor = coloured_noise(count, sample_rate, rng)
-    kind = (None, _gusts, _clatter, _clatter, _tune)[rng.integers(5)]
-    if kind is None:
+    make_foreground = (None, _gusts, _clatter, _clatter, _tune)[rng.integers(5)]
+    if make_foreground is None:
         return floor
-    above = _unit_power(kind(count, sample_rate, rng))
-    return _unit_power(above + floor * np.float32(10 ** (-rng.uniform(5, 50) / 20)))
+    foreground = _unit_power(make_foreground(count, sample_rate, rng))
+    floor_gain = np.float32(10 ** (-rng.uniform(5, 50) / 20))
+    return _unit_power(foreground + floor * floor_gain)
 
 
 def reverberated(samples: Array, sample_rate: float, rng: Generator) -> Array:
-    """In a room whose echo takes 0.2 to 1 s to fall by 60 dB. The length stays."""
+    """Return the samples as heard in a random room, cut to their original length.
+
+    The room's reverberation takes 0.2 to 1 s to fall by 60 dB.
+    """
     count = int(rng.uniform(0.2, 1.0) * sample_rate)
     decay = np.exp(np.linspace(0, math.log(1e-3), count, dtype=np.float32))
     response = (rng.random(count, np.float32) - 0.5) * decay

@@ -16,43 +16,46 @@ from hmmdt.kernels.lanes import LANES
 from hmmdt.kernels.network import biased_gelu, layer_norm, softmax_rows
 from hmmdt.support.arrays import Array, bounds_of
 
-SAMPLE_RATE, FFT_SIZE, MEL_HOP = 16000, 400, 160  # Hz, and samples
-STRIDE = 2  # mel frames to an output frame
-MEL_RANGE = 8.0  # powers of ten under the loudest band
-EXPANSION = 4  # of the width, inside a feed-forward layer
+SAMPLE_RATE, FFT_SIZE, MEL_HOP = 16000, 400, 160  # Hz, samples and samples
+STRIDE = 2  # mel frames for each output frame
+MEL_RANGE = 8.0  # mel energies are floored this many powers of ten below the largest
+EXPANSION = 4  # a feed-forward layer's hidden size, as a multiple of the network's width
 
 
 def weight_shapes(
     width: int, bands: int, blocks: int, positions: int
 ) -> dict[str, tuple[int, ...]]:
-    """Every weight that so many blocks need."""
+    """Return the shape of every tensor that an encoder of this size needs, by its name."""
     shapes: dict[str, tuple[int, ...]] = {
         "conv1.weight": (width, bands, 3),
         "conv2.weight": (width, width, 3),
         "embed_positions.weight": (positions, width),
     }
     for block in range(blocks):
-        own: dict[str, tuple[int, ...]] = {
+        in_block: dict[str, tuple[int, ...]] = {
             f"self_attn.{n}_proj": (width, width) for n in ("q", "k", "v", "out")
         }
-        own |= {"self_attn_layer_norm": (width,), "final_layer_norm": (width,)}
-        own |= {"fc1": (EXPANSION * width, width), "fc2": (width, EXPANSION * width)}
-        shapes |= {f"layers.{block}.{name}.weight": shape for name, shape in own.items()}
+        in_block |= {"self_attn_layer_norm": (width,), "final_layer_norm": (width,)}
+        in_block |= {"fc1": (EXPANSION * width, width), "fc2": (width, EXPANSION * width)}
+        shapes |= {f"layers.{block}.{name}.weight": shape for name, shape in in_block.items()}
     unbiased = ("k_proj.weight", "embed_positions.weight")
     biased = {name: shape for name, shape in shapes.items() if not name.endswith(unbiased)}
     return shapes | {name.replace(".weight", ".bias"): shape[:1] for name, shape in biased.items()}
 
 
 def power_spectra(samples: Array) -> Array:
-    """Of shape (len(samples) // MEL_HOP, FFT bins). Frame t is centred on sample t * MEL_HOP."""
+    """Return the power spectra of the samples, of shape (len(samples) // MEL_HOP, FFT bins).
+
+    Frame t is centred on sample t * MEL_HOP.
+    """
     padded = np.pad(samples, FFT_SIZE // 2, "reflect")
-    pieces = sliding_window_view(padded, FFT_SIZE)[::MEL_HOP][:-1]
-    spectra = scipy.fft.rfft(pieces * np.hanning(FFT_SIZE + 1)[:-1].astype(np.float32))
+    windows = sliding_window_view(padded, FFT_SIZE)[::MEL_HOP][:-1]
+    spectra = scipy.fft.rfft(windows * np.hanning(FFT_SIZE + 1)[:-1].astype(np.float32))
     return spectra.real**2 + spectra.imag**2
 
 
 def log_mel(power: Array, bank: Array) -> Array:
-    """Whisper's input, of shape (frames, bands), from `power_spectra`."""
+    """Return Whisper's input, of shape (frames, bands), from `power_spectra` and a mel bank."""
     logs = np.log10(np.maximum(power @ bank.T, 1e-10))
     return (np.maximum(logs, logs.max() - MEL_RANGE) + 4) / 4
 
@@ -73,7 +76,7 @@ class _Linear(NamedTuple):
 
 
 class _Block(NamedTuple):
-    """A layer norm's gain and bias are folded into the layer that follows it."""
+    """One transformer block. Each layer norm's gain and bias are folded into the next layer."""
 
     queries_keys_values: _Linear
     attention_out: _Linear
@@ -88,7 +91,10 @@ def _normalised(x: Array) -> Array:
 
 
 def _windows_of_three(x: Array, stride: int) -> Array:
-    """A convolution's inputs: (frames / stride, 3 * channels), with zeros past the ends."""
+    """Return a convolution's inputs, of shape (frames / stride, 3 * channels).
+
+    Each row holds three neighbouring frames of `x`, with zeros beyond its ends.
+    """
     padded = np.zeros((len(x) + 2, x.shape[1]), np.float32)
     padded[1:-1] = x
     return sliding_window_view(padded.ravel(), 3 * x.shape[1])[:: stride * x.shape[1]]
@@ -106,35 +112,38 @@ class Network:
         self._blocks = [self._block(f"layers.{n}") for n in range(blocks)]
 
     def __call__(self, mels: Sequence[Array]) -> list[Array]:
-        """For each log-mel input, the last block's output with each frame normalised.
+        """Return the last block's output for each log-mel input, with each frame normalised.
 
         The inputs share each matrix product, but attend only to themselves.
         """
         x, counts = np.concatenate(mels), np.array([len(mel) for mel in mels])
         for layer, stride in zip(self._convolutions, (1, STRIDE), strict=True):
-            own = np.split(x, counts.cumsum()[:-1])
-            x = layer.with_gelu(np.concatenate([_windows_of_three(each, stride) for each in own]))
-            counts = -(-counts // stride)
+            sequences = np.split(x, counts.cumsum()[:-1])
+            windows = [_windows_of_three(sequence, stride) for sequence in sequences]
+            x = layer.with_gelu(np.concatenate(windows))
+            counts = -(-counts // stride)  # rounded up
         spans = [slice(*ends) for ends in pairwise(bounds_of(counts))]
         for span in spans:
             x[span] += self._positions[: span.stop - span.start]
         for block in self._blocks:
             projected = block.queries_keys_values(_normalised(x))
-            x += block.attention_out(np.concatenate([self._attend(projected[s]) for s in spans]))
+            attended = np.concatenate([self._attend(projected[span]) for span in spans])
+            x += block.attention_out(attended)
             x += block.contract(block.expand.with_gelu(_normalised(x)))
         x = _normalised(x)
         return [x[span] for span in spans]
 
     def _attend(self, projected: Array) -> Array:
-        """softmax(q k') v for each head, from rows of [q, k, v]."""
+        """Return softmax(q k') v with the heads side by side, from rows that hold [q, k, v]."""
         frames = len(projected)
         queries, keys, values = projected.reshape(frames, 3, self._heads, -1).transpose(1, 2, 0, 3)
         padded = np.empty((self._heads, frames, frames + -frames % LANES), np.float32)
-        shares = np.matmul(queries, keys.transpose(0, 2, 1), out=padded[:, :, :frames])
-        softmax_rows(padded.reshape(self._heads * frames, -1), frames)
-        return (shares @ values).transpose(1, 0, 2).reshape(frames, self._width)
+        attention = np.matmul(queries, keys.transpose(0, 2, 1), out=padded[:, :, :frames])
+        softmax_rows(padded.reshape(self._heads * frames, -1), frames)  # in place
+        return (attention @ values).transpose(1, 0, 2).reshape(frames, self._width)
 
     def _linear(self, name: str, after_norm: str = "") -> _Linear:
+        """Return the layer `name`, with the gain and bias of the norm `after_norm` folded in."""
         weight = self._weights[f"{name}.weight"].astype(np.float32)
         bias = self._weights.get(f"{name}.bias", np.zeros(len(weight))).astype(np.float32)
         if after_norm:
@@ -143,6 +152,7 @@ class Network:
         return _Linear(weight, bias[None])
 
     def _convolution(self, name: str) -> _Linear:
+        """Return the convolution `name` as a linear layer on the rows of `_windows_of_three`."""
         weight, bias = self._linear(name)
         return _Linear(weight.transpose(0, 2, 1).reshape(len(weight), -1), bias)
 

@@ -17,7 +17,7 @@ class Position(Enum):
 
 
 class Acceptor:
-    """An automaton, indexed for walking. The node of a word is the one that its arc leads to."""
+    """An automaton, indexed for following paths. A word's node is the target of its arc."""
 
     def __init__(self, grammar: Grammar) -> None:
         self._grammar = grammar
@@ -41,7 +41,7 @@ class Acceptor:
         return leaving
 
     def _closure(self, node: int) -> dict[int, float]:
-        """Return the nodes that epsilon arcs lead to, itself too, each with its best log weight."""
+        """Return `node` and all that its epsilon paths reach, each with its best log weight."""
         if node not in self._closures:
             best = {node: 0.0}
             for arc in self._leaving[node].get(EPSILON, ()):
@@ -51,7 +51,9 @@ class Acceptor:
         return self._closures[node]
 
     def _final_weight(self, node: int) -> float:
-        return max(w + self._grammar.finals[n] for n, w in self._closure(node).items())
+        """Return the best log weight of ending at `node`, or after epsilon arcs from it."""
+        finals = self._grammar.finals
+        return max(weight + finals[reached] for reached, weight in self._closure(node).items())
 
     def _next_steps(self, node: int) -> set[tuple[int, int]]:
         """Return each word that may come next, with the node that it leads to."""
@@ -80,7 +82,7 @@ class Acceptor:
         return self._positions[node]
 
     def continues(self, node: int, next_source: int) -> bool:
-        """Return whether a word from `next_source` goes on with a string that is at `node`."""
+        """Return whether an arc that leaves `next_source` can continue a string at `node`."""
         return self.is_free or next_source in self._closure(node)
 
     def log_weight(self, string: String) -> float:
@@ -91,8 +93,8 @@ class Acceptor:
                 following: dict[int, float] = {}
                 for node, weight in reached.items():
                     for arc in self._leaving[node].get(word, ()):
-                        for target, more in self._closure(arc.target).items():
-                            total = weight + arc.log_weight + more
+                        for target, epsilon_weight in self._closure(arc.target).items():
+                            total = weight + arc.log_weight + epsilon_weight
                             following[target] = max(total, following.get(target, -math.inf))
                 reached = following
             totals = [weight + self._grammar.finals[node] for node, weight in reached.items()]
@@ -102,7 +104,7 @@ class Acceptor:
     def repeated(self, restart_cost: float, unfinished_cost: float) -> Grammar:
         """Return the automaton of any number of strings, of which the last may be unfinished.
 
-        A path pays `restart_cost` between two strings, and `unfinished_cost` for stopping in one.
+        A path pays `restart_cost` between strings, and `unfinished_cost` for ending mid-string.
         """
         word_nodes = sorted({arc.target for arc in self._arcs if arc.word != EPSILON})
         finals = {node: max(self._final_weight(node), -unfinished_cost) for node in word_nodes}

@@ -8,9 +8,9 @@ import numpy as np
 
 from hmmdt.support.arrays import Array, bounds_of, ranges, row_numbers
 
-EPSILON = -1  # as the word of an arc that says nothing
+EPSILON = -1  # the word number of an arc that outputs no word
 
-String = tuple[int, ...]  # of word numbers
+String = tuple[int, ...]  # a sequence of word numbers
 
 
 class Arc(NamedTuple):
@@ -26,16 +26,18 @@ class Grammar(NamedTuple):
     """One or more automata. Each numbers its nodes from 0, its start.
 
     Epsilon arcs form no cycle, and those into a node are listed before those out of it.
-    None leads to the start, or to a node where a word ends.
+    No epsilon arc leads to the start, or to a node where a word ends.
 
     Attributes
     ----------
     node_counts : (automata,)
+        The number of nodes in each automaton.
     finals : (all nodes,)
         The log weight of ending at each node; minus infinity where a string cannot end.
     automata : (arcs,)
-        Which automaton each arc belongs to, in order.
+        The number of the automaton that each arc belongs to, in ascending order.
     sources, targets, words, log_weights : (arcs,)
+        The node that each arc leaves, the node that it enters, its word and its log weight.
     kind
         A "loop" and a "bigram" allow any string. A "closed set" is a list of words or phrases, of
         which one is to be picked. Every other grammar is "strings".
@@ -52,12 +54,12 @@ class Grammar(NamedTuple):
 
     @property
     def is_free(self) -> bool:
-        """Whether it allows every string of its words."""
+        """True if the grammar allows every string of its words."""
         return self.kind in ("loop", "bigram")
 
     @property
     def has_single_words(self) -> bool:
-        """Whether it is a closed set in which no string has more than one word."""
+        """True if the grammar is a closed set in which no string has more than one word."""
         return self.kind == "closed set" and not self.sources.any()
 
     def weighted(self, scale: float, word_penalty: float) -> "Grammar":
@@ -67,7 +69,7 @@ class Grammar(NamedTuple):
 
 
 def automaton(arcs: Sequence[Arc], finals: dict[int, float]) -> Grammar:
-    """One automaton, from its arcs and the log weight of each node where it may end."""
+    """Return one automaton, given its arcs and the log weight of each node where it may end."""
     table = np.array(arcs, np.float64).reshape(-1, 4)
     sources, targets, words = table[:, :3].T.astype(np.int64)
     node_count = max(sources.max(initial=0), targets.max(initial=0), *finals) + 1
@@ -78,11 +80,12 @@ def automaton(arcs: Sequence[Arc], finals: dict[int, float]) -> Grammar:
 
 
 def chains(strings: Sequence[Sequence[int]], log_weights: Array | float = 0.0) -> Grammar:
-    """Return an automaton for each string, which accepts it alone, with its log weight."""
+    """Return one automaton for each string, which accepts only that string, at its log weight."""
     word_counts = np.array([len(string) for string in strings], np.int64)
     node_counts = word_counts + 1
     finals = np.full(node_counts.sum(), -np.inf)
-    finals[bounds_of(node_counts)[1:] - 1] = log_weights
+    last_nodes = bounds_of(node_counts)[1:] - 1
+    finals[last_nodes] = log_weights
     sources = ranges(0, word_counts)
     return Grammar(
         node_counts=node_counts,
@@ -101,15 +104,15 @@ def loop(words: Iterable[int]) -> Grammar:
 
 
 def counted(vocabulary_size: int, fewest: int, most: int) -> Grammar:
-    """Return the grammar of any string with a number of words in this range."""
+    """Return the grammar of any string of `fewest` to `most` words."""
     arcs = [Arc(n, n + 1, word) for n in range(most) for word in range(vocabulary_size)]
     grammar = automaton(arcs, dict.fromkeys(range(fewest, most + 1), 0))
     return grammar._replace(kind="closed set" if most == 1 else "strings")
 
 
 def phrases(strings: Iterable[Sequence[int]]) -> Grammar:
-    """Return the grammar of these strings alone. Those that begin alike share their first arcs."""
-    children: dict[tuple[int, int], int] = {}  # by (node, word)
+    """Return the grammar of just these strings, as a tree in which common prefixes share arcs."""
+    children: dict[tuple[int, int], int] = {}  # the node that each (node, word) leads to
     finals = {}
     for string in strings:
         node = 0

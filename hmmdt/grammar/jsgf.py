@@ -31,9 +31,9 @@ SYNTAX = r"""
     WORD: /[^\s;=|*+<>()\[\]{}\/"]+/
     %ignore /\s+/ | /\/\/[^\n]*/ | /\/\*(.|\n)*?\*\// | /\{(\\(.|\n)|[^}\\])*\}/
 """
-START, END = 0, 1  # nodes
+START, END = 0, 1  # the nodes at which every string starts and ends
 
-# Gives the numbers of the words in a piece of text. Its second argument is the file and line.
+# A function from a text and its place ("file:line") to the numbers of the text's words.
 Numberer = Callable[[str, str], String]
 
 
@@ -43,6 +43,7 @@ def _parser() -> Lark:
 
 
 def _weight(branch: Any) -> float:
+    """Return the weight written before a branch, as in /2.5/, or 1 if it has none."""
     written = branch.children[0]
     return 1.0 if written is None else float(written.strip("/").strip().rstrip("fFdD"))
 
@@ -55,7 +56,7 @@ class _Expansion(NamedTuple):
 
 
 class _Part(NamedTuple):
-    """A piece of the parse tree, whose paths are to be added between two nodes."""
+    """A subtree of the parse tree, whose paths are to be added between two nodes."""
 
     tree: Any
     source: int
@@ -63,11 +64,11 @@ class _Part(NamedTuple):
 
 
 class _Builder:
-    """Thompson's construction: each expansion adds the paths between two given nodes."""
+    """A builder that uses Thompson's construction: each part adds paths between two nodes."""
 
     def __init__(self, rules: dict[str, Tree], grammar: str, file: str, number: Numberer) -> None:
         self.rules = rules
-        self.qualifiers = (grammar, grammar.rpartition(".")[2])  # <com.acme.pin.d> and <pin.d>
+        self.qualifiers = (grammar, grammar.rpartition(".")[2])  # as in <a.pin.d> or <pin.d>
         self.file = file
         self.number = number
         self.new_nodes = count(END + 1)
@@ -76,8 +77,8 @@ class _Builder:
         self.epsilons: dict[int, list[Arc]] = defaultdict(list)  # by source
         self.open_rules: dict[str, _Expansion] = {}
 
-    def spend(self, steps: int) -> None:
-        """Refuse a grammar as soon as it outgrows a limit."""
+    def count_steps(self, steps: int) -> None:
+        """Count these steps of work, and raise InputError if the grammar has outgrown a limit."""
         self.steps += steps
         if len(self.arcs) > limits.GRAMMAR_ARCS:
             cause = f"has more than {limits.GRAMMAR_ARCS:,} words once expanded"
@@ -86,16 +87,16 @@ class _Builder:
             cause = f"has more than {limits.GRAMMAR_LINKS:,} links between its parts once expanded"
             raise refuse(self.file, cause, "Use fewer rule references, options and repeats")
 
-    def skip(self, source: int, target: int, log_weight: float = 0.0) -> None:
+    def add_epsilon(self, source: int, target: int, log_weight: float = 0.0) -> None:
         """Add an epsilon arc."""
         self.epsilons[source].append(Arc(source, target, EPSILON, log_weight))
 
     def add(self, parts: Iterator[_Part]) -> None:
-        """Add the paths of these parts, and of all within them, however deeply they nest."""
+        """Add the paths of these parts and of all parts within them, to any depth of nesting."""
         stack = [parts]
         while stack:
             if part := next(stack[-1], None):
-                self.spend(1)
+                self.count_steps(1)
                 stack.append(self.expand(*part))
             else:
                 stack.pop()
@@ -105,42 +106,43 @@ class _Builder:
         match tree.data, tree.children:
             case "choice", branches:
                 heaviest = max(map(_weight, branches))
-                for branch in filter(_weight, branches):  # one of weight 0 is never taken
+                for branch in filter(_weight, branches):  # a branch of weight 0 is never taken
                     node = source
                     if _weight(branch) < heaviest:
                         node = next(self.new_nodes)
-                        self.skip(source, node, math.log(_weight(branch)) - math.log(heaviest))
+                        self.add_epsilon(
+                            source, node, math.log(_weight(branch)) - math.log(heaviest)
+                        )
                     yield _Part(branch, node, target)
             case "branch", [_, *items]:
-                for item, (start, end) in zip(
-                    items, self.chain(source, target, len(items)), strict=True
-                ):
+                node_pairs = self.chain(source, target, len(items))
+                for item, (start, end) in zip(items, node_pairs, strict=True):
                     yield _Part(item, start, end)
             case "words", [token]:
-                self.say(token, source, target)
+                self.add_words(token, source, target)
             case "option", [choice]:
-                self.skip(source, target)
+                self.add_epsilon(source, target)
                 yield _Part(choice, source, target)
             case "repeat" | "any_number", [item]:
                 start, end = next(self.new_nodes), next(self.new_nodes)
-                self.skip(source, start)
+                self.add_epsilon(source, start)
                 yield _Part(item, start, end)
-                self.skip(end, start)
-                self.skip(end, target)
+                self.add_epsilon(end, start)
+                self.add_epsilon(end, target)
                 if tree.data == "any_number":
-                    self.skip(source, target)
+                    self.add_epsilon(source, target)
             case "reference", [token]:
                 yield from self.refer(token, source, target)
 
     def chain(self, source: int, target: int, steps: int) -> list[tuple[int, int]]:
-        """The ends of each of some steps in a row."""
+        """Return the (start, end) nodes of `steps` steps in a row from `source` to `target`."""
         return list(pairwise([source, *(next(self.new_nodes) for _ in range(steps - 1)), target]))
 
-    def say(self, token: Token, source: int, target: int) -> None:
-        """Add a word, or the words in a pair of quotation marks."""
+    def add_words(self, token: Token, source: int, target: int) -> None:
+        """Add the arc of a word, or the arcs of the words between a pair of quotation marks."""
         words = self.number(token.strip('"'), f"{self.file}:{token.line}")
         if not words:
-            self.skip(source, target)
+            self.add_epsilon(source, target)
             return
         for word, (start, end) in zip(words, self.chain(source, target, len(words)), strict=True):
             self.arcs.append(Arc(start, end, word))
@@ -153,35 +155,39 @@ class _Builder:
         if rule == "<VOID>":
             return
         if rule == "<NULL>":
-            self.skip(source, target)
+            self.add_epsilon(source, target)
         elif rule not in self.rules:
             raise refuse(where, f"the rule {rule} is not defined", suggest(rule, self.rules))
         elif rule in self.open_rules:
+            # Only right recursion fits a finite automaton: it becomes a loop to the rule's start.
             if self.open_rules[rule].target != target:
                 raise refuse(where, f"{rule} refers to itself before its end", "Use + or * instead")
-            self.skip(source, self.open_rules[rule].source)
+            self.add_epsilon(source, self.open_rules[rule].source)
         else:
             start = next(self.new_nodes)
-            self.skip(source, start)
+            self.add_epsilon(source, start)
             self.open_rules[rule] = _Expansion(start, target)
             yield _Part(self.rules[rule], start, target)
             del self.open_rules[rule]
 
     def epsilon_closure(self, node: int) -> dict[int, float]:
-        """The nodes that epsilon arcs lead to, each with its best log weight."""
+        """Return `node` and all that its epsilon paths reach, each with its best log weight."""
         best, waiting = {node: 0.0}, [node]
         while waiting:
             for arc in self.epsilons[waiting.pop()]:
-                if (log_weight := best[arc.source] + arc.log_weight) > best.get(
-                    arc.target, -math.inf
-                ):
+                log_weight = best[arc.source] + arc.log_weight
+                if log_weight > best.get(arc.target, -math.inf):
                     best[arc.target] = log_weight
                     waiting.append(arc.target)
-        self.spend(len(best))
+        self.count_steps(len(best))
         return best
 
     def finish(self) -> Grammar:
-        """Epsilon arcs may form cycles. Replace them by single steps from word to word."""
+        """Return the finished automaton. Raise InputError if no string can end.
+
+        The epsilon arcs built so far may form cycles, which a `Grammar` forbids. So each path of
+        them is replaced by one arc, from the end of a word to the start of the next.
+        """
         word_ends = sorted({START} | {arc.target for arc in self.arcs})
         word_starts = sorted({arc.source for arc in self.arcs})
         end_number = {node: n for n, node in enumerate(word_ends)}
@@ -199,8 +205,8 @@ class _Builder:
         return automaton(arcs, finals)
 
 
-def _text(path: Path) -> str:
-    """In the encoding that its header names, or else in UTF-8."""
+def _read_jsgf_text(path: Path) -> str:
+    """Read the file in the encoding that its header names, or else in UTF-8."""
     named = re.match(rb"#JSGF\s+V[\d.]+[ \t]+([A-Za-z][\w.:-]*)", read_bytes(path))
     if not named:
         return read_text(path)
@@ -212,9 +218,12 @@ def _text(path: Path) -> str:
 
 
 def read_jsgf(path: Path, number: Numberer) -> Grammar:
-    """What any public rule of the file accepts."""
+    """Read a JSGF file, and return the automaton of all that its public rules accept.
+
+    `number` turns text into word numbers. Raise InputError if the grammar is invalid or too large.
+    """
     try:
-        tree: Any = _parser().parse(_text(path))
+        tree: Any = _parser().parse(_read_jsgf_text(path))
     except UnexpectedInput as error:
         cause = f"is not JSGF at column {error.column}"
         remedy = "Write each rule as: public <name> = words; Imports are not supported"

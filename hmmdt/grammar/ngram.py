@@ -9,19 +9,22 @@ import numpy as np
 from hmmdt.grammar.automata import EPSILON, Arc, Grammar, automaton
 from hmmdt.support.arrays import Array
 
-DISCOUNT = 0.75  # counts taken from each pair; the usual value for Kneser-Ney
-UNSEEN_COUNT = 0.5  # added to each word's, so that none is impossible
+DISCOUNT = 0.75  # subtracted from each word pair's count; the usual value for Kneser-Ney
+UNSEEN_COUNT = 0.5  # added to each word's unigram count, so that no word is impossible
 
 
 def count_pairs(strings: Iterable[Sequence[int]], vocabulary_size: int) -> Array:
-    """Rows of (word, next word, count), where `vocabulary_size` stands for a string's ends."""
-    edge = vocabulary_size
-    counts = Counter(pair for string in strings for pair in pairwise([edge, *string, edge]))
+    """Return a row of (word, next word, count) for each pair of neighbours in the strings.
+
+    The word number `vocabulary_size` stands for a string's boundary: both its start and its end.
+    """
+    boundary = vocabulary_size
+    counts = Counter(pair for string in strings for pair in pairwise([boundary, *string, boundary]))
     return np.array([(*pair, count) for pair, count in sorted(counts.items())], np.int64)
 
 
 def bigram(pairs: Array, vocabulary_size: int) -> Grammar:
-    """Interpolated Kneser-Ney, from `count_pairs`.
+    """Return the automaton of an interpolated Kneser-Ney bigram, from the rows of `count_pairs`.
 
     P(w | v) = (c(v, w) - D) / c(v) + backoff(v) P(w), where P(w) counts the different words that
     w follows, and backoff(v) is the mass that the discount D took from v's pairs.
@@ -42,13 +45,16 @@ def bigram(pairs: Array, vocabulary_size: int) -> Grammar:
 def backoff_automaton(
     log_unigram: Array, log_backoff: Array, pairs: Iterable[tuple[int, int, float]]
 ) -> Grammar:
-    """From a bigram's weights. The last word stands for a string's ends, as in `count_pairs`.
+    """Return the automaton of a backoff bigram model.
 
-    There is a node after each word, and one before it. The start is "after" the edge, and the end
-    is "before" it. Pairs that were never seen go by one more node.
+    `log_unigram` and `log_backoff` have a value for each word, and a last one for a string's
+    boundary, as in `count_pairs`. Each of `pairs` is (word, next word, log probability).
+
+    There is a node before each word and one after it. A string starts "after" the boundary and ends
+    "before" it. Pairs that were never seen pass through one more node, the backoff node.
     """
     size = len(log_unigram)
-    after = (np.arange(size) + 1) % size
+    after = (np.arange(size) + 1) % size  # the boundary gets node 0, the start
     before = np.arange(size) + size
     backoff_node = 2 * size
     used = np.flatnonzero(np.isfinite(log_unigram))

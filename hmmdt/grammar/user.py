@@ -26,7 +26,7 @@ def _check_size(name: object, arcs: int) -> None:
 
 
 def is_rule(spec: GrammarSpec) -> bool:
-    """Return whether it is a rule for all of a model's words, and so names none itself."""
+    """Return whether `spec` is "loop", "word" or a count: a rule that names no words itself."""
     return isinstance(spec, str) and (spec in ("loop", "word") or bool(_COUNTS.fullmatch(spec)))
 
 
@@ -52,12 +52,12 @@ class WrittenGrammar:
     Parameters
     ----------
     split
-        Gives the words of a piece of text.
+        The function that splits a text into words.
 
     Attributes
     ----------
     places : dict
-        For each spelling of a word, the file and line where it first stands.
+        The file and line where each spelling of a word first appears, by that spelling.
     """
 
     def __init__(
@@ -65,7 +65,7 @@ class WrittenGrammar:
     ) -> None:
         self.places: dict[str, str] = {}
         self._split = split
-        self._numbers: dict[str, int] = {}  # of the spellings
+        self._numbers: dict[str, int] = {}  # each spelling's number, in order of appearance
         self._phrases: list[String] = []
         if not isinstance(spec, str | Path):
             self._automaton = self._read_phrases(spec, "phrases")
@@ -82,7 +82,10 @@ class WrittenGrammar:
             self._automaton = self._read_phrases(read_text(path).split("\n"), str(path))
 
     def over(self, word_numbers: Sequence[int]) -> Grammar:
-        """Return the grammar over a model's words, given the word that each of `places` spells."""
+        """Return the grammar over a model's words.
+
+        `word_numbers` gives the model's number for each spelling in `places`, in order.
+        """
         if self._phrases:  # spellings of one word share a branch of the tree
             return automata.phrases([word_numbers[n] for n in phrase] for phrase in self._phrases)
         written = self._automaton.words
@@ -92,7 +95,7 @@ class WrittenGrammar:
         return self._automaton._replace(words=words)
 
     def spelling(self) -> Spelling:
-        """Return what writes a recognised string as this grammar does."""
+        """Return a `Spelling` that writes a recognised string as this grammar does."""
         return Spelling(list(self.places), self._automaton)
 
     def _number(self, text: str, where: str) -> String:
