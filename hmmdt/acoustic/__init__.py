@@ -1,4 +1,7 @@
-"""What words sound like: a bank of mixtures, a lexicon over it, their statistics, and the file.
+"""The acoustic model, which says what words sound like, and the file that stores it.
 
-`hmms.AcousticModel` is what training changes. `model.Model` adds all else that decoding needs.
+`mixtures` holds each state's output density, and `lexicon` lists each word's states. `hmms` joins
+them into the `AcousticModel` that training changes, using the sums in `statistics`. `model` adds
+all else that decoding needs, and `model_file` saves and loads the result. `phones` builds words
+from phone models, and `vocabulary` uses it to add new words to a model.
 """

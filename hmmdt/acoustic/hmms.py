@@ -9,12 +9,12 @@ from hmmdt.acoustic.lexicon import Lexicon
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.support.arrays import Array
 
-FIRST_SELF_LOOP = 0.7  # before any is measured: a state lasts about three frames
+FIRST_SELF_LOOP = 0.7  # the self-loop probability before training: about three frames a state
 
 
 @dataclass(frozen=True, eq=False)
 class AcousticModel:
-    """HMMs with no skips. It never changes: each step of training makes a new one.
+    """Left-to-right HMMs with no skips. They are immutable: each training step makes new ones.
 
     Attributes
     ----------
@@ -32,25 +32,29 @@ class AcousticModel:
 
     @property
     def state_count(self) -> int:
-        """How many states the bank has."""
+        """The number of HMM states."""
         return len(self.self_loops)
 
     @property
     def gaussian_count(self) -> int:
-        """How many Gaussians all states have together."""
+        """The number of Gaussians in all the states together."""
         return len(self.mixtures.weights)
 
     @cached_property
     def is_non_word(self) -> Array:
-        """Whether each state belongs to silence or the background, and not to speech."""
+        """A mask of the states that belong to silence or the background."""
         mask = np.zeros(self.state_count, bool)
         mask[self.lexicon.states_used_by(self.lexicon.non_words)] = True
         return mask
 
     @cached_property
     def expected_frames(self) -> Array:
-        """How long each word lasts on average: the sum of 1 / (1 - self-loop) over its states."""
-        return self.lexicon.word_minima(self.lexicon.entry_sums(1 / (1 - self.self_loops)))
+        """Each word's mean duration in frames: the sum of 1 / (1 - self-loop) over its states.
+
+        A word with several entries gets the duration of the shortest.
+        """
+        entry_frames = self.lexicon.entry_sums(1 / (1 - self.self_loops))
+        return self.lexicon.word_minima(entry_frames)
 
     @cached_property
     def coarse(self) -> "AcousticModel":
@@ -58,16 +62,16 @@ class AcousticModel:
         return self.with_mixtures(self.mixtures.coarse)
 
     def contrast(self) -> float:
-        """How far a frame's own state outscores a state of another sound, on average, in nats.
+        """Return how far a frame's true state outscores that of another sound, in nats on average.
 
-        It is the variance of the speech states' means over their own variance, summed over the
-        dimensions.
+        This is the variance between the speech states' means over the variance within a state,
+        summed over the dimensions.
         """
-        states, speech = self.mixtures.merged(), ~self.is_non_word
-        return float(
-            np.sum(states.means[speech].var(axis=0) / states.variances[speech].mean(axis=0))
-        )
+        states, is_speech = self.mixtures.merged(), ~self.is_non_word
+        between_states = states.means[is_speech].var(axis=0)
+        within_states = states.variances[is_speech].mean(axis=0)
+        return float(np.sum(between_states / within_states))
 
     def with_mixtures(self, mixtures: Mixtures) -> "AcousticModel":
-        """The same HMMs with other output densities."""
+        """Return the same HMMs with these output densities."""
         return replace(self, mixtures=mixtures)

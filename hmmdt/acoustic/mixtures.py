@@ -8,26 +8,28 @@ import numpy as np
 from hmmdt.kernels.gmm import PackedMixtures
 from hmmdt.support.arrays import Array, bounds_of, ranges, row_numbers, row_sums
 
-SMALLEST_WEIGHT = 1e-5  # a Gaussian with none could never come back
+SMALLEST_WEIGHT = 1e-5  # the floor on mixture weights; a weight of 0 could never grow again
 
 
 @dataclass(frozen=True, eq=False)
 class Mixtures:
-    """b_s(x) = sum over state s's Gaussians g of weights[g] N(x; means[g], variances[g]).
+    """The Gaussian mixtures of all the states.
 
-    Each state owns consecutive Gaussians, and states may differ in how many.
+    State s's density is the sum over its Gaussians g of weights[g] N(x; means[g], variances[g]).
+    Each state has consecutive Gaussians, and their number may differ by state.
 
     Attributes
     ----------
     sizes : (states,)
-        The Gaussians in each state.
+        The number of Gaussians in each state.
     weights : (Gaussians,)
-        They sum to 1 within each state.
+        The mixture weights, which sum to 1 within each state.
     means, variances : (Gaussians, dimensions)
+        Each Gaussian's mean, and the diagonal of its covariance.
     clusters : (Gaussians,)
-        Within a state, Gaussians that were split from one ancestor share a number.
+        Each Gaussian's cluster. Within a state, those split from one ancestor share a number.
     variance_floor : (dimensions,)
-        No update takes a variance below it.
+        The smallest variance that an update may give.
     """
 
     sizes: Array
@@ -39,7 +41,10 @@ class Mixtures:
 
     @staticmethod
     def single_gaussians(count: int, means: Array, variances: Array, floor: Array) -> "Mixtures":
-        """`count` states of one Gaussian. A mean or variance given once serves them all."""
+        """Return `count` states of one Gaussian each, with variances no smaller than `floor`.
+
+        A single mean or variance vector is used for every state.
+        """
         shape = (count, len(floor))
         return Mixtures(
             sizes=np.ones(count, np.int64),
@@ -52,21 +57,22 @@ class Mixtures:
 
     @cached_property
     def bounds(self) -> Array:
-        """State s owns the Gaussians from bounds[s] to bounds[s + 1]."""
+        """The states' offsets: state s has the Gaussians from bounds[s] up to bounds[s + 1]."""
         return bounds_of(self.sizes)
 
     @cached_property
     def state_of_gaussian(self) -> Array:
-        """Of shape (Gaussians,)."""
+        """The state that each Gaussian belongs to, of shape (Gaussians,)."""
         return row_numbers(self.sizes)
 
     @cached_property
     def packed(self) -> PackedMixtures:
-        """As the kernels take them."""
+        """The mixtures in the form that the kernels take."""
         scale = np.sqrt(0.5 / self.variances, dtype=np.float32)
         shift = np.multiply(self.means, -scale, dtype=np.float32)
         log_normaliser = np.log(scale).sum(axis=1) - scale.shape[1] * np.log(np.pi) / 2
         bias = np.log(self.weights) + log_normaliser
+        # The kernels read four Gaussians at a time, so three rows of padding follow the last.
         scale, shift, bias = (
             np.concatenate([array, array[[0, 0, 0]]], dtype="f4") for array in (scale, shift, bias)
         )
@@ -74,30 +80,32 @@ class Mixtures:
 
     @cached_property
     def coarse(self) -> "Mixtures":
-        """Each cluster merged into the one Gaussian that has its mean and variance."""
+        """The mixtures with each cluster merged into one Gaussian of the same mean and variance."""
         states = self.state_of_gaussian
-        is_first = (np.diff(self.clusters, prepend=-1) != 0) | (np.diff(states, prepend=-1) != 0)
-        bounds = np.append(np.flatnonzero(is_first), len(states))
-        cluster = row_numbers(np.diff(bounds))
+        starts_state = np.diff(states, prepend=-1) != 0
+        starts_cluster = (np.diff(self.clusters, prepend=-1) != 0) | starts_state
+        bounds = np.append(np.flatnonzero(starts_cluster), len(states))
+        cluster_of_gaussian = row_numbers(np.diff(bounds))
         weights = row_sums(self.weights, bounds)
-        shares = (self.weights / weights[cluster])[:, None]
+        shares = (self.weights / weights[cluster_of_gaussian])[:, None]
         means = row_sums(shares * self.means, bounds)
-        variances = row_sums(shares * (self.variances + (self.means - means[cluster]) ** 2), bounds)
+        squared_offsets = (self.means - means[cluster_of_gaussian]) ** 2
+        variances = row_sums(shares * (self.variances + squared_offsets), bounds)
         return replace(
             self,
-            sizes=np.bincount(states[is_first]),
+            sizes=np.bincount(states[starts_cluster]),
             weights=weights,
             means=means.astype(np.float32),
             variances=variances.astype(np.float32),
-            clusters=self.clusters[is_first],
+            clusters=self.clusters[starts_cluster],
         )
 
     def merged(self) -> "Mixtures":
-        """Each state merged into one Gaussian."""
+        """Return the mixtures with each state's Gaussians merged into one."""
         return replace(self, clusters=np.zeros_like(self.clusters)).coarse
 
     def of_states(self, states: Array) -> "Mixtures":
-        """A bank of copies of these states."""
+        """Return copies of these states' mixtures, in the order given."""
         gaussians = ranges(self.bounds[states], self.sizes[states])
         return replace(
             self,
@@ -109,16 +117,17 @@ class Mixtures:
         )
 
     def followed_by(self, other: "Mixtures") -> "Mixtures":
-        """A bank of these states, and then the other's."""
+        """Return these states' mixtures followed by those of `other`."""
         names = ("sizes", "weights", "means", "variances", "clusters")
-        return replace(
-            self, **{n: np.concatenate([getattr(self, n), getattr(other, n)]) for n in names}
-        )
+        joined = {
+            name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names
+        }
+        return replace(self, **joined)
 
     def state_sums(self, values: Array) -> Array:
-        """From a value for each Gaussian, the sum for each state."""
+        """Return each state's sum of `values`, which has a value for each Gaussian."""
         return row_sums(values, self.bounds)
 
     def normalised(self, weights: Array) -> Array:
-        """Weights scaled to sum to 1 in each state."""
+        """Return these weights, one for each Gaussian, scaled to sum to 1 in each state."""
         return weights / self.state_sums(weights)[self.state_of_gaussian]

@@ -1,4 +1,4 @@
-"""A whole recogniser's parameters: all that decoding needs, and nothing that runs."""
+"""The parameters of a whole recogniser: all the data that decoding needs."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,28 +15,28 @@ from hmmdt.grammar import automata, ngram
 from hmmdt.grammar.automata import Grammar, String
 from hmmdt.support.arrays import Array
 
-FORMAT = 3
-CONFIDENCE_FEATURES = 8  # the columns of `decoding.confidence.features`
-CEPSTRAL_CONTRAST = 5000.0  # nats a second; models of cepstra reach about this much at most
+FORMAT = 3  # the version of model.npz that is written
+CONFIDENCE_FEATURES = 8  # the number of columns in `decoding.confidence.features`
+CEPSTRAL_CONTRAST = 5000.0  # nats a second; about the highest contrast of a model of cepstra
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """The search's settings, in nats.
+    """The settings of the search. Penalties and the beam are in nats.
 
     Attributes
     ----------
     penalty
-        For each word, where their number is free and there is no bigram.
+        The insertion penalty of each word, where their number is free and there is no bigram.
     bigram_scale
-        What the bigram's log probabilities are multiplied by; 0 if it did not help.
+        The factor on the bigram's log probabilities, or 0 if the bigram did not help.
     bigram_penalty
-        For each word, under the bigram.
+        The insertion penalty of each word under the bigram.
     beam
-        For pruning; 0 for exact search.
+        The pruning beam, or 0 for exact search.
     lone_penalty
-        For each word of a closed set. Nothing can be inserted there, so it only sets the words
-        against the background.
+        The penalty of each word of a closed set. No word can be inserted there, so it only weighs
+        the words against the background.
     """
 
     penalty: float = 0.0
@@ -48,16 +48,16 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Calibration:
-    """Logistic regressions on the evidence for a word, each with its bias last, and thresholds.
+    """Two logistic regressions on a word's confidence features, and the threshold for rejection.
 
     Attributes
     ----------
     correct
-        For whether it is the word that was said.
+        The weights, with the bias last, that predict whether this is the word that was said.
     known
-        For whether what was said is in the vocabulary at all.
+        The weights, with the bias last, that predict whether what was said is in the vocabulary.
     reject_below
-        On the logit of `known`.
+        The logit of `known` below which a word is rejected.
     """
 
     correct: tuple[float, ...]
@@ -66,38 +66,46 @@ class Calibration:
 
 
 def measure_unit(hmms: AcousticModel, hop: float) -> float:
-    """`Model.unit`: 1 for cepstra, and more for features that set states further apart."""
+    """Return the `Model.unit` of these HMMs, whose frames are `hop` seconds apart.
+
+    It is 1 for cepstra, and more for features that set the states further apart.
+    """
     return round(max(hmms.contrast() / hop / CEPSTRAL_CONTRAST, 1.0), 2)
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """What model.npz holds.
+    """A trained recogniser, as model.npz holds it.
 
     Attributes
     ----------
     words
         The vocabulary. Elsewhere a word is its number in this list.
     front_end, projection
-        From sound to frames, and from those to feature vectors.
+        The front end turns sound into frames, and the projection turns those into feature vectors.
     hmms
         The acoustic model.
     grammar
-        Any string, at most one word, or at most one of `phrases`.
+        What it allows by default: any string, at most one word, or at most one of `phrases`.
+    phrases
+        The strings that the grammar "phrases" allows.
     units
         Whether each of `words` is a word or a character.
     phones
-        If its words are built from phones, what it takes to build more.
+        The phone models from which more words can be built, or None for whole-word models.
     unit
-        In nats. Penalties, beams and margins are stated in it, so that they suit any front end.
+        The size in nats of the unit in which penalties, beams and margins are stated, so that they
+        suit any front end.
     adaptation_target
-        One Gaussian a state, which fMLLR fits each speaker to.
+        A model with one Gaussian a state, which fMLLR fits each speaker to.
     word_pairs : (pairs, 3)
-        The bigram's counts.
+        The bigram's counts, as rows of (word, next word, count).
+    tuning, calibration
+        The settings of the search, and the models of a word's confidence.
     seen : (recordings,)
-        The fingerprints of all that it was trained on, if they are known.
+        The fingerprints of the recordings that it was trained on, if they are known.
     training
-        How it was made, for people to read.
+        A description of how it was trained, for people to read.
     """
 
     words: tuple[str, ...]
@@ -119,15 +127,16 @@ class Model:
 
     @property
     def bigram(self) -> Grammar | None:
-        """Of the training text, if it was counted."""
+        """The bigram of the training text, or None if its word pairs were not counted."""
         return None if self.word_pairs is None else ngram.bigram(self.word_pairs, len(self.words))
 
     def own_grammar(self) -> Grammar:
-        """Return what to decode with by default: the bigram if it helped, or `flat_grammar`."""
-        return (self.bigram if self.tuning.bigram_scale else None) or self.flat_grammar()
+        """Return the default grammar for decoding: the bigram if it helped, or `flat_grammar`."""
+        bigram = self.bigram if self.tuning.bigram_scale else None
+        return bigram or self.flat_grammar()
 
     def flat_grammar(self) -> Grammar:
-        """Return the strings that the model allows by default, all equally likely."""
+        """Return a grammar of the strings that the model allows by default, all equally likely."""
         if self.grammar == "phrases":
             return automata.phrases([(), *self.phrases])
         if self.grammar == "word":
@@ -135,31 +144,31 @@ class Model:
         return automata.loop(range(len(self.words)))
 
     def words_in(self, text: str) -> tuple[str, ...]:
-        """Return the words of a transcript or a phrase, cut up as this model's words are."""
+        """Split a transcript or a phrase into this model's units: words or characters."""
         words = split_words(text)
-        is_plain = text.split() == [*words] and all(
-            canonical(word) in self._numbers for word in words
+        is_known_as_written = text.split() == [*words] and all(
+            canonical(word) in self._word_numbers for word in words
         )
-        if self.phones and not is_plain:  # a large lexicon takes a second to parse
+        if self.phones and not is_known_as_written:  # a large lexicon takes a second to parse
             words = look_up(text, self.phones.pronunciations)
         return in_units(words, self.units)
 
     @cached_property
-    def _numbers(self) -> dict[str, int]:
+    def _word_numbers(self) -> dict[str, int]:
         return numbering(self.words)
 
     @cached_property
     def phone_roots(self) -> tuple[Array, Array]:
-        """For a model of phones, each state's phone and which part of that phone it is."""
+        """The phone of each state, and the state's part of it. Only a phone model has them."""
         assert self.phones is not None
         return self.phones.roots(self.hmms.state_count)
 
     def spell(self, string: String) -> tuple[str, ...]:
-        """The words that these numbers stand for."""
+        """Return the words that these word numbers stand for."""
         return tuple(self.words[word] for word in string)
 
     def info(self) -> dict[str, Any]:
-        """What `hmmdt info` prints."""
+        """Return the summary of the model that `hmmdt info` prints."""
         lexicon = self.hmms.lexicon
         state_counts = lexicon.word_minima(lexicon.state_counts).tolist()
         adapts = self.adaptation_target is not None

@@ -1,4 +1,4 @@
-"""Reading model.npz, in any format that was ever written, and trusting none of it."""
+"""Saving and loading model.npz. Every earlier format is read, and every array is checked."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -41,23 +41,23 @@ def _check_hmms(hmms: AcousticModel, words: int, dims: int) -> None:
         raise ValueError("its lexicon lacks a word")
 
 
-def _check(model: Model) -> None:
-    """The kernels trust every shape and index, so a file must earn that here."""
-    words, width = len(model.words), model.front_end.width
+def _check_model(model: Model) -> None:
+    """Raise ValueError unless the model's shapes and indices are valid: no kernel checks them."""
+    word_count, width = len(model.words), model.front_end.width
     dims, inputs = model.projection.matrix.shape
-    if not (dims and inputs % (2 * width) == width and 0 < words <= limits.PHONE_WORDS):
+    splices_odd_count = inputs % (2 * width) == width  # a frame, and as many on each side of it
+    if not (dims and splices_odd_count and 0 < word_count <= limits.PHONE_WORDS):
         raise ValueError("its sizes do not fit together")
     require(model.projection.matrix, "f4", (dims, inputs), -HUGE, HUGE)
     require(model.projection.prior_mean, "f8", (width,), -HUGE, HUGE)
     model.front_end.check()
-    _check_hmms(model.hmms, words, dims)
-    require_range([word for phrase in model.phrases for word in phrase], 0, words - 1)
+    _check_hmms(model.hmms, word_count, dims)
+    require_range([word for phrase in model.phrases for word in phrase], 0, word_count - 1)
     if phones := model.phones:
-        count, parts = len(phones.names), phones.tying.shape[1]
-        require(
-            phones.tying, "u2", (count, parts, count + 1, count + 1), 0, model.hmms.state_count - 1
-        )
-        require_range([count, parts], 1, limits.PHONES)
+        phone_count, parts = len(phones.names), phones.tying.shape[1]
+        tying_shape = (phone_count, parts, phone_count + 1, phone_count + 1)
+        require(phones.tying, "u2", tying_shape, 0, model.hmms.state_count - 1)
+        require_range([phone_count, parts], 1, limits.PHONES)
         require(phones.text, "u1", (len(phones.text),), 0, 255)
         if model.hmms.is_non_word[phones.tying].any():
             raise ValueError("a phone has a state of silence")
@@ -66,7 +66,7 @@ def _check(model: Model) -> None:
         require_range(target.sizes, 1, 1)
     if (pairs := model.word_pairs) is not None:
         require(pairs, "i8", (len(pairs), 3), 0, np.inf)
-        require_range(pairs[:, :2], 0, words)
+        require_range(pairs[:, :2], 0, word_count)
         require_range(pairs[:, 2], 1, np.inf)
     if model.seen is not None:
         require(model.seen, "u8", (len(model.seen),), 0, np.inf)
@@ -81,7 +81,10 @@ def _check(model: Model) -> None:
 
 
 def _from_format_1(plain: Any, arrays: dict[str, Array]) -> None:
-    """Format 1 had cepstra and whole words only, with silence as the last word."""
+    """Convert a file's contents from format 1 to format 2, in place.
+
+    Format 1 had only cepstra and whole words, with silence as the last word.
+    """
     hmms = plain["hmms"]
     state_counts = arrays[hmms["lengths"]]
     require(state_counts, "i8", (len(plain["words"]) + 1,), 0, limits.STATES_PER_WORD)
@@ -97,14 +100,15 @@ def _from_format_1(plain: Any, arrays: dict[str, Array]) -> None:
     plain["projection"] = {"prior_mean": plain["view"]["prior"], "matrix": plain["view"]["matrix"]}
     plain["adaptation_target"] = plain["target"]
     for name in ("correct", "known") if plain["calibration"] else ():
-        *weights, bias = plain["calibration"][name]  # of the first four kinds of evidence
+        *weights, bias = plain["calibration"][name]  # format 1 had only four confidence features
         plain["calibration"][name] = [*weights, 0, 0, 0, bias]
 
 
 def _from_format_2(plain: Any, arrays: dict[str, Array]) -> None:
-    """Format 2 gave silence and the background one number, and had the background second.
+    """Convert a file's contents from format 2 to format 3, in place.
 
-    It also had another name for the clusters of Gaussians.
+    Format 2 gave silence and the background the same word number, with the background second. It
+    called the Gaussian clusters "families".
     """
     for mixtures in filter(None, [plain["hmms"]["mixtures"], plain["adaptation_target"]]):
         mixtures["clusters"] = mixtures["families"]
@@ -116,7 +120,10 @@ def _from_format_2(plain: Any, arrays: dict[str, Array]) -> None:
 
 
 def load_model(path: Where) -> Model:
-    """From a model.npz, or a folder that holds one."""
+    """Return the model in a model.npz, or in a folder that holds one.
+
+    Raise InputError if the file is missing, damaged or of a newer format.
+    """
     path = Path(path, "model.npz") if Path(path).is_dir() else Path(path)
     if not path.is_file():
         raise refuse(path, "does not exist", "Give a model.npz, or a folder that holds one")
@@ -132,7 +139,7 @@ def load_model(path: Where) -> Model:
         if plain["format"] <= 2:
             _from_format_2(plain, arrays)
         model = archive.convert(plain, arrays, Model)
-        _check(model)
+        _check_model(model)
     except InputError:
         raise
     except Exception as error:  # zip, NumPy and JSON readers each fail in their own many ways
@@ -142,5 +149,5 @@ def load_model(path: Where) -> Model:
 
 
 def save_model(path: Where, model: Model) -> None:
-    """In today's format, whichever it was read from."""
+    """Write the model to `path` in the current format, whichever format it was read from."""
     archive.save(Path(path), replace(model, format=FORMAT))

@@ -1,4 +1,4 @@
-"""Phone models: which state says each part of each phone, between any two neighbours."""
+"""Phone models: the HMM state for each part of each phone, between any two neighbours."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,20 +13,21 @@ from hmmdt.support import limits
 from hmmdt.support.arrays import Array
 from hmmdt.support.errors import InputError, Problem, listing, refuse
 
-NO_PHONE = -1  # for a state of silence or the background
+NO_PHONE = -1  # the phone number of a state of silence or the background
 
 
 @dataclass(frozen=True, eq=False)
 class Phones:
-    """All that it takes to build any word of a lexicon from a bank of states.
+    """The phones, their tied states and the pronunciations, from which any word can be built.
 
     Attributes
     ----------
     names
-        Elsewhere a phone is its number in this list, and the next number is a word's edge.
+        The phones' names. Elsewhere a phone is its number in this list, and the number after the
+        last stands for the edge of a word.
     tying : (phones, parts, phones + 1, phones + 1)
-        The state of each part of a phone, by its left and right neighbours: the decision trees'
-        answers, tabulated. Two phones or two parts never share a state.
+        The state of each part of a phone, given its left and right neighbours. It tabulates the
+        decision trees' answers. Two phones or two parts never share a state.
     text : (bytes,)
         The whole lexicon, in UTF-8. It is parsed only when a new word is needed.
     """
@@ -37,14 +38,14 @@ class Phones:
 
     @staticmethod
     def monophones(names: Sequence[str], parts: int, text: str) -> "Phones":
-        """Neighbours make no difference."""
+        """Return phones of `parts` states each, which do not depend on their neighbours."""
         states = np.arange(len(names) * parts, dtype=np.uint16).reshape(-1, parts, 1, 1)
         tying = np.tile(states, (1, 1, len(names) + 1, len(names) + 1))
         return Phones(tuple(names), tying, np.frombuffer(text.encode(), np.uint8))
 
     @cached_property
     def pronunciations(self) -> Pronunciations:
-        """Of every word that it knows."""
+        """The pronunciations of every word in `text`."""
         try:
             return from_lexicon_text(self.text.tobytes().decode())
         except ValueError:
@@ -52,18 +53,18 @@ class Phones:
 
     @property
     def parts(self) -> int:
-        """The states in a row that make one phone."""
+        """The number of states in one phone."""
         return self.tying.shape[1]
 
     def roots(self, state_count: int) -> tuple[Array, Array]:
-        """For each state, its phone or NO_PHONE, and which part of it it is."""
+        """Return each state's phone (or NO_PHONE), and which part of that phone the state is."""
         phones, parts = np.full(state_count, NO_PHONE), np.zeros(state_count, int)
         phones[self.tying] = np.arange(len(self.names))[:, None, None, None]
         parts[self.tying] = np.arange(self.parts)[:, None, None]
         return phones, parts
 
-    def _row(self, phones: list[int]) -> Array:
-        """One pronunciation's states: each part of each phone, between its neighbours."""
+    def _pronunciation_states(self, phones: list[int]) -> Array:
+        """Return one pronunciation's states: each part of each phone, between its neighbours."""
         edge = len(self.names)
         left, right = [edge, *phones[:-1]], [*phones[1:], edge]
         states = self.tying[phones, :, left, right]  # (phones, parts)
@@ -72,41 +73,43 @@ class Phones:
     def lexicon(
         self, words: Sequence[str], pronunciations: Pronunciations, non_words: Lexicon
     ) -> Lexicon:
-        """An entry for each way to say each word, after the non-words of another lexicon.
+        """Return a lexicon with an entry for each pronunciation of each of these words.
 
-        A pronunciation with a phone that has no model is left out.
+        The entries of silence and the background are copied from `non_words`. A pronunciation that
+        `can_say` rejects is left out. Raise InputError if that leaves a word with none.
         """
-        numbers = {name: number for number, name in enumerate(self.names)}
-        kept = np.flatnonzero(non_words.words < 0)
-        entries = [
-            (non_words.words[e[0]], non_words.states_of(e), non_words.log_weights[e[0]])
-            for e in kept[:, None]
-        ]
+        phone_numbers = {name: number for number, name in enumerate(self.names)}
+        entries = []
+        for entry in np.flatnonzero(non_words.words < 0):
+            states = non_words.states_of(np.array([entry]))
+            entries.append((non_words.words[entry], states, non_words.log_weights[entry]))
         problems = []
         for word, spelling in enumerate(words):
-            ways = pronunciations[canonical(spelling)].pronunciations
-            usable: dict[tuple[str, ...], float] = {}  # those that differed in stress are now one
-            for phones, probability in ways:
+            variants = pronunciations[canonical(spelling)].pronunciations
+            # Variants that differed only in stress have the same phones, so keep the likeliest.
+            usable: dict[tuple[str, ...], float] = {}
+            for phones, probability in variants:
                 if self.can_say(phones):
                     usable[phones] = max(probability, usable.get(phones, 0))
             for phones, probability in usable.items():
-                row = self._row([numbers[phone] for phone in phones])
-                entries.append((word, row, np.log(probability / max(usable.values()))))
+                states = self._pronunciation_states([phone_numbers[phone] for phone in phones])
+                entries.append((word, states, np.log(probability / max(usable.values()))))
             if not usable:
-                problems.append(self._unsayable(spelling, ways[0].phones if ways else ()))
+                first_phones = variants[0].phones if variants else ()
+                problems.append(self._pronunciation_problem(spelling, first_phones))
         if problems:
             raise InputError(*problems)
-        owners, rows, log_weights = zip(*entries, strict=True)
-        counts = np.array([len(row) for row in rows])
-        return Lexicon(
-            np.array(owners), counts, np.concatenate(rows).astype(np.int64), np.array(log_weights)
-        )
+        entry_words, entry_states, log_weights = zip(*entries, strict=True)
+        counts = np.array([len(states) for states in entry_states])
+        all_states = np.concatenate(entry_states).astype(np.int64)
+        return Lexicon(np.array(entry_words), counts, all_states, np.array(log_weights))
 
     def can_say(self, phones: Sequence[str]) -> bool:
         """Return whether all these phones were trained, and are few enough for one word."""
         return set(phones) <= set(self.names) and len(phones) * self.parts <= limits.STATES_PER_WORD
 
-    def _unsayable(self, word: str, phones: Sequence[str]) -> Problem:
+    def _pronunciation_problem(self, word: str, phones: Sequence[str]) -> Problem:
+        """Return the problem that explains why this pronunciation of a word cannot be built."""
         if not phones:
             cause = "is silence or noise in the lexicon, but the model has it as a word"
             return Problem(f"The word '{word}'", cause, "Remove its line")

@@ -1,4 +1,8 @@
-"""The one accumulator. Baum-Welch weighs cells by posteriors; a criterion, by signed slopes."""
+"""The sufficient statistics that every kind of training accumulates.
+
+A cell is one state at one frame. Baum-Welch weighs each cell by its posterior, and a discriminative
+criterion by its derivative, which may be negative.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -20,18 +24,19 @@ class Cells(NamedTuple):
     states: Array
 
     def at(self, chosen: Array) -> "Cells":
-        """Some of the cells."""
+        """Return the cells that an index array or a mask selects."""
         return Cells(self.times[chosen], self.states[chosen])
 
 
 def _for_kernel(cells: Cells) -> Cells:
+    """Return the cells in the kernels' types, with LANES of padding after the times."""
     padded_times = np.zeros(len(cells.times) + LANES, np.uint32)
     padded_times[: len(cells.times)] = cells.times
     return Cells(padded_times, cells.states.astype(np.uint16, copy=False))
 
 
 def score_cells(mixtures: Mixtures, batch: Batch, cells: Cells) -> Array:
-    """The log likelihood of each cell. It is quickest if they are sorted by state."""
+    """Return the log likelihood of each cell. It is quickest if they are sorted by state."""
     count = len(cells.times)
     scores = np.empty((1, count + LANES), np.float32)
     gmm.score_cells(mixtures.packed, batch.columns, *_for_kernel(cells), scores)
@@ -39,7 +44,7 @@ def score_cells(mixtures: Mixtures, batch: Batch, cells: Cells) -> Array:
 
 
 def full_moments(batch: Batch, classes: Array, class_count: int, weights: Array) -> Array:
-    """For each class, the weighted sum of x x' over its frames, with a 1 appended to each x.
+    """Return each class's weighted sum of x x' over its frames, with a 1 appended to each x.
 
     So the last column holds the sum of the frames, and the last entry their count.
 
@@ -55,9 +60,9 @@ def full_moments(batch: Batch, classes: Array, class_count: int, weights: Array)
 
 @dataclass
 class Statistics(Summable):
-    """Sums over cells for each Gaussian.
+    """Each Gaussian's weighted sums over cells.
 
-    With w a cell's weight, x its frame and r the Gaussian's posterior within the cell's state:
+    Below, w is a cell's weight, x its frame and r the Gaussian's posterior within the cell's state.
 
     Attributes
     ----------
@@ -78,17 +83,17 @@ class Statistics(Summable):
 
     @staticmethod
     def zeros(mixtures: Mixtures) -> "Statistics":
-        """Of no cells."""
+        """Return empty statistics for these mixtures."""
         count, shape = len(mixtures.weights), mixtures.means.shape
         return Statistics(np.zeros(count), np.zeros(count), np.zeros(shape), np.zeros(shape))
 
     def about(self, means: Array) -> tuple[Array, Array]:
-        """The sums of w r (x - mean) and of w r (x - mean)^2."""
+        """Return the sums of w r (x - mean) and of w r (x - mean)^2, for these means."""
         deviations = self.first_order - self.occupancy[:, None] * means
         return deviations, self.second_order - (self.first_order + deviations) * means
 
     def add(self, mixtures: Mixtures, batch: Batch, cells: Cells, weights: Array) -> None:
-        """Add cells of this batch, each with its weight."""
+        """Add these cells of the batch to the sums, each with its weight."""
         order = np.argsort(cells.states.astype(np.uint16, copy=False), kind="stable")
         gmm.accumulate_cells(
             mixtures.packed,

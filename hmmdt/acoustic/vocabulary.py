@@ -1,4 +1,4 @@
-"""Giving a phone model words that it was not trained on."""
+"""Adding words to a phone model that it was not trained on."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -17,7 +17,8 @@ from hmmdt.support.files import Where
 def with_lexicon(model: Model, path: Where) -> tuple[Model, list[str]]:
     """Return the model with a file's pronunciations in its lexicon, and the words of that file.
 
-    A word that the lexicon has already gets the new lines instead.
+    The file's pronunciations replace those that a word already has. Raise InputError if the model
+    has no phones.
     """
     if model.phones is None:
         cause = "is for a model of phones, but this one has whole words"
@@ -27,7 +28,7 @@ def with_lexicon(model: Model, path: Where) -> tuple[Model, list[str]]:
     added = read_lexicon(Path(path), model.phones.names)
     merged = model.phones.pronunciations | added
     phones = replace(model.phones, text=np.frombuffer(lexicon_text(merged).encode(), np.uint8))
-    vars(phones)["pronunciations"] = merged  # spares parsing what was just written
+    vars(phones)["pronunciations"] = merged  # fill the cache, so the text need not be parsed
     lexicon = phones.lexicon(model.words, merged, model.hmms.lexicon)
     words = [entry.spelling for entry in added.values() if entry.pronunciations]
     return replace(model, phones=phones, hmms=replace(model.hmms, lexicon=lexicon)), words
@@ -38,9 +39,8 @@ def markers_among(model: Model, words: Iterable[str]) -> set[str]:
     if model.phones is None:
         return set()
     lexicon = model.phones.pronunciations
-    return {
-        w for w in words if canonical(w) in lexicon and not lexicon[canonical(w)].pronunciations
-    }
+    listed = (word for word in words if canonical(word) in lexicon)
+    return {word for word in listed if not lexicon[canonical(word)].pronunciations}
 
 
 def can_say(model: Model, words: Iterable[str]) -> list[str]:
@@ -50,13 +50,18 @@ def can_say(model: Model, words: Iterable[str]) -> list[str]:
     def can_build(word: str) -> bool:
         if phones is None or word not in phones.pronunciations:
             return False
-        return any(phones.can_say(way.phones) for way in phones.pronunciations[word].pronunciations)
+        variants = phones.pronunciations[word].pronunciations
+        return any(phones.can_say(variant.phones) for variant in variants)
 
     return [word for word in words if canonical(word) in known or can_build(canonical(word))]
 
 
 def with_words(model: Model, words: Iterable[str], where: object) -> Model:
-    """With these words in its vocabulary, after its own. A whole-word model stays as it is."""
+    """Return the model with any new words among these added to the end of its vocabulary.
+
+    A whole-word model is returned unchanged. Raise InputError, naming `where`, if a word is not in
+    the lexicon or the vocabulary would be too large.
+    """
     known = numbering(model.words)
     new = {canonical(word): word for word in words if canonical(word) not in known}
     if model.phones is None or not new:
@@ -76,7 +81,9 @@ def with_words(model: Model, words: Iterable[str], where: object) -> Model:
     lexicon = model.phones.lexicon(vocabulary, model.phones.pronunciations, model.hmms.lexicon)
     if (pairs := model.word_pairs) is not None:
         pairs = pairs.copy()
-        pairs[:, :2][pairs[:, :2] == len(model.words)] = len(vocabulary)  # a string's ends
+        # The number after the last word stands for a string's ends, so it moves up.
+        pair_words = pairs[:, :2]
+        pair_words[pair_words == len(model.words)] = len(vocabulary)
     return replace(
         model, words=vocabulary, hmms=replace(model.hmms, lexicon=lexicon), word_pairs=pairs
     )

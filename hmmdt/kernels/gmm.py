@@ -12,22 +12,24 @@ from hmmdt.kernels.jit import inlined, kernel
 from hmmdt.kernels.lanes import LANES, exp, full, gather, load, log, maximum, spread, store
 from hmmdt.support.arrays import Array
 
-NEGLIGIBLE_POSTERIOR = 1e-4  # a Gaussian with less of a frame is not worth accumulating
+NEGLIGIBLE_POSTERIOR = 1e-4  # a Gaussian's share of a cell below which it is not accumulated
 GAUSSIANS_AT_ONCE = 256  # their scores for sixteen frames fill half of a 32 kB cache
 
-# A rectangle of cells, each range without its end; and the column for its first state's scores.
+# A span is a rectangle of cells: a range of states by a range of frames, each without its end.
+# Its first state's scores go in `column`, and those of the next states in the next columns.
 SPAN = np.dtype(
     [(name, "i8") for name in ("first_state", "end_state", "first_frame", "end_frame", "column")]
 )
 
 
 class PackedMixtures(NamedTuple):
-    """log(weight * density) of Gaussian g is bias[g] - |x * scale[g] + shift[g]|^2.
+    """Gaussian mixtures in the form that is quickest to score.
 
-    Three rows of padding follow the last Gaussian, since they are read four at a time.
+    The log(weight * density) of Gaussian g is bias[g] - |x * scale[g] + shift[g]|^2. Three rows of
+    padding follow the last Gaussian, since they are read four at a time.
     """
 
-    bounds: Array  # (states + 1,) state s owns the Gaussians from bounds[s] to bounds[s + 1]
+    bounds: Array  # (states + 1,) state s has the Gaussians from bounds[s] up to bounds[s + 1]
     scale: Array  # (Gaussians, dimensions)
     shift: Array  # (Gaussians, dimensions)
     bias: Array  # (Gaussians,)
@@ -38,7 +40,7 @@ class PackedMixtures(NamedTuple):
 def _score_gaussians(
     mixtures: PackedMixtures, first: int, end: int, frames: Array, t: int, out: Array
 ) -> None:
-    """out[g - first] = Gaussian g's log score for LANES frames from t."""
+    """Fill out[g - first] with Gaussian g's log score, for LANES frames from frame t."""
     scale, shift, bias = mixtures.scale, mixtures.shift, mixtures.bias
     for g in range(first, end, 4):  # four independent sums keep the arithmetic units busy
         a, b, c, d = full(bias[g]), full(bias[g + 1]), full(bias[g + 2]), full(bias[g + 3])
@@ -60,7 +62,10 @@ def _score_gaussians(
 
 @inlined
 def _log_sum_exp(rows: Array, first: int, end: int) -> tuple[Any, Any]:
-    """log(sum of exp(rows)), and the sum of what the rows then hold: exp(row - largest row)."""
+    """Return the log of the sum of exp(row), over the rows from `first` up to `end`.
+
+    Each of those rows is replaced by exp(row - largest row), and their sum is the second result.
+    """
     best = load(rows, first, 0)
     for k in range(first + 1, end):
         best = maximum(best, load(rows, k, 0))
@@ -76,14 +81,21 @@ def _log_sum_exp(rows: Array, first: int, end: int) -> tuple[Any, Any]:
 def _score_states(
     mixtures: PackedMixtures, first: int, end: int, frames: Array, t: int, rows: Array
 ) -> None:
-    """rows[s - first] = state s's log likelihood for LANES frames from t; then their largest."""
+    """Fill rows[s - first] with state s's log likelihood, for LANES frames from frame t.
+
+    The next row, rows[end - first], gets each frame's largest score.
+    """
     bounds = mixtures.bounds
     _score_gaussians(mixtures, bounds[first], bounds[end], frames, t, rows)
     peak = full(-np.inf)
     for k in range(end - first):  # row k is free by the time that state k needs it
-        low = bounds[first + k] - bounds[first]
-        high = bounds[first + k + 1] - bounds[first]
-        score = _log_sum_exp(rows, low, high)[0] if high - low > 1 else load(rows, low, 0)
+        first_row = bounds[first + k] - bounds[first]
+        end_row = bounds[first + k + 1] - bounds[first]
+        score = (
+            _log_sum_exp(rows, first_row, end_row)[0]
+            if end_row - first_row > 1
+            else load(rows, first_row, 0)
+        )
         store(rows, k, 0, score)
         peak = maximum(peak, score)
     store(rows, end - first, 0, peak)
@@ -93,9 +105,10 @@ def _score_states(
 def score_spans(
     mixtures: PackedMixtures, frames: Array, spans: Array, scores: Array, peaks: Array
 ) -> None:
-    """Score each span's cells (t, s): log sum over s's Gaussians of c N(x_t; mu, sigma^2).
+    """Fill `scores`, of shape (frames, columns), with the log likelihood of each span's cells.
 
-    `scores` is (frames, columns), and peaks[t] is raised to the largest that row t gets.
+    That of state s at frame t is the log of the sum over s's Gaussians of c N(x_t; mu, sigma^2).
+    peaks[t] is raised to the largest score that frame t gets.
     """
     bounds = mixtures.bounds
     room = max(GAUSSIANS_AT_ONCE, mixtures.largest)
@@ -121,7 +134,7 @@ def score_spans(
 
 @inlined
 def _run_length(states: Array, start: int) -> int:
-    """How many cells from `start` have its state, up to LANES."""
+    """Return how many consecutive cells from `start` have the same state, up to LANES."""
     count = 1
     while count < LANES and start + count < len(states) and states[start + count] == states[start]:
         count += 1
@@ -138,9 +151,9 @@ def _score_run(
     tile: Array,
     shares: Array,
 ) -> tuple[Any, Any]:
-    """`_log_sum_exp` of one state's Gaussians, for the frames times[start : start + LANES].
+    """Return `_log_sum_exp` of one state's Gaussians, for the frames times[start : start + LANES].
 
-    `tile` gets those frames, and `shares` each Gaussian's part of the sum.
+    `tile` gets a copy of those frames, and `shares` gets each Gaussian's part of the sum.
     """
     for i in range(len(frames)):
         store(tile, i, 0, gather(frames, i, start, times))
@@ -208,9 +221,11 @@ def accumulate_cells(
 
 @kernel
 def cover_cells(times: Array, states: Array, ends: Array, covered: Array, spans: Array) -> int:
-    """Cover cells, given in time order, with spans of LANES frames that stop at ends[time].
+    """Fill `spans` so that they cover these cells, and return how many spans that takes.
 
-    `covered` is (states,), and starts as zeros. Returns the number of spans.
+    The cells must be in time order. Each span is one state for LANES frames, but stops at
+    ends[time]. `covered` has the shape (states,) and starts as zeros. It records the frame at which
+    each state's latest span ends.
     """
     count = 0
     for cell in range(len(times)):

@@ -16,7 +16,7 @@ from hmmdt.support.source import source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-NEWEST_TESTED_NUMBA = (0, 68)  # with `quick_cache`
+NEWEST_TESTED_NUMBA = (0, 68)  # the newest version that `quick_cache` is known to work with
 
 _OPTIONS: dict[str, Any] = {
     # Not `nnan` or `ninf`: minus infinity is how a search says "impossible".
@@ -27,19 +27,19 @@ _OPTIONS: dict[str, Any] = {
 
 
 def kernel_folder() -> Path:
-    """One for each installation and state of the kernels.
+    """Return the cache folder for this installation and this version of the kernels' source.
 
-    Numba itself notices a change in a kernel's own file only, and not in those of its helpers.
+    Numba itself notices a change only in a kernel's own file, and not in the files of its helpers.
     """
     installation = Path(__file__).parent, Path(__file__).stat().st_mtime, sys.version_info[:2]
     stamp = zlib.crc32(repr((installation, numba.__version__)).encode())
     return cache_folder() / f"kernels-{source_digest('kernels')}-{stamp:08x}"
 
 
-def _cached(function: Function) -> Any:
-    """Return the function as Numba compiles it on first use, with the best cache that works."""
+def _compile_with_cache(function: Function) -> Any:
+    """Wrap the function so that Numba compiles it on first use, with the best cache that works."""
     if numba.version_info[:2] <= NEWEST_TESTED_NUMBA:
-        with suppress(Exception):  # private names may change even in a patch release
+        with suppress(Exception):  # Numba's private names may change even in a patch release
             from hmmdt.kernels.quick_cache import QuickCache
 
             compiled = numba.njit(nogil=True, **_OPTIONS)(function)
@@ -50,11 +50,11 @@ def _cached(function: Function) -> Any:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, so threads run it in parallel."""
-    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(kernel_folder())
+    previous_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(kernel_folder())
     try:
-        return cast(Function, _cached(function))
+        return cast(Function, _compile_with_cache(function))
     finally:
-        numba.config.CACHE_DIR = theirs
+        numba.config.CACHE_DIR = previous_folder
 
 
 def helper(function: Function) -> Function:
@@ -63,14 +63,14 @@ def helper(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A helper of an inner loop, where a call would cost as much as the work."""
+    """Compile a helper into its callers, for inner loops where a call costs as much as the work."""
     return cast(
         Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
     )
 
 
-class _Announcer(event.Listener):
-    """Says once why the first command is slow."""
+class _CompilationNotice(event.Listener):
+    """A listener that logs once that kernels are being compiled, to explain the wait."""
 
     announced = False
 
@@ -84,4 +84,4 @@ class _Announcer(event.Listener):
         pass
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _CompilationNotice())

@@ -14,11 +14,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 16
+LANES = 16  # the float32 values in one vector
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
-_MANTISSA_BITS = 23
+_MANTISSA_BITS = 23  # in a float32
 
 
 class _LanesType(types.Type):
@@ -34,27 +34,28 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, _FLOATS)
 
 
-def _define(operation: Callable[..., Any], instruction: str) -> None:
+def _define_operator(operation: Callable[..., Any], instruction: str) -> None:
+    """Make a Python operator on two `Lanes` compile to this LLVM instruction."""
     type_callable(operation)(lambda _: lambda a, b: Lanes if a == b == Lanes else None)
     lower_builtin(operation, Lanes, Lanes)(
         lambda _, builder, __, args: getattr(builder, instruction)(*args, flags=["contract"])
     )
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, column: Any = None) -> Any:
-    """Of args[0][args[1], args[2]], or of another column in that row."""
+    """Return the address of args[0][args[1], args[2]], or of another `column` in that row."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
     indices = [args[1], args[2] if column is None else column]
     return cgutils.get_item_pointer(context, builder, signature.args[0], array, indices)
 
 
-def _repeat(builder: Any, value: Any) -> Any:
+def _broadcast(builder: Any, value: Any) -> Any:
     first = builder.insert_element(_FLOATS(None), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, _INTEGERS(None))
 
@@ -73,7 +74,7 @@ def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, row: Any, column: Any) -> Any:
-    """array[row, column : column + LANES]"""
+    """Return array[row, column : column + LANES]."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _address(context, builder, signature, args)
@@ -84,7 +85,7 @@ def load(_: Any, array: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, row: Any, column: Any, values: Any) -> Any:
-    """array[row, column : column + LANES] = values"""
+    """Set array[row, column : column + LANES] to `values`."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, signature, args)
@@ -95,7 +96,7 @@ def store(_: Any, array: Any, row: Any, column: Any, values: Any) -> Any:
 
 @intrinsic
 def gather(_: Any, array: Any, row: Any, start: Any, columns: Any) -> Any:
-    """array[row, columns[start : start + LANES]], for unsigned `columns`"""
+    """Return array[row, columns[start : start + LANES]]. `columns` must be unsigned."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first = builder.gep(context.make_array(columns)(context, builder, args[3]).data, [args[2]])
@@ -111,29 +112,29 @@ def gather(_: Any, array: Any, row: Any, start: Any, columns: Any) -> Any:
 
 @intrinsic
 def spread(_: Any, array: Any, row: Any, column: Any) -> Any:
-    """array[row, column] in every lane"""
+    """Return array[row, column] in every lane."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _repeat(builder, builder.load(_address(context, builder, signature, args)))
+        return _broadcast(builder, builder.load(_address(context, builder, signature, args)))
 
     return Lanes(array, types.intp, types.intp), build
 
 
 @intrinsic
 def full(_: Any, value: Any) -> Any:
-    """`value` in every lane"""
-    return Lanes(types.float32), lambda _, builder, __, args: _repeat(builder, args[0])
+    """Return `value` in every lane."""
+    return Lanes(types.float32), lambda _, builder, __, args: _broadcast(builder, args[0])
 
 
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
-    """The larger in each lane; `b` where either is NaN"""
+    """Return the larger of `a` and `b` in each lane, or `b` where either is NaN."""
     return Lanes(Lanes, Lanes), lambda _, builder, __, args: _larger(builder, *args)
 
 
 @intrinsic
 def any_at_least(_: Any, a: Any, b: Any) -> Any:
-    """Whether a >= b in some lane"""
+    """Return whether a >= b in some lane."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         bits = builder.bitcast(builder.fcmp_ordered(">=", *args), ir.IntType(LANES))
@@ -144,7 +145,10 @@ def any_at_least(_: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def exp(_: Any, x: Any) -> Any:
-    """e^x to a relative 4e-6, as 2^whole * 2^fraction. Below -60, and for NaN, it is e^-60."""
+    """Return e^x with a relative error of at most 4e-6, computed as 2^whole * 2^fraction.
+
+    For x below -60, and for NaN, the result is e^-60.
+    """
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         power = builder.fmul(_larger(builder, args[0], _FLOATS(-60)), _FLOATS(1 / math.log(2)))
@@ -159,7 +163,10 @@ def exp(_: Any, x: Any) -> Any:
 
 @intrinsic
 def log(_: Any, x: Any) -> Any:
-    """ln x for positive x, to 1e-6: x = 2^whole * m, and ln m = 2 artanh((m - 1) / (m + 1))."""
+    """Return ln x for positive x, to within 1e-6.
+
+    It writes x as 2^whole * m, and uses the series of ln m = 2 artanh((m - 1) / (m + 1)).
+    """
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         bits, shift = builder.bitcast(args[0], _INTEGERS), _INTEGERS(_MANTISSA_BITS)
@@ -169,7 +176,7 @@ def log(_: Any, x: Any) -> Any:
         m = builder.bitcast(builder.sub(bits, builder.shl(whole, shift)), _FLOATS)
         s = builder.fdiv(builder.fsub(m, _FLOATS(1)), builder.fadd(m, _FLOATS(1)))
         series = _polynomial(builder, builder.fmul(s, s), [2, 2 / 3, 2 / 5, 2 / 7])
-        octaves = builder.fmul(builder.sitofp(whole, _FLOATS), _FLOATS(math.log(2)))
-        return builder.fadd(builder.fmul(s, series), octaves)
+        log_of_power = builder.fmul(builder.sitofp(whole, _FLOATS), _FLOATS(math.log(2)))
+        return builder.fadd(builder.fmul(s, series), log_of_power)
 
     return Lanes(Lanes), build

@@ -1,4 +1,7 @@
-"""How loud a stream is from step to step, and where it can be cut."""
+"""The energy segmenter's inner loops: a stream's level at each step, and where to cut it.
+
+A step is a short, fixed number of samples. See `features.segmenter`.
+"""
 
 import math
 
@@ -7,19 +10,20 @@ import numpy as np
 from hmmdt.kernels.jit import helper, kernel
 from hmmdt.support.arrays import Array
 
-BANDS = 2
-NO_SOUND = -300.0  # dB
-MUTED_SHARE = 0.9  # of the samples; even speech of one bit leaves its resting value more often
-SMALLEST_RISE = 6.0  # dB; steady noise flickers by less
-DIGITAL_SILENCE = 90.0  # dB under the peak; it says nothing of the noise around a sound
-PAUSE_RANGE = 30.0  # dB under the peak; whatever the noise, less is a pause
-JUMP = 10.0  # dB in every band; within a word, the two bands peak in turn
-PLATEAU, DROP = 1.5, 40.0  # dB under the peak, before and after a sound stops dead
-SHORTEST_WORD = 4  # steps
+BANDS = 2  # a low band for vowels, and a high band for fricatives
+NO_SOUND = -300.0  # dB; the level given to a muted step
+MUTED_SHARE = 0.9  # the share of equal samples that marks a muted step; one-bit speech has fewer
+SMALLEST_RISE = 6.0  # dB; the rise that marks an onset, since steady noise flickers by less
+DIGITAL_SILENCE = 90.0  # dB under the peak; a lower level says nothing about the noise floor
+PAUSE_RANGE = 30.0  # dB under the peak; a lower level is a pause, whatever the noise floor
+JUMP = 10.0  # dB; a rise in both bands that marks a new sound, as in a word they peak in turn
+PLATEAU, DROP = 1.5, 40.0  # dB under the peak; the levels before and after an abrupt stop
+SHORTEST_WORD = 4  # steps; a shorter sound is not cut off from a louder one that follows
 
-# In place of an onset: no sound has begun; or none has, and nothing came before.
+# The values of `onset` while no sound has begun. AT_START also means that nothing came before.
 NO_ONSET, AT_START = -1, -2
-# What `scan` has come to.
+# The outcomes of `scan`. The steps ran out before an onset (STEADY) or after one (SOUNDING). Or a
+# segment ended: in a pause, at its greatest length, at a far louder sound, or in an abrupt stop.
 STEADY, SOUNDING, PAUSED, TOO_LONG, DROWNED, STOPPED = range(6)
 
 
@@ -39,10 +43,11 @@ def _is_muted(step: Array) -> bool:
 
 @kernel
 def step_levels(samples: Array, size: int, box: int, levels: Array) -> None:
-    """Fill levels[n] with the dB of step n's `size` samples, in two bands.
+    """Fill levels[n] with the level in dB of step n's `size` samples, in two bands.
 
-    The first is that of vowels: the differences between sums of `box` samples in a row. The
-    second is that of fricatives: the differences between samples. Neither hears an offset.
+    The low band, for vowels, is the energy of the differences between sums of `box` consecutive
+    samples. The high band, for fricatives, is that of the differences between samples. A constant
+    offset affects neither.
     """
     for n in range(len(levels)):
         step = samples[n * size : (n + 1) * size]
@@ -66,7 +71,10 @@ def step_levels(samples: Array, size: int, box: int, levels: Array) -> None:
 
 @helper
 def _has_risen(levels: Array, falls_count: bool) -> bool:
-    """Whether a sound began in some band. At a stream's start, it may have begun already."""
+    """Return whether a sound began in some band.
+
+    With `falls_count`, a fall counts too: at a stream's start, the sound may have begun already.
+    """
     for band in range(BANDS):
         lowest = highest = levels[0, band]
         for level in levels[:, band]:
@@ -78,22 +86,25 @@ def _has_risen(levels: Array, falls_count: bool) -> bool:
 
 @helper
 def _ends_in_pause(levels: Array, pause: int) -> bool:
-    """Whether, in every band, the last steps lie in the lowest third of the range."""
+    """Return whether the last `pause` steps are quiet in every band.
+
+    A quiet step is near the noise floor, in the lowest third of the range, or far under the peak.
+    """
     for band in range(BANDS):
-        own = levels[:, band]
-        peak = floor = own.max()
-        for level in own:
+        band_levels = levels[:, band]
+        peak = floor = band_levels.max()
+        for level in band_levels:
             if level > peak - DIGITAL_SILENCE:
                 floor = min(floor, level)
-        quiet = max(floor + SMALLEST_RISE / 2, floor + (peak - floor) / 3, peak - PAUSE_RANGE)
-        if own[-pause:].max() >= quiet:
+        threshold = max(floor + SMALLEST_RISE / 2, floor + (peak - floor) / 3, peak - PAUSE_RANGE)
+        if band_levels[-pause:].max() >= threshold:
             return False
     return True
 
 
 @helper
 def _ends_in_jump(levels: Array) -> bool:
-    """Whether a sound had begun to fade, when the last step came in far above all of it."""
+    """Return whether a sound had begun to fade, and the last step is far louder than all of it."""
     for band in range(BANDS):
         if levels[-1, band] < levels[:-2, band].max() + JUMP:
             return False
@@ -101,8 +112,8 @@ def _ends_in_jump(levels: Array) -> bool:
 
 
 @helper
-def _stops_dead(levels: Array) -> bool:
-    """Whether every band fell from its peak within a step, as after a click and never a word."""
+def _stops_abruptly(levels: Array) -> bool:
+    """Return whether every band fell from its peak within a step, as a click does but no word."""
     for band in range(BANDS):
         peak = levels[:, band].max()
         if levels[-3, band] < peak - PLATEAU or levels[-1, band] > peak - DROP:
@@ -114,21 +125,24 @@ def _stops_dead(levels: Array) -> bool:
 def scan(
     levels: Array, first: int, done: int, onset: int, pause: int, longest: int
 ) -> tuple[int, int, int, int]:
-    """Go on through the steps until a piece ends. Each choice looks at earlier steps only.
+    """Advance through the steps until a segment ends. No decision looks at later steps.
 
     Parameters
     ----------
     levels : (steps, BANDS)
+        The level of each step, in dB.
     first
-        Where the piece starts. While all is steady, it follows `pause` steps behind.
+        The segment's first step. Until a sound begins, it trails `done` by `pause` steps.
     done
-        How many steps have been looked at.
+        The number of steps that have been looked at.
     onset
-        The step in which the piece's sound began, or NO_ONSET, or AT_START.
+        The step in which the segment's sound began, or NO_ONSET, or AT_START.
+    pause, longest
+        The number of quiet steps that end a segment, and the most steps that a segment may have.
 
     Returns
     -------
-    What it has come to, and the new `first`, `done` and `onset`.
+    The outcome, such as PAUSED, and the new `first`, `done` and `onset`.
     """
     while done < len(levels):
         done += 1
@@ -141,7 +155,7 @@ def scan(
             return PAUSED, first, done, onset
         elif done - onset > SHORTEST_WORD + 2 and _ends_in_jump(levels[first:done]):
             return DROWNED, first, done, onset
-        elif done - first >= 3 and _stops_dead(levels[first:done]):
+        elif done - first >= 3 and _stops_abruptly(levels[first:done]):
             return STOPPED, first, done, onset
         elif done - first >= longest:
             return TOO_LONG, first, done, onset

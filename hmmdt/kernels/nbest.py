@@ -1,8 +1,9 @@
 """The N best distinct word strings, by tree-trellis search (Soong and Huang, 1991).
 
-A forward Viterbi pass knows the best way to end each word at each time. Strings then grow
-backwards, a word at a time and best first. An ending plus the best beginning for it is an exact
-score, and different endings are different strings, so only N candidates need ever be kept.
+A forward Viterbi pass finds the best way to end each word at each time. Strings then grow
+backwards, a word at a time and best first. An ending is the last words of a string. Its score plus
+that of its best beginning is the exact score of a whole path, and different endings lead to
+different strings, so only N candidates need ever be kept.
 
 An ending is described by its backward scores: beta[node, b] is the best score of saying it from
 that node, starting at the boundary before frame b.
@@ -14,17 +15,17 @@ from hmmdt.kernels.jit import helper, kernel
 from hmmdt.kernels.trellis import IMPOSSIBLE, Graph, Scores, sweep
 from hmmdt.support.arrays import Array
 
-ROUNDING = 1.0  # nats; far more than two ways of adding up one path can differ by
-EMPTY_ENDING = -1  # in place of a candidate's number
+ROUNDING = 1.0  # nats; a generous allowance for rounding errors in a path's score
+EMPTY_ENDING = -1  # the candidate number that stands for the ending with no words yet
 
 
 @helper
-def _prepend(
+def _prepend_arcs(
     scores: Scores, u: int, graph: Graph, arcs: Array, after: Array, before: Array, slots: Array
 ) -> None:
-    """Raise `before` to the score of taking one of these arcs and then going on by `after`.
+    """Raise the backward scores in `before` to those of taking one of these arcs, then `after`.
 
-    The two may be one array, for arcs that can follow each other. `slots` is scratch space.
+    The two may be the same array, for arcs that can follow each other. `slots` is scratch space.
     """
     values, peaks = scores.values, scores.peaks
     states, log_self_loops = graph.states, graph.log_self_loops
@@ -46,21 +47,22 @@ def _prepend(
 
 @helper
 def _follow_epsilons(graph: Graph, beta: Array) -> None:
+    """Pass the backward scores in `beta` from the target of each epsilon arc to its source."""
     for e in range(len(graph.epsilons) - 1, -1, -1):
         arc = graph.epsilons[e]
-        near, far = beta[arc.source], beta[arc.target]
-        for b in range(len(near)):
-            near[b] = max(near[b], far[b] + arc.weight)
+        at_source, at_target = beta[arc.source], beta[arc.target]
+        for b in range(len(at_source)):
+            at_source[b] = max(at_source[b], at_target[b] + arc.weight)
 
 
 @helper
 def _score_extensions(
     graph: Graph, alpha: Array, nodes: Array, beta: Array, floor: float, extensions: Array
 ) -> None:
-    """extensions[w] = the best whole path in which word w comes just before this ending.
+    """Fill extensions[w] with the score of the best path that has word w just before this ending.
 
-    The last is for no word at all: the ending is then the whole string. Boundaries through which
-    no path at all scores above `floor` are skipped, and those are nearly all.
+    The last entry is for no word at all: the ending is then the whole string. A boundary is skipped
+    if no path through it scores above `floor`, which is true of nearly all of them.
     """
     for word in range(len(extensions)):
         extensions[word] = IMPOSSIBLE
@@ -73,21 +75,21 @@ def _score_extensions(
         for a in range(len(graph.arcs)):
             arc = graph.arcs[a]
             if arc.word >= 0:
-                whole = alpha[b, np.uint32(arc.after - 1)] + beta[np.uint32(arc.target), b]
-                extensions[np.uint32(arc.word)] = max(extensions[np.uint32(arc.word)], whole)
+                path_score = alpha[b, np.uint32(arc.after - 1)] + beta[np.uint32(arc.target), b]
+                extensions[np.uint32(arc.word)] = max(extensions[np.uint32(arc.word)], path_score)
     extensions[-1] = beta[0, 0]
 
 
 @helper
 def _copy(source: Array, target: Array) -> None:
-    """target[:] = source, which Numba is slow to compile."""
+    """Copy `source` into `target`. Numba is slow to compile target[:] = source."""
     for node in range(len(source)):
         for b in range(source.shape[1]):
             target[node, b] = source[node, b]
 
 
 @helper
-def _worst(totals: Array) -> int:
+def _worst_candidate(totals: Array) -> int:
     worst = 0
     for k in range(len(totals)):
         if totals[k] < totals[worst]:
@@ -97,6 +99,7 @@ def _worst(totals: Array) -> int:
 
 @helper
 def _best_unfinished(totals: Array, finished: Array) -> int:
+    """Return the best candidate that is not yet a whole string, or EMPTY_ENDING if all are."""
     best = EMPTY_ENDING
     for k in range(len(totals)):
         if not finished[k] and (best == EMPTY_ENDING or totals[k] > totals[best]):
@@ -122,31 +125,32 @@ def best_strings(
     Parameters
     ----------
     arcs_by_word, word_bounds
-        The numbers of the arcs: those of non-words up to word_bounds[0], and then word w's up to
-        word_bounds[w + 1].
+        The arcs' numbers, sorted by word. Those of the non-words come before word_bounds[0], and
+        word w has those from word_bounds[w] up to word_bounds[w + 1].
     totals : (utterances, N)
-        Starts as IMPOSSIBLE.
+        Starts as IMPOSSIBLE, and gets each string's score, less its frames' peaks.
     word_counts : (utterances, N)
+        Gets the number of words in each string.
     words : (utterances, N, room)
-        Each string backwards.
+        Gets the words of each string, from last to first.
     """
-    n, node_count = totals.shape[1], len(graph.finals)
+    list_size, node_count = totals.shape[1], len(graph.finals)
     no_word = len(word_bounds) - 1
     extensions = np.empty(no_word + 1, np.float32)
     ending = np.empty(words.shape[2], np.int32)
-    finished = np.empty(n, np.bool_)
+    finished = np.empty(list_size, np.bool_)
     slots = np.empty(len(graph.states), np.float32)
     for u in range(len(totals)):
         alpha, nodes = sweep(scores, u, graph, np.int64(0), np.int64(1), np.bool_(False), room[0])
         boundaries = len(alpha)
-        # Each candidate keeps the backward scores of its words but the newest.
-        betas = np.empty((n, node_count, boundaries), np.float32)
+        # Each candidate keeps the backward scores of its ending without the word added last.
+        betas = np.empty((list_size, node_count, boundaries), np.float32)
         beta = np.empty((node_count, boundaries), np.float32)
-        for k in range(n):
+        for k in range(list_size):
             finished[k] = True
         chosen = EMPTY_ENDING
         while True:
-            floor = totals[u, _worst(totals[u])] - ROUNDING  # what an extension must beat
+            floor = totals[u, _worst_candidate(totals[u])] - ROUNDING  # what an extension must beat
             # Take the chosen candidate off the list, and find its ending's backward scores.
             for node in range(node_count):
                 for b in range(boundaries):
@@ -161,14 +165,14 @@ def best_strings(
                 for i in range(count):
                     ending[i] = words[u, chosen, i]
                 newest = ending[count - 1]
-                own = arcs_by_word[word_bounds[newest] : word_bounds[newest + 1]]
-                _prepend(scores, u, graph, own, betas[chosen], beta, slots)
+                word_arcs = arcs_by_word[word_bounds[newest] : word_bounds[newest + 1]]
+                _prepend_arcs(scores, u, graph, word_arcs, betas[chosen], beta, slots)
             _follow_epsilons(graph, beta)
-            _prepend(scores, u, graph, arcs_by_word[: word_bounds[0]], beta, beta, slots)
+            _prepend_arcs(scores, u, graph, arcs_by_word[: word_bounds[0]], beta, beta, slots)
 
-            # Put each extension on the list that beats the worst candidate there.
+            # Each extension that beats the worst candidate on the list takes its place.
             _score_extensions(graph, alpha, nodes, beta, floor, extensions)
-            worst = _worst(totals[u])
+            worst = _worst_candidate(totals[u])
             for word in range(no_word + 1):
                 if extensions[word] > totals[u, worst]:
                     totals[u, worst], finished[worst] = extensions[word], word == no_word
@@ -177,7 +181,7 @@ def best_strings(
                     words[u, worst, count] = word
                     word_counts[u, worst] = count if word == no_word else count + 1
                     _copy(beta, betas[worst])
-                    worst = _worst(totals[u])
+                    worst = _worst_candidate(totals[u])
 
             chosen = _best_unfinished(totals[u], finished)
             if chosen == EMPTY_ENDING:

@@ -1,4 +1,4 @@
-"""What a transformer needs between its matrix products. Each works in place or into `out`."""
+"""A transformer's operations between matrix products. Each works in place or fills `out`."""
 
 import math
 
@@ -8,12 +8,12 @@ from hmmdt.kernels.jit import kernel
 from hmmdt.kernels.lanes import LANES, exp, full, load, maximum, store
 from hmmdt.support.arrays import Array
 
-NORM_EPSILON = 1e-5  # as Whisper was trained with
+NORM_EPSILON = 1e-5  # added to the variance in layer normalisation, as in Whisper's training
 
 
 @kernel
 def layer_norm(x: Array, out: Array) -> None:
-    """Each row of x, less its mean and over its standard deviation."""
+    """Fill `out` with each row of x, minus its mean and divided by its standard deviation."""
     width = np.float32(x.shape[1])
     for t in range(len(x)):
         total = squares = np.float32(0)
@@ -29,7 +29,7 @@ def layer_norm(x: Array, out: Array) -> None:
 
 @kernel
 def biased_gelu(x: Array, bias: Array) -> None:
-    """x = y Phi(y), with y = x + bias and Phi the normal distribution function.
+    """Replace x by y Phi(y), where y = x + bias and Phi is the normal distribution function.
 
     The tail of Phi is from Abramowitz and Stegun, 26.2.17. `x` is (rows, a multiple of LANES), and
     `bias` is one such row.
@@ -37,19 +37,22 @@ def biased_gelu(x: Array, bias: Array) -> None:
     for row in range(len(x)):
         for i in range(0, x.shape[1], LANES):
             y = load(x, row, i) + load(bias, 0, i)
-            size = maximum(y, full(0) - y)
-            t = full(1) / (full(1) + full(0.2316419) * size)
+            magnitude = maximum(y, full(0) - y)
+            t = full(1) / (full(1) + full(0.2316419) * magnitude)
             series = full(-1.821255978) + t * full(1.330274429)
             series = full(0.319381530) + t * (
                 full(-0.356563782) + t * (full(1.781477937) + t * series)
             )
             tail = full(1 / math.sqrt(2 * math.pi)) * exp(full(-0.5) * y * y) * t * series
-            store(x, row, i, maximum(y, full(0)) - size * tail)
+            store(x, row, i, maximum(y, full(0)) - magnitude * tail)
 
 
 @kernel
 def softmax_rows(x: Array, count: int) -> None:
-    """The softmax of the first `count` columns of each row. x has a multiple of LANES of them."""
+    """Replace the first `count` columns of each row of x by their softmax.
+
+    The width of x must be a multiple of LANES. Its other columns become nearly zero.
+    """
     lanes = np.empty((1, LANES), np.float32)
     for row in range(len(x)):
         for i in range(count, x.shape[1]):

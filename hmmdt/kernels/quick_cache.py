@@ -24,7 +24,7 @@ class _CheckedCode(caching.CompileResultCacheImpl):
 
 
 class QuickCache(caching.FunctionCache):
-    """The cache of one kernel. Whatever goes wrong in it costs only a new compilation."""
+    """The cache of one kernel. Any failure in it only causes the kernel to be compiled again."""
 
     _impl_class = _CheckedCode
 
@@ -40,6 +40,6 @@ class QuickCache(caching.FunctionCache):
             return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        """Store the code if that can be done."""
+        """Store the compiled code, and ignore any failure to do so."""
         with suppress(Exception):
             super().save_overload(signature, compiled)

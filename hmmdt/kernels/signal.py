@@ -1,4 +1,4 @@
-"""From samples to cepstra, and from cepstra to the vectors that the models see."""
+"""The front end's inner loops: from samples to cepstra, and from frames to feature vectors."""
 
 import numpy as np
 
@@ -6,46 +6,47 @@ from hmmdt.kernels.jit import helper, kernel
 from hmmdt.kernels.lanes import LANES, exp, full, load, log, maximum, spread, store
 from hmmdt.support.arrays import Array
 
-PRE_EMPHASIS = np.float32(0.97)  # y[n] = x[n] - 0.97 x[n - 1] lifts the highs, as in HTK and Kaldi
+# The filter y[n] = x[n] - 0.97 x[n - 1] boosts high frequencies, as in HTK and Kaldi.
+PRE_EMPHASIS = np.float32(0.97)
 
 
 @kernel
 def cut_frames(
     samples: Array, starts: Array, window: Array, frames: Array, energies: Array
 ) -> None:
-    """Fill `frames` with centred, pre-emphasised, windowed and zero-padded pieces of `samples`.
+    """Fill `frames` from `samples`: remove each frame's mean, pre-emphasise, window and zero-pad.
 
     Parameters
     ----------
     starts : (frames,)
-        The first sample of each.
+        The first sample of each frame.
     frames : (frames, FFT size)
     energies : (frames,)
-        Gets each piece's sum of squares, before pre-emphasis.
+        Gets each frame's sum of squares about its mean, before pre-emphasis.
     """
     width = len(window)
     for t in range(len(starts)):
-        piece, frame = samples[starts[t] :], frames[t]
+        raw, frame = samples[starts[t] :], frames[t]
         total = energy = np.float32(0)
         for i in range(width):
-            total += piece[i]
+            total += raw[i]
         mean = total / np.float32(width)
         for i in range(width):
-            energy += (piece[i] - mean) * (piece[i] - mean)
+            energy += (raw[i] - mean) * (raw[i] - mean)
         energies[t] = energy
-        frame[0] = (piece[0] - mean) * (1 - PRE_EMPHASIS) * window[0]
+        frame[0] = (raw[0] - mean) * (1 - PRE_EMPHASIS) * window[0]
         for i in range(width - 1):
-            frame[i + 1] = (piece[i + 1] - mean - PRE_EMPHASIS * (piece[i] - mean)) * window[i + 1]
+            frame[i + 1] = (raw[i + 1] - mean - PRE_EMPHASIS * (raw[i] - mean)) * window[i + 1]
         padding = frame[width:]
         for i in range(len(padding)):
             padding[i] = 0
 
 
 @helper
-def _mel_cepstra(
+def _utterance_cepstra(
     spectra: Array, bank: Array, nonzero: Array, floor: float, power: float, dct: Array, out: Array
 ) -> None:
-    """`mel_cepstra` for one utterance."""
+    """Fill `out` with the cepstra of one utterance. See `mel_cepstra` for the parameters."""
     bands = np.empty((len(spectra), len(bank) + LANES), np.float32)
     loudest = np.float32(1e-30)
     for t in range(len(spectra)):
@@ -80,28 +81,32 @@ def mel_cepstra(
     dct: Array,
     out: Array,
 ) -> None:
-    """Band energies, relative to each utterance's loudest and floored; their log or root; its DCT.
+    """Fill `out` with the mel cepstra of each frame's spectrum.
+
+    Band energies are divided by their utterance's loudest, and floored at `floor`. They are then
+    compressed by a log, or by (x^power - 1) / power if `power` is not 0. The DCT follows.
 
     Parameters
     ----------
     spectra : (frames, 2 * bins)
-        Real and imaginary parts in turn.
+        Each bin's real and imaginary parts, in turn.
     bounds : (utterances + 1,)
+        Where each utterance's frames start.
     bank : (bands, 2 * bins)
-        Each mel filter's weights, each twice.
+        Each mel filter's weights, repeated for the real and imaginary parts.
     nonzero : (bands, 2)
-        The first and end column of each filter.
+        Each filter's first nonzero column, and the column after its last.
     dct : (bands, LANES)
     out : (frames, LANES)
     """
     for u in range(len(bounds) - 1):
-        own = slice(bounds[u], bounds[u + 1])
-        _mel_cepstra(spectra[own], bank, nonzero, floor, power, dct, out[own])
+        frames = slice(bounds[u], bounds[u + 1])
+        _utterance_cepstra(spectra[frames], bank, nonzero, floor, power, dct, out[frames])
 
 
 @helper
 def _affine(matrix: Array, inputs: Array, lags: int, count: int, out: Array, start: int) -> None:
-    """out[:, start + t] = matrix @ [inputs[:, t], ..., inputs[:, t + lags - 1], 1]."""
+    """Set out[:, start + t] to matrix @ [inputs[:, t], ..., inputs[:, t + lags - 1], 1]."""
     width = (matrix.shape[1] - 1) // lags
     for t in range(0, count, LANES):
         for row in range(0, len(matrix), 4):
@@ -124,7 +129,10 @@ def _affine(matrix: Array, inputs: Array, lags: int, count: int, out: Array, sta
 def project(
     rows: Array, bounds: Array, means: Array, matrix: Array, transforms: Array, out: Array
 ) -> None:
-    """Subtract each utterance's mean, splice and project by `matrix`, then apply its transform.
+    """Fill `out` with the feature vectors of the frames in `rows`.
+
+    Each utterance has its mean subtracted. Its frames are then spliced with their neighbours,
+    projected by `matrix`, and passed through that utterance's transform if there are transforms.
 
     Parameters
     ----------
@@ -132,7 +140,7 @@ def project(
     bounds : (utterances + 1,)
     means : (utterances, width)
     matrix : (dimensions, spliced frames * width + 1)
-        With zero rows up to a multiple of four, as the transforms have too.
+        The projection. It and the transforms are padded with zero rows to a multiple of four.
     transforms : (utterances, dimensions, dimensions + 1), or empty
     out : (dimensions, frames + padding)
     """
@@ -148,8 +156,8 @@ def project(
             for i in range(width):
                 centred[i, t] = rows[nearest, i] - means[u, i]
         if len(transforms):
-            plain = np.empty((len(matrix), count + LANES), np.float32)
-            _affine(matrix, centred, lags, count, plain, np.int64(0))
-            _affine(transforms[u], plain, np.int64(1), count, out, start)
+            projected = np.empty((len(matrix), count + LANES), np.float32)
+            _affine(matrix, centred, lags, count, projected, np.int64(0))
+            _affine(transforms[u], projected, np.int64(1), count, out, start)
         else:
             _affine(matrix, centred, lags, count, out, start)

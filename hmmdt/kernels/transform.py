@@ -1,4 +1,4 @@
-"""What both MLLT and fMLLR use: full second moments, and the row-by-row update."""
+"""The steps that MLLT and fMLLR share: full second moments, and the row-by-row update."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from hmmdt.support.arrays import Array
 
 @kernel
 def add_products(frames: Array, classes: Array, weights: Array, products: Array) -> None:
-    """products[classes[t]] += weights[t] x x', where x is frames[:, t] followed by a 1.
+    """Add weights[t] x x' to products[classes[t]], where x is frames[:, t] followed by a 1.
 
     `products` is (classes, dimensions + 1, dimensions + 1).
     """
@@ -16,16 +16,16 @@ def add_products(frames: Array, classes: Array, weights: Array, products: Array)
     for t in range(len(classes)):
         for i in range(len(frames)):
             x[i] = frames[i, t]
-        own = products[classes[t]]
+        class_products = products[classes[t]]
         for i in range(len(x)):
             weighted = weights[t] * x[i]
             for j in range(len(x)):
-                own[i, j] += weighted * x[j]
+                class_products[i, j] += weighted * x[j]
 
 
 @helper
-def _solve(lower: Array, x: Array) -> None:
-    """x = (L L')^-1 x, by forward and then back substitution."""
+def _cholesky_solve(lower: Array, x: Array) -> None:
+    """Replace x by (L L')^-1 x, where L is `lower`, by forward and then back substitution."""
     for r in range(len(x)):
         known = 0.0
         for c in range(r):
@@ -41,7 +41,9 @@ def _solve(lower: Array, x: Array) -> None:
 def improve_rows(
     matrix: Array, inverse: Array, lower: Array, k: Array, count: float, passes: int
 ) -> None:
-    """Raise count * log|det A| + sum over rows w_i of (w_i . k_i - w_i G_i w_i / 2), in place.
+    """Update `matrix` in place, a row at a time, to increase the objective of MLLT or fMLLR.
+
+    The objective is count * log|det A| + the sum over rows w_i of (w_i . k_i - w_i G_i w_i / 2).
 
     A is the square part of `matrix`; `inverse` is kept equal to its inverse. See Gales (1998),
     "Maximum likelihood linear transformations for HMM-based speech recognition".
@@ -54,33 +56,33 @@ def improve_rows(
         The Cholesky factor of each G.
     """
     dims, width = matrix.shape
-    cofactors = np.empty(dims)  # of the row, but for a factor
-    along = np.empty(width)  # G^-1 cofactors
+    cofactors = np.empty(dims)  # the row's cofactors, divided by det A
+    direction = np.empty(width)  # G^-1 cofactors
     base = k.copy()  # G^-1 k, for each row
     change = np.empty(dims)  # the row's step, times the inverse
     for i in range(dims):
-        _solve(lower[i], base[i])
+        _cholesky_solve(lower[i], base[i])
 
     for _ in range(passes):
         for i in range(dims):
             # The best row is G^-1 (alpha * cofactors + k), where alpha solves a quadratic.
             quadratic = linear = 0.0
-            along[-1] = 0.0  # an offset has no cofactor
+            direction[-1] = 0.0  # an offset has no cofactor
             for c in range(dims):
-                along[c] = cofactors[c] = inverse[c, i]
-            _solve(lower[i], along)
+                direction[c] = cofactors[c] = inverse[c, i]
+            _cholesky_solve(lower[i], direction)
             for r in range(dims):
-                quadratic += along[r] * cofactors[r]
+                quadratic += direction[r] * cofactors[r]
                 linear += base[i, r] * cofactors[r]
             alpha = (np.sqrt(linear * linear + 4 * quadratic * count) - linear) / (2 * quadratic)
             for c in range(dims):
                 change[c] = 0.0
             for r in range(width):
-                step = alpha * along[r] + base[i, r] - matrix[i, r]
+                step = alpha * direction[r] + base[i, r] - matrix[i, r]
                 matrix[i, r] += step
                 for c in range(dims if r < dims else 0):
                     change[c] += step * inverse[r, c]
-            for r in range(dims):  # Sherman-Morrison
+            for r in range(dims):  # update the inverse by the Sherman-Morrison formula
                 factor = cofactors[r] / (1 + change[i])
                 for c in range(dims):
                     inverse[r, c] -= factor * change[c]

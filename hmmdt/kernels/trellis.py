@@ -17,12 +17,13 @@ from hmmdt.kernels.jit import helper, inlined, kernel
 from hmmdt.kernels.lanes import LANES, any_at_least, exp, full, gather, load, log, maximum, store
 from hmmdt.support.arrays import Array
 
-IMPOSSIBLE = np.float32(-np.inf)
-NO_WORD = -1  # no arc with states has it
+IMPOSSIBLE = np.float32(-np.inf)  # the log score where there is no path
+NO_WORD = -1  # a word number that no arc with states has
 NEGLIGIBLE_GAP = 16  # nats; adding a term this much smaller does not change a float32
 
-# An arc's states occupy the slots strictly between `before` and `after`. Those two are gates:
-# they hold the score of the node at that end, so that every state can look at its neighbour.
+# A slot is one column of the trellis. An arc's states occupy the slots strictly between `before`
+# and `after`. Those two slots are gates: they hold the score of the node at that end of the arc,
+# so that the first and last states have a neighbour to read like any other.
 ARC = np.dtype(
     [(name, "i4") for name in ("source", "target", "word", "before", "after")] + [("weight", "f4")]
 )
@@ -31,21 +32,24 @@ OFFSETS = np.dtype([(name, "i8") for name in ("node", "arc", "epsilon", "slot")]
 
 
 class Graph(NamedTuple):
-    """Graphs of HMM states, side by side. Each numbers its nodes and slots from 0, its start.
+    """Graphs of HMM states, side by side. Each numbers its nodes and slots from 0.
+
+    Node 0 is each graph's start.
 
     Attributes
     ----------
     offsets : (graphs + 1,) of OFFSETS
+        Where each graph starts in the other arrays.
     arcs : (arcs,) of ARC
-        Each says a word or a non-word, through a row of states.
+        The arcs that say a word or a non-word, each through a sequence of states.
     epsilons : (epsilon arcs,) of ARC
-        They take no time, and are in topological order.
+        The arcs that take no time, in topological order.
     finals : (nodes,)
         The log weight of ending at each node.
     states : (slots + padding,)
         The state in each slot.
     log_self_loops : (1, slots + padding)
-        log a of that state.
+        The log self-loop probability of the state in each slot.
     """
 
     offsets: Array
@@ -62,8 +66,9 @@ class Scores(NamedTuple):
     Attributes
     ----------
     values : (frames, columns)
+        The log likelihood of each frame in the state of each column.
     peaks : (frames,)
-        Each frame's best. The kernels subtract it, to keep float32 precise.
+        Each frame's best log likelihood. The kernels subtract it, to keep float32 precise.
     bounds : (utterances + 1,)
         Where each utterance's frames start.
     columns : (utterances, states), or one row for all
@@ -78,18 +83,18 @@ class Scores(NamedTuple):
 
 @helper
 def slot_columns(scores: Scores, u: int, graph: Graph, g: int) -> Array:
-    """Where utterance u has the scores for each slot of graph g, and for its padding."""
-    of_state = scores.columns[min(u, len(scores.columns) - 1)]
+    """Return the column of utterance u's scores for each slot of graph g and its padding."""
+    column_of_state = scores.columns[min(u, len(scores.columns) - 1)]
     first, end = graph.offsets[g].slot, graph.offsets[g + 1].slot
     columns = np.empty(end - first + LANES + 1, np.uint16)
     for slot in range(len(columns)):
-        columns[slot] = of_state[graph.states[first + slot]]
+        columns[slot] = column_of_state[graph.states[first + slot]]
     return columns
 
 
 @inlined
 def _combine(a: float, b: float, summed: bool) -> float:
-    """log(e^a + e^b), or the larger of the two."""
+    """Return log(e^a + e^b) if paths are `summed`, or else the larger of a and b."""
     if summed and abs(a - b) < NEGLIGIBLE_GAP:
         return np.float32(max(a, b) + math.log1p(math.exp(-abs(a - b))))  # type: ignore[return-value]
     return a if a > b else b
@@ -100,12 +105,12 @@ def _follow_epsilons(epsilons: Array, nodes: Array, forwards: bool, summed: bool
     """Pass the nodes' scores along the arcs that take no time."""
     if forwards:
         for arc in epsilons:
-            near, far = np.uint32(arc.source), np.uint32(arc.target)
-            nodes[far] = _combine(nodes[far], nodes[near] + arc.weight, summed)
+            from_node, to_node = np.uint32(arc.source), np.uint32(arc.target)
+            nodes[to_node] = _combine(nodes[to_node], nodes[from_node] + arc.weight, summed)
     else:
         for arc in epsilons[::-1]:
-            near, far = np.uint32(arc.target), np.uint32(arc.source)
-            nodes[far] = _combine(nodes[far], nodes[near] + arc.weight, summed)
+            from_node, to_node = np.uint32(arc.target), np.uint32(arc.source)
+            nodes[to_node] = _combine(nodes[to_node], nodes[from_node] + arc.weight, summed)
 
 
 @helper
@@ -217,7 +222,7 @@ def viterbi(
     states: Array,
     entered: Array,
 ) -> None:
-    """The best path of utterances[n] through graphs[n], for each n.
+    """Find the best path of utterances[n] through graphs[n], for each n.
 
     `totals` gets each path's score, less its frames' peaks. The paths go end to end in `states`,
     and `entered` gets the word of each arc at the frame where it begins.
@@ -266,7 +271,7 @@ def _gaps(
 def _count_visits(
     graph: Graph, g: int, alpha: Array, beta: Array, total: float, lowest: float, visits: Array
 ) -> None:
-    """Add each arc's posterior to its states' visits: with no skips, it enters each once."""
+    """Add each arc's expected count to its states' visits: with no skips, it enters each once."""
     here, beyond = graph.offsets[g], graph.offsets[g + 1]
     for arc in graph.arcs[here.arc : beyond.arc]:
         taken = 0.0
@@ -292,11 +297,14 @@ def forward_backward(
     gaps: Array,
     visits: Array,
 ) -> int:
-    """List the cells whose gap, alpha + beta - total, is within beams[u]; return how many.
+    """Fill `times`, `states` and `gaps` with the cells in each beam, and return their number.
 
-    If paths are `summed`, a gap is the cell's log posterior, and `visits` gains the expected
-    number of times that each state is entered. If not, it is how far the best path through the
-    cell falls short of the best of all.
+    A cell's gap is alpha + beta - total, and utterance u keeps those of at least -beams[u].
+    `totals` gets each utterance's total, less its frames' peaks.
+
+    If paths are `summed`, a gap is the cell's log posterior, and `visits` gains the expected number
+    of times that each state is entered. If not, a gap is the score of the best path through the
+    cell minus that of the best path of all.
     """
     count = 0
     row = np.empty((1, LANES), np.float32)
@@ -340,7 +348,7 @@ def word_margins(
     room: Array,
     margins: Array,
 ) -> None:
-    """Find the margin of each word of one utterance, which lasts from starts[n] to ends[n].
+    """Fill margins[n] for each word n of one utterance, which lasts from starts[n] to ends[n].
 
     At each frame of the word, take the best path that is then in any other word or non-word. The
     margin is how far that path falls short of the best of all, at the frame where it is furthest.
@@ -353,11 +361,11 @@ def word_margins(
         log_self_loops = _log_self_loops(graph, zero, np.int64(words[n]))
         margins[n] = 0
         for t in range(starts[n], ends[n]):
-            nearest = full(IMPOSSIBLE)
+            rival_gaps = full(IMPOSSIBLE)
             for first in range(0, log_self_loops.shape[1] - LANES, LANES):
                 gap = _gaps(scores, t, columns, log_self_loops, alpha, beta, t, first, nodes[0, 0])
-                nearest = maximum(gap, nearest)  # a NaN, from an impossible cell, loses
-            store(row, 0, 0, nearest)
+                rival_gaps = maximum(gap, rival_gaps)  # a NaN, from an impossible cell, loses
+            store(row, 0, 0, rival_gaps)
             best = IMPOSSIBLE
             for lane in range(LANES):
                 best = max(best, row[0, lane])

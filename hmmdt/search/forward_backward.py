@@ -1,4 +1,4 @@
-"""What passes through each cell of the trellis: the sum of all paths, or the best one."""
+"""The score of the paths through each cell of the trellis: of all together, or of the best one."""
 
 from typing import NamedTuple
 
@@ -14,15 +14,16 @@ from hmmdt.support.arrays import Array
 
 
 class PrunedTrellis(NamedTuple):
-    """The cells of a trellis that matter, in time order.
+    """The cells of a trellis that lie within a beam, in time order.
 
     Attributes
     ----------
     log_scores : (utterances,)
-        Of all paths together, or of the best; minus infinity where there is none.
+        The log score of all paths together, or of the best. It is minus infinity if there is none.
     cells : Cells
+        The frame and the state of each cell that was kept.
     gaps : (cells,)
-        The log score of the paths through each cell, less `log_scores`.
+        The log score of the paths through each cell, minus that utterance's `log_scores`.
     visits : (states,)
         How often each state is expected to be entered, if paths were summed.
     """
@@ -33,11 +34,13 @@ class PrunedTrellis(NamedTuple):
     visits: Array
 
 
-def _search(scores: Scores, graph: Graph, beam: Array | float, summed: bool) -> PrunedTrellis:
+def _pruned_trellis(
+    scores: Scores, graph: Graph, beam: Array | float, summed: bool
+) -> PrunedTrellis:
     graphs = graph_of_each(graph, len(scores.bounds) - 1)
     sizes = trellis_sizes(graph, graphs, np.diff(scores.bounds))
     room = trellis_room(graph, graphs, np.diff(scores.bounds), sweeps=2)
-    # Room for every cell. Little of it is touched, and so little is ever really allocated.
+    # Reserve room for every cell. That is cheap, since memory is only mapped when it is written.
     times, states, gaps = (np.empty(sizes.sum(), kind) for kind in ("u4", "u2", "f4"))
     totals = np.empty(len(graphs), np.float32)
     beams = np.full(len(graphs), beam, np.float32)
@@ -50,17 +53,23 @@ def _search(scores: Scores, graph: Graph, beam: Array | float, summed: bool) -> 
 
 
 def posteriors(scores: Scores, graph: Graph, smallest: float) -> PrunedTrellis:
-    """The cells whose posterior, alpha beta / P(x), is at least `smallest`. Gaps are their logs."""
-    return _search(scores, graph, -np.log(smallest), summed=True)
+    """Return the cells whose posterior, alpha beta / P(x), is at least `smallest`.
+
+    The result's `gaps` are the log posteriors.
+    """
+    return _pruned_trellis(scores, graph, -np.log(smallest), summed=True)
 
 
 def within_beam(scores: Scores, graph: Graph, beam: Array | float) -> PrunedTrellis:
-    """The cells on paths that score within `beam` of the best: one beam, or one an utterance."""
-    return _search(scores, graph, beam, summed=False)
+    """Return the cells on the paths that score within `beam` of the best path.
+
+    `beam` is one number for all the utterances, or one for each.
+    """
+    return _pruned_trellis(scores, graph, beam, summed=False)
 
 
 def as_matrix(pruned: PrunedTrellis, scores: Scores) -> Array:
-    """The result of `posteriors` as probabilities, of shape (frames, states)."""
+    """Return the result of `posteriors` as probabilities, of shape (frames, states)."""
     matrix = np.zeros((len(scores.values), scores.columns.shape[1]), np.float32)
     np.add.at(matrix, tuple(pruned.cells), np.exp(pruned.gaps))  # a state may fill many slots
     return matrix
@@ -69,8 +78,8 @@ def as_matrix(pruned: PrunedTrellis, scores: Scores) -> Array:
 def word_margins(scores: Scores, graph: Graph, words: Segments) -> Array:
     """Return each word's margin: the best path's score minus that of the best path without it.
 
-    The words are those of one utterance. A path is without a word if it is in something else
-    at the frame of that word where this costs it most.
+    The words are those of one utterance. At each frame of a word, take the best path that is then
+    in another word or a non-word. The margin is the largest shortfall of those paths.
     """
     width = len(graph.states) + len(graph.finals)
     room = np.empty((2, (len(scores.values) + 1) * width), np.float32)

@@ -1,4 +1,4 @@
-"""The one compiler from a grammar to a graph of HMM states."""
+"""Compiling a grammar into a graph of HMM states. `kernels.trellis` describes the layout."""
 
 from collections.abc import Sequence
 
@@ -14,45 +14,52 @@ from hmmdt.support.arrays import Array, bounds_of, ranges, row_numbers
 from hmmdt.support.errors import refuse
 
 
-def _arcs(sources: Array, targets: Array, words: Array | int, weights: Array | float) -> Array:
+def _arc_table(sources: Array, targets: Array, words: Array | int, weights: Array | float) -> Array:
     arcs = np.zeros(len(sources), ARC)
     arcs["source"], arcs["target"] = sources, targets
     arcs["word"], arcs["weight"] = words, weights
     return arcs
 
 
-def _pauses(grammar: Grammar, non_words: Array) -> tuple[Array, Array]:
-    """Return a loop of each non-word at every start and word end, and each loop's automaton."""
+def _pause_arcs(grammar: Grammar, non_words: Array) -> tuple[Array, Array]:
+    """Return the arcs that allow pauses, and the automaton that each belongs to.
+
+    Every start node, and every node where a word ends, gets a self-loop for each non-word.
+    """
     first_nodes = bounds_of(grammar.node_counts)[:-1]
-    word_ends = (first_nodes[grammar.automata] + grammar.targets)[grammar.words != EPSILON]
-    may_pause = np.union1d(first_nodes, word_ends)
-    words, may_pause = np.tile(non_words, len(may_pause)), may_pause.repeat(len(non_words))
-    nodes = ranges(0, grammar.node_counts)[may_pause]
-    return _arcs(nodes, nodes, words, 0), row_numbers(grammar.node_counts)[may_pause]
+    targets = first_nodes[grammar.automata] + grammar.targets  # numbered across all the automata
+    word_ends = targets[grammar.words != EPSILON]
+    pause_nodes = np.union1d(first_nodes, word_ends)
+    loop_words = np.tile(non_words, len(pause_nodes))
+    loop_nodes = pause_nodes.repeat(len(non_words))
+    local_nodes = ranges(0, grammar.node_counts)[loop_nodes]  # numbered within each automaton
+    loop_automata = row_numbers(grammar.node_counts)[loop_nodes]
+    return _arc_table(local_nodes, local_nodes, loop_words, 0), loop_automata
 
 
 def compile_graph(grammar: Grammar, hmms: AcousticModel) -> Graph:
-    """Put each word's states on its arcs, and allow pauses at the start and after each word.
+    """Return a graph of HMM states for each automaton of the grammar.
 
-    A path's score is then the sum of its frames' log likelihoods, its log transition
-    probabilities and the grammar's log weights.
+    Each word arc gets that word's states, and pauses are allowed at the start and after each word.
+    A path's score is then the sum of its frames' log likelihoods, its log transition probabilities
+    and the grammar's log weights.
     """
     lexicon = hmms.lexicon
-    given = _arcs(grammar.sources, grammar.targets, grammar.words, grammar.log_weights)
+    grammar_arcs = _arc_table(grammar.sources, grammar.targets, grammar.words, grammar.log_weights)
     is_word = grammar.words != EPSILON
-    pauses, pause_automata = _pauses(grammar, lexicon.non_words)
+    pauses, pause_automata = _pause_arcs(grammar, lexicon.non_words)
     automata = np.concatenate([grammar.automata[is_word], pause_automata])
     order = np.argsort(automata, kind="stable")
-    arcs, automata = np.concatenate([given[is_word], pauses])[order], automata[order]
+    arcs, automata = np.concatenate([grammar_arcs[is_word], pauses])[order], automata[order]
 
-    # An arc for each of the word's entries in the lexicon.
+    # Repeat each arc for each of its word's entries in the lexicon.
     first_entries, entry_counts = lexicon.entries_of(arcs["word"])
     entries = ranges(first_entries, entry_counts)
     arcs, automata = arcs.repeat(entry_counts), automata.repeat(entry_counts)
     log_exits = lexicon.entry_sums(np.log(1 / hmms.self_loops - 1))  # see `kernels.trellis`
     arcs["weight"] += (log_exits + lexicon.log_weights)[entries]
 
-    # Each arc takes a gate and its states; each graph takes one more gate at its end.
+    # Lay out the slots: a gate and the states for each arc, and a last gate for each graph.
     graph_numbers = np.arange(len(grammar.node_counts) + 1)
     state_counts = lexicon.state_counts[entries]
     slots_before = bounds_of(state_counts + 1)
@@ -69,7 +76,7 @@ def compile_graph(grammar: Grammar, hmms: AcousticModel) -> Graph:
 
     log_self_loops = np.log(hmms.self_loops).astype(np.float32)[states].reshape(1, -1)
     finals = grammar.finals.astype(np.float32)
-    return Graph(offsets, arcs, given[~is_word], finals, states, log_self_loops)
+    return Graph(offsets, arcs, grammar_arcs[~is_word], finals, states, log_self_loops)
 
 
 def transcript_graphs(strings: Sequence[String], hmms: AcousticModel) -> Graph:
@@ -78,21 +85,21 @@ def transcript_graphs(strings: Sequence[String], hmms: AcousticModel) -> Graph:
 
 
 def with_background_cost(graph: Graph, hmms: AcousticModel, cost: float) -> Graph:
-    """Return the graph in which a path pays this cost for each frame of the background."""
+    """Return the graph with this cost charged for each frame spent in the background."""
     if not hmms.lexicon.has_background:
         return graph
-    by_state = np.log(hmms.self_loops).astype(np.float32)
-    by_state[hmms.lexicon.states_used_by([BACKGROUND])] -= cost
-    return graph._replace(log_self_loops=by_state[graph.states].reshape(1, -1))
+    state_log_self_loops = np.log(hmms.self_loops).astype(np.float32)
+    state_log_self_loops[hmms.lexicon.states_used_by([BACKGROUND])] -= cost
+    return graph._replace(log_self_loops=state_log_self_loops[graph.states].reshape(1, -1))
 
 
 def slot_count(graph: Graph) -> int:
-    """Return the size of the graphs: their HMM states and gates, counted wherever they occur."""
+    """Return the number of slots in all the graphs: their gates, and each use of a state."""
     return len(graph.states) - LANES - 1
 
 
 def subgraph(graph: Graph, kept: Array, start: int) -> Graph:
-    """Return the part of one graph that has the arcs with these numbers, and begins at `start`."""
+    """Return the part of one graph that has the arcs numbered `kept` and begins at node `start`."""
     arcs = graph.arcs[kept]
     sizes = arcs["after"] - arcs["before"]
     slots = np.append(ranges(arcs["before"], sizes), np.zeros(LANES + 2, int))
@@ -124,35 +131,41 @@ def subgraph(graph: Graph, kept: Array, start: int) -> Graph:
 
 
 def states_in_each(graph: Graph, state_count: int) -> tuple[Array, Array]:
-    """The graph and the state of each pair that occurs, sorted by graph and then by state."""
+    """Return the states that each graph uses, as an array of graphs and an array of states.
+
+    Each pair occurs once. They are sorted by graph and then by state.
+    """
     arcs = graph.arcs
     graph_of_arc = row_numbers(np.diff(graph.offsets["arc"]))
     sizes = arcs["after"] - arcs["before"] - 1
-    slots = ranges(graph.offsets["slot"][graph_of_arc] + arcs["before"] + 1, sizes)
+    first_slots = graph.offsets["slot"][graph_of_arc] + arcs["before"] + 1
+    slots = ranges(first_slots, sizes)
     pairs = np.unique(graph_of_arc.repeat(sizes) * state_count + graph.states[slots])
     return np.divmod(pairs, state_count)
 
 
 def graph_of_each(graph: Graph, utterance_count: int) -> Array:
-    """One graph serves all utterances; otherwise each has its own."""
+    """Return each utterance's graph number: 0 if there is only one graph, or else its own."""
     if len(graph.offsets) - 1 == 1:
         return np.zeros(utterance_count, np.int64)
     return np.arange(utterance_count)
 
 
 def trellis_sizes(graph: Graph, graphs: Array, frame_counts: Array) -> Array:
-    """Frames times slots, for utterances in these graphs."""
+    """Return the frames times slots of each utterance, where utterance n uses graphs[n]."""
     return frame_counts * np.diff(graph.offsets["slot"])[graphs]
 
 
 def trellis_room(graph: Graph, graphs: Array, frame_counts: Array, sweeps: int = 1) -> Array:
-    """Memory for the largest of these searches, of shape (sweeps, size). Refused over the limit.
+    """Return scratch memory for the largest of these searches, of shape (sweeps, size).
 
-    NumPy asks for huge pages. Memory that a kernel took itself would cost more to map than to fill.
+    Raise InputError if that trellis is over the limit. The memory is allocated here because NumPy
+    asks for huge pages. Memory that a kernel allocated would cost more to map than to fill.
     """
     largest = trellis_sizes(graph, graphs, frame_counts).max(initial=0)
     if largest > limits.TRELLIS_CELLS:
         cause = f"needs {largest:,} frames times states; the limit is {limits.TRELLIS_CELLS:,}"
         raise refuse("The search", cause, "Train on shorter utterances, or with fewer words")
     widths = np.diff(graph.offsets["slot"]) + LANES + 1 + np.diff(graph.offsets["node"])
-    return np.empty((sweeps, ((frame_counts + 1) * widths[graphs]).max(initial=0)), np.float32)
+    sizes = (frame_counts + 1) * widths[graphs]
+    return np.empty((sweeps, sizes.max(initial=0)), np.float32)

@@ -1,4 +1,4 @@
-"""Each utterance's best distinct word strings. Silence and timing do not make a string differ."""
+"""N-best lists of distinct word strings. Paths that differ only in pauses or timing count once."""
 
 from typing import NamedTuple
 
@@ -12,36 +12,38 @@ from hmmdt.search.scoring import peak_sums
 
 
 class Hypothesis(NamedTuple):
-    """A string, and the log score of its best path."""
+    """A string of words, and the log score of its best path."""
 
     words: String
     log_score: float
 
 
 def best_strings(scores: Scores, graph: Graph, count: int) -> list[list[Hypothesis]]:
-    """For each utterance, up to `count` strings of one graph, best first."""
+    """Return up to `count` strings for each utterance, best first. `graph` holds one graph."""
     frame_counts = np.diff(scores.bounds)
     shape = (len(frame_counts), count)
     room = trellis_room(graph, graph_of_each(graph, len(frame_counts)), frame_counts)
     arcs_by_word = np.argsort(graph.arcs["word"], kind="stable")
     sorted_words = graph.arcs["word"][arcs_by_word]
-    word_bounds = np.searchsorted(sorted_words, np.arange(sorted_words.max(initial=-1) + 2))
+    last_word = sorted_words.max(initial=-1)
+    word_bounds = np.searchsorted(sorted_words, np.arange(last_word + 2))
     totals = np.full(shape, -np.inf, np.float32)
     word_counts = np.zeros(shape, np.int32)
-    backwards = np.empty((*shape, frame_counts.max() + 1), np.int32)
+    reversed_words = np.empty((*shape, frame_counts.max() + 1), np.int32)
     nbest.best_strings(
-        scores, graph, arcs_by_word, word_bounds, room, totals, word_counts, backwards
+        scores, graph, arcs_by_word, word_bounds, room, totals, word_counts, reversed_words
     )
 
     log_scores = (totals + peak_sums(scores)[:, None]).tolist()
-    ranks = np.argsort(-totals, axis=1, kind="stable").tolist()
-    sizes = word_counts.tolist()
-    strings = backwards[..., : word_counts.max()].tolist()
+    best_first = np.argsort(-totals, axis=1, kind="stable").tolist()
+    lengths = word_counts.tolist()
+    strings = reversed_words[..., : word_counts.max()].tolist()
+
+    def hypothesis(u: int, k: int) -> Hypothesis:
+        last_to_first = strings[u][k][: lengths[u][k]]
+        return Hypothesis(tuple(reversed(last_to_first)), log_scores[u][k])
+
     return [
-        [
-            Hypothesis(tuple(reversed(strings[u][k][: sizes[u][k]])), log_scores[u][k])
-            for k in ranks[u]
-            if log_scores[u][k] > -np.inf
-        ]
+        [hypothesis(u, k) for k in best_first[u] if log_scores[u][k] > -np.inf]
         for u in range(len(frame_counts))
     ]

@@ -1,4 +1,4 @@
-"""Two passes: a coarse model finds the cells that matter, and only those are scored exactly."""
+"""Scoring in two passes: a coarse model picks the cells that are worth scoring exactly."""
 
 import numpy as np
 
@@ -11,36 +11,38 @@ from hmmdt.search.scoring import score_near, score_own_states, score_strided
 from hmmdt.search.viterbi import Paths
 from hmmdt.support.arrays import Array
 
-EXACT = 0.0  # as a beam
-SAFE_SHARE = 0.6  # of the beam; a path that goes deeper may have had a better one cut off
-SMALLEST_SAVING = 3  # Gaussians for each coarse one; with fewer, two passes cost more than one
-COARSE_STRIDE = 3  # frames; the windows of so many overlap, and 2 needs no narrower a beam
-NARROWEST, WIDEST = 20.0, 1000.0  # nats
-SAFE_QUANTILE = 0.98  # of utterances, that should need no second search
-FEWEST_UTTERANCES = 50  # to measure that quantile on
-ALIGNMENT_BEAM = 40.0  # nats; with the words known, the coarse model is seldom further out
+EXACT = 0.0  # the beam that stands for no pruning
+# The share of the beam that a best path should need. Nearer the edge, a better one may be pruned.
+SAFE_SHARE = 0.6
+SMALLEST_SAVING = 3  # Gaussians per coarse Gaussian; with fewer, two passes cost more than one
+COARSE_STRIDE = 3  # frames that share one coarse score; their windows overlap, so little is lost
+NARROWEST, WIDEST = 20.0, 1000.0  # nats; the narrowest beam chosen, and the widest need measured
+SAFE_QUANTILE = 0.98  # the share of utterances whose best path should stay within SAFE_SHARE
+FEWEST_UTTERANCES = 50  # the number needed to measure that quantile
+ALIGNMENT_BEAM = 40.0  # nats; when the words are known, the coarse model seldom errs by more
 
 
 def is_worthwhile(hmms: AcousticModel) -> bool:
-    """Whether the coarse model is enough smaller to pay for a second pass."""
+    """Return whether the coarse model is small enough for two passes to be quicker than one."""
     return hmms.gaussian_count >= SMALLEST_SAVING * hmms.coarse.gaussian_count
 
 
 def score_coarsely(hmms: AcousticModel, batch: Batch) -> Scores:
-    """For a first pass: with fewer Gaussians, and at fewer frames."""
+    """Return the batch's scores for a first pass, from fewer Gaussians and fewer frames."""
     return score_strided(hmms.coarse, batch, COARSE_STRIDE)
 
 
 def score_transcripts(hmms: AcousticModel, batch: Batch, graphs: Graph) -> Scores:
-    """The cells that matter on the way through each utterance's own graph."""
+    """Return the scores that are needed to align each utterance with its own graph."""
     if not is_worthwhile(hmms):
         return score_own_states(hmms, batch, graphs)
-    pruned = within_beam(score_own_states(hmms.coarse, batch, graphs), graphs, ALIGNMENT_BEAM)
+    coarse = score_own_states(hmms.coarse, batch, graphs)
+    pruned = within_beam(coarse, graphs, ALIGNMENT_BEAM)
     return score_near(hmms, batch, pruned.cells)
 
 
-def _depths(paths: Paths, pruned: PrunedTrellis) -> Array:
-    """For each path, the narrowest beam that keeps all of it; infinite if the pruned trellis does not."""
+def _narrowest_beams(paths: Paths, pruned: PrunedTrellis) -> Array:
+    """Return the narrowest beam that keeps each path, or infinity if `pruned` lacks some of it."""
     times, states = pruned.cells
     on_path = paths.states[times] == states
     gaps = np.full(len(paths.states), -np.inf, np.float32)
@@ -49,20 +51,27 @@ def _depths(paths: Paths, pruned: PrunedTrellis) -> Array:
 
 
 def needed_beams(hmms: AcousticModel, batch: Batch, graph: Graph, exact: Paths) -> Array:
-    """The beam that each of these exact paths needs."""
+    """Return the beam, at most WIDEST, that the coarse pass needs to keep each exact path.
+
+    Utterances that have no path are left out.
+    """
     pruned = within_beam(score_coarsely(hmms, batch), graph, WIDEST)
-    return np.minimum(_depths(exact, pruned), WIDEST)[exact.found]
+    return np.minimum(_narrowest_beams(exact, pruned), WIDEST)[exact.found]
 
 
 def choose_beam(needed: Array) -> float:
-    """Wide enough that few of the measured utterances would have been searched again."""
+    """Return a beam that covers all these needed beams, and most of them with room to spare.
+
+    Return EXACT if too few utterances were measured.
+    """
     if len(needed) < FEWEST_UTTERANCES:
         return EXACT
-    return float(max(np.quantile(needed, SAFE_QUANTILE) / SAFE_SHARE, needed.max(), NARROWEST))
+    safe_for_most = np.quantile(needed, SAFE_QUANTILE) / SAFE_SHARE
+    return float(max(safe_for_most, needed.max(), NARROWEST))
 
 
 def score_selected(hmms: AcousticModel, batch: Batch, graphs: list[Graph], beam: float) -> Scores:
-    """Score exactly the cells that a coarse pass through any of the graphs finds within the beam.
+    """Return exact scores for the cells that a coarse pass through any of the graphs keeps.
 
     The other cells keep their coarse scores, so a path through them is misjudged but not lost.
     """

@@ -15,7 +15,7 @@ from hmmdt.search.graph import graph_of_each, transcript_graphs, trellis_room
 from hmmdt.search.scoring import peak_sums, score_own_states
 from hmmdt.support.arrays import Array, bounds_of
 
-CONTINUES = -1  # in place of a word, at a frame where none begins
+CONTINUES = -1  # the value of `Paths.entered` at a frame where no word or non-word begins
 
 
 class Segments(NamedTuple):
@@ -32,10 +32,11 @@ class Paths(NamedTuple):
     Attributes
     ----------
     log_scores : (paths,)
-        Minus infinity where no path exists.
+        Each path's log score, or minus infinity where no path exists.
     bounds : (paths + 1,)
         Where each path's frames start.
     states : (frames,)
+        The HMM state at each frame.
     entered : (frames,)
         The word or non-word that begins at each frame, or CONTINUES.
     """
@@ -47,7 +48,7 @@ class Paths(NamedTuple):
 
     @staticmethod
     def join(parts: Sequence["Paths"]) -> "Paths":
-        """Return single paths end to end."""
+        """Join these parts, each of which holds a single path, end to end."""
         log_scores, _, states, entered = map(np.concatenate, zip(*parts, strict=True))
         return Paths(log_scores, bounds_of([len(part.states) for part in parts]), states, entered)
 
@@ -65,33 +66,35 @@ class Paths(NamedTuple):
 
     @property
     def found(self) -> Array:
-        """Whether each path exists."""
+        """A mask of the paths that exist."""
         return np.isfinite(self.log_scores)
 
     def strings(self) -> list[String]:
-        """The words of each path."""
+        """Return the words of each path."""
         starts = np.flatnonzero(self.entered >= 0)
         words = self.entered[starts].tolist()
         edges = np.searchsorted(starts, self.bounds).tolist()
         return [tuple(words[first:end]) for first, end in pairwise(edges)]
 
     def segments(self) -> Segments:
-        """Every word of every path."""
+        """Return every word of every path, with its frames."""
         is_edge = np.zeros(len(self.entered) + 1, bool)
-        is_edge[:-1], is_edge[self.bounds] = self.entered != CONTINUES, True
+        is_edge[:-1] = self.entered != CONTINUES
+        is_edge[self.bounds] = True
         (edges,) = is_edge.nonzero()
         starts, ends = edges[:-1], edges[1:]
         is_word = self.entered[starts] >= 0
         return Segments(self.entered[starts[is_word]], starts[is_word], ends[is_word])
 
     def words_by_frame(self) -> Array:
-        """The word, or non-word, that each frame belongs to."""
-        begun = np.where(self.entered != CONTINUES, np.arange(len(self.entered)), 0)
-        return self.entered[np.maximum.accumulate(begun)]
+        """Return the word or non-word that each frame belongs to."""
+        starts = np.where(self.entered != CONTINUES, np.arange(len(self.entered)), 0)
+        latest_start = np.maximum.accumulate(starts)
+        return self.entered[latest_start]
 
 
 def best_paths(scores: Scores, graph: Graph, utterances: Array | None = None) -> Paths:
-    """Viterbi search.
+    """Return the best path of each utterance through its graph, by Viterbi search.
 
     Parameters
     ----------
@@ -114,13 +117,13 @@ def best_paths(scores: Scores, graph: Graph, utterances: Array | None = None) ->
 
 
 def align(hmms: AcousticModel, part: Dataset, batch: Batch) -> Paths:
-    """Forced alignment: each utterance's best path through its own transcript."""
+    """Return the forced alignment of each utterance: its best path through its transcript."""
     graphs = transcript_graphs(part.transcripts, hmms)
     return best_paths(score_own_states(hmms, batch, graphs), graphs)
 
 
 def can_align(hmms: AcousticModel, data: Dataset) -> Array:
-    """Whether each utterance has known words, and a frame for every state of them."""
+    """Return a mask of the utterances whose words are all known and have a frame for each state."""
     possible = data.in_vocabulary
     known = data[possible.copy()]
     possible[possible] = known.frame_counts >= hmms.lexicon.fewest_frames(known.transcripts)
