@@ -1,4 +1,4 @@
-"""Turning the evidence for a word into probabilities, by logistic regressions on dev."""
+"""Calibration: logistic regressions, fitted on dev, from confidence features to probabilities."""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,13 +18,16 @@ from hmmdt.search.viterbi import Paths
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Summable, Workers
 
-ENOUGH_WORDS = 1200  # for eight weights
-RIGHT_WORDS_REJECTED = 0.025  # on dev; new speakers lose about twice as many
-# Unknown words count as errors too: a few, since dev may have none of its own; and for a model that
-# is to listen among other talk, so many for each right word.
+ENOUGH_WORDS = 1200  # dev words to sample, which is enough to fit eight weights
+# The share of dev's correct words that are rejected. New speakers lose about twice as many.
+RIGHT_WORDS_REJECTED = 0.025
+# Simulated unknown words count as errors too, since dev may have no real errors. Together they
+# weigh at most FEWEST_ERRORS words. A model with a background must listen among other talk, so
+# there they weigh at most BORROWED_ERRORS for each correct word.
 FEWEST_ERRORS, BORROWED_ERRORS = 3, 0.5
 
-# For a model with no dev set. Fitted to models of 1 to 20 takes a word, of digits and of commands.
+# The calibration of a model with no dev set. It was fitted to models of digits and of commands,
+# trained on 1 to 20 recordings of each word.
 UNCALIBRATED = Calibration(
     correct=(1.4, 0.0, -0.18, 0.0, 0.0, 0.0, 0.0, -1.0),
     known=(0.7, 0.0, -0.4, -1.3, 0.0, 0.0, 0.0, -0.4),
@@ -34,16 +37,16 @@ UNCALIBRATED = Calibration(
 
 @dataclass
 class Examples(Summable):
-    """Rows of evidence for words, by what was really said.
+    """The confidence features of recognised words, one row each, grouped by what was really said.
 
     Attributes
     ----------
     right, wrong
-        The word itself, or another of the vocabulary.
+        The words that were recognised correctly and wrongly in utterances of speech.
     unknown
-        A word that the model was made to lack.
+        The words that were recognised when the model was made to lack the true ones.
     false_alarms
-        Nothing: they are from examples of the background.
+        The words that were recognised in examples of the background.
     """
 
     right: list[Array] = field(default_factory=list)
@@ -52,7 +55,7 @@ class Examples(Summable):
     false_alarms: list[Array] = field(default_factory=list)
 
 
-def _features(model: Model, graph: DecodingGraph, scores: Scores, paths: Paths) -> Array:
+def _confidence_features(model: Model, graph: DecodingGraph, scores: Scores, paths: Paths) -> Array:
     """Return the confidence features of all the words on the paths, just as decoding finds them."""
     utterances = zip(utterance_scores(scores), paths.split(), strict=True)
     return np.vstack([confidence.features(model, graph, one, path) for one, path in utterances])
@@ -61,16 +64,19 @@ def _features(model: Model, graph: DecodingGraph, scores: Scores, paths: Paths) 
 def collect_examples(
     model: Model, graph: DecodingGraph, chunk: Dataset, with_unknown: bool = True
 ) -> Examples:
-    """Decode each utterance as it is and, `with_unknown`, as if the model lacked its words."""
+    """Decode a chunk of utterances, and return the confidence features of the words found.
+
+    If `with_unknown` is set, each utterance is also decoded as if the model lacked its words.
+    """
     hmms, examples = model.hmms, Examples()
     # With no penalty, the search offers the doubtful words that a real false alarm resembles.
     eager = graph.at(word_penalty=min(graph.point.word_penalty, 0))
     for part, batch in chunk.batches(hmms.state_count):
         scores = score_all(hmms, batch)
         paths = graph.best_paths(scores)
-        rows, strings = _features(model, graph, scores, paths), paths.strings()
-        verdicts = map(correct_words, part.transcripts, strings)
-        is_right = np.array([verdict for own in verdicts for verdict in own], bool)
+        rows, strings = _confidence_features(model, graph, scores, paths), paths.strings()
+        by_utterance = map(correct_words, part.transcripts, strings)
+        is_right = np.array([verdict for verdicts in by_utterance for verdict in verdicts], bool)
         in_speech = part.has_words.repeat([len(string) for string in strings])
         examples.right.append(rows[is_right])
         examples.wrong.append(rows[~is_right & in_speech])
@@ -78,18 +84,23 @@ def collect_examples(
         if not with_unknown:
             continue
 
+        # Forbidding the states of the true words simulates speech outside the vocabulary.
         for u, words in enumerate(part.transcripts):
             states = hmms.lexicon.states_used_by([word for word in words if word != UNKNOWN])
             scores.values[batch.bounds[u] : batch.bounds[u + 1], states] = -np.inf
         scores.peaks[:] = scores.values.max(axis=1, initial=LOWEST)
-        examples.unknown.append(_features(model, graph, scores, eager.best_paths(scores)))
+        examples.unknown.append(
+            _confidence_features(model, graph, scores, eager.best_paths(scores))
+        )
     return examples
 
 
 def regress(positive: Array, negative: Array, negative_weights: Array) -> Array:
-    """The weights of a ridge logistic regression on rows whose last column is 1.
+    """Fit a ridge logistic regression to positive and negative rows, and return its weights.
 
-    They equal scikit-learn's, whose import takes a fifth as long as training on AN4 does.
+    The last column of each row is 1, so the last weight is the bias. Each positive row counts once,
+    and each negative row by its entry in `negative_weights`. The result equals scikit-learn's,
+    which is avoided because it is slow to import.
     """
     from scipy.optimize import minimize
 
@@ -109,7 +120,7 @@ def regress(positive: Array, negative: Array, negative_weights: Array) -> Array:
 
 
 def calibrate(model: Model, dev: Dataset, workers: Workers) -> Calibration:
-    """From how the model fares on held-out speech and background."""
+    """Return the model's calibration, fitted by decoding the speech and background in `dev`."""
     word_count = sum(map(len, dev.transcripts))
     chunks = dev[:: word_count // ENOUGH_WORDS + 1].chunks()
     examples = workers.sum(partial(collect_examples, model, DecodingGraph.of(model)), chunks)
@@ -118,11 +129,10 @@ def calibrate(model: Model, dev: Dataset, workers: Workers) -> Calibration:
     if not len(right):
         return UNCALIBRATED
     borrowed = BORROWED_ERRORS * len(right) if model.hmms.lexicon.has_background else FEWEST_ERRORS
-    weights = np.append(
-        np.ones(len(wrong)), np.full(len(unknown), borrowed / max(len(unknown), borrowed))
-    )
+    unknown_weight = borrowed / max(len(unknown), borrowed)
+    weights = np.append(np.ones(len(wrong)), np.full(len(unknown), unknown_weight))
     correct = regress(right, np.vstack([wrong, unknown]), weights)
-    foreign = np.vstack([unknown, *examples.false_alarms])
-    known = regress(right, foreign, np.ones(len(foreign)))
+    out_of_vocabulary = np.vstack([unknown, *examples.false_alarms])
+    known = regress(right, out_of_vocabulary, np.ones(len(out_of_vocabulary)))
     threshold = np.quantile(right @ known, RIGHT_WORDS_REJECTED) - 1e-6
     return Calibration(tuple(correct.tolist()), tuple(known.tolist()), float(threshold))

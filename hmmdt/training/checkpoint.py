@@ -8,12 +8,15 @@ from hmmdt.support.archive import Record
 
 
 class Checkpoint(NamedTuple):
-    """The path must name everything that the state depends on. With none, nothing is kept."""
+    """The file that holds a loop's state. If `path` is None, nothing is saved.
+
+    The path must identify everything that the state depends on, or a stale state could be resumed.
+    """
 
     path: Path | None = None
 
     def resume(self, kind: type[Record]) -> Record | None:
-        """The state that was saved last, if any."""
+        """Return the state that was saved last, as a record of this kind, or None."""
         return archive.load_cached(self.path, kind) if self.path else None
 
     def save(self, state: object) -> None:
@@ -22,7 +25,7 @@ class Checkpoint(NamedTuple):
             archive.save(self.path, state)
 
     def part(self, name: object) -> "Checkpoint":
-        """For one of several loops within a stage."""
+        """Return a separate checkpoint for the loop called `name`, one of several in a stage."""
         if self.path is None:
             return self
         key = self.path.name.partition(".")[0]

@@ -1,4 +1,4 @@
-"""One split of the data as one system's settings see it: the datasets to train and tune on."""
+"""The datasets that one system trains and tunes on, built from its settings and one split."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,12 +25,12 @@ from hmmdt.support.workers import Workers
 from hmmdt.training.discriminative.interface import Criterion
 from hmmdt.training.splits import Split
 
-BACKGROUND_RUN = 10  # pieces
-DRAWS = 20  # of other transcripts, in search of one that differs
+BACKGROUND_RUN = 10  # consecutive segments of background that are held out or kept together
+DRAWS = 20  # random transcripts drawn in search of one that differs from the true one
 
 
 def _with_wrong_transcripts(transcripts: Array, chosen: Array, rng: np.random.Generator) -> Array:
-    """The chosen utterances get another's transcript."""
+    """Return a copy of the transcripts in which each `chosen` one is another utterance's."""
     changed = transcripts.copy()
     for n in np.flatnonzero(chosen):
         others = [other for other in rng.choice(transcripts, DRAWS) if other != transcripts[n]]
@@ -49,7 +49,7 @@ class TrainingData:
     given_model
         A model to go on from, in place of training by maximum likelihood.
     criterion_function
-        A criterion in place of the one that the settings name.
+        A criterion to use in place of the one that the settings name.
     """
 
     corpora: Corpora
@@ -63,7 +63,7 @@ class TrainingData:
 
     @property
     def workers(self) -> Workers:
-        """Those that share the work."""
+        """The workers that share the computation."""
         return self.corpora.workers
 
     @property
@@ -73,18 +73,18 @@ class TrainingData:
         return self.settings.ml.background_mixtures > 0
 
     def without_workers(self) -> "TrainingData":
-        """Return a copy that does all its work in one thread, and can be sent to another machine."""
+        """Return a copy that works in one thread, and can be sent to another machine."""
         return replace(self, corpora=self.corpora.alone())
 
     def with_dev(self) -> "TrainingData | None":
-        """Return the data of the final pass, in which dev is trained on too, if there is to be one."""
+        """Return the data of the final pass, which trains on dev too, or None if there is none."""
         if not (self.settings.examples.final_pass and self.split.dev):
             return None
         return replace(self, split=Split([*self.split.train, *self.split.dev]))
 
     @cached_property
     def utterances(self) -> list[Utterance]:
-        """Those to train on: all, or the share that the settings ask for."""
+        """The utterances to train on: all of them, or the share that the settings ask for."""
         train = self.split.train
         order = np.random.default_rng(self.settings.seed).permutation(len(train))
         count = max(1, round(self.settings.examples.share * len(train)))
@@ -103,10 +103,10 @@ class TrainingData:
     def dataset(
         self, utterances: Sequence[Utterance], augmentation: Augmentation = UNALTERED
     ) -> Dataset:
-        """Of any of the experiment's utterances."""
-        copies = (
-            (UNALTERED,) if augmentation == UNALTERED else tuple(self._augmentations_and_background)
-        )
+        """Return the features and transcripts of some utterances, under one augmentation."""
+        copies: tuple[Augmentation, ...] = (UNALTERED,)
+        if augmentation != UNALTERED:
+            copies = tuple(self._augmentations_and_background)
         use_speakers, number = self.settings.examples.speakers, copies.index(augmentation)
         return self.corpora.dataset(
             utterances, self.front_end, self.words, use_speakers, copies, number
@@ -114,31 +114,35 @@ class TrainingData:
 
     @cached_property
     def _augmentations_and_background(self) -> list[Augmentation]:
-        """The kinds of copy that the settings ask for, and last the background if it is wanted."""
+        """The augmentations that the settings ask for, ending with any synthetic background."""
         kinds = augmentations_for(self.settings.examples, self.front_end, self._has_background)
-        # By the whole training part, so that every fold and pass can use the same copies.
+        # Counting the whole training part lets every fold and pass use the same augmented data.
         hours = len(kinds) * self.corpora.size("train", self.front_end)["seconds"] / 3600
-        share = round(
-            self.settings.examples.copied_hours / max(hours, self.settings.examples.copied_hours), 3
-        )
+        most_hours = self.settings.examples.copied_hours
+        share = round(most_hours / max(hours, most_hours), 3)
         return [kind._replace(share=share) for kind in kinds]
 
     def _augmentations(self) -> list[Augmentation]:
+        """Return UNALTERED and then each augmentation, without the synthetic background."""
         return [
             UNALTERED,
             *(kind for kind in self._augmentations_and_background if not kind.background),
         ]
 
     def recorded_background(self, held_out: bool) -> list[Utterance]:
-        """The user's own. Where there is a dev set to go with it, some is held out."""
+        """Return the segments of the user's background recordings: the held-out ones, or the rest.
+
+        Segments are held out only if there is a dev set to go with them.
+        """
         corpus = self.corpora.parts.get("background")
-        pieces = corpus.utterances if corpus and self._has_background else []
-        # In runs, as pieces that follow each other share a voice or a noise.
-        runs = dev_share(range(len(pieces) // BACKGROUND_RUN), 0) if self.split.can_tune else ()
-        return [u for n, u in enumerate(pieces) if (n // BACKGROUND_RUN in runs) == held_out]
+        segments = corpus.utterances if corpus and self._has_background else []
+        # Whole runs are held out, since consecutive segments share a voice or a noise.
+        run_count = len(segments) // BACKGROUND_RUN
+        dev_runs = dev_share(range(run_count), 0) if self.split.can_tune else ()
+        return [u for n, u in enumerate(segments) if (n // BACKGROUND_RUN in dev_runs) == held_out]
 
     def synthetic_background(self, utterances: Sequence[Utterance]) -> list[Dataset]:
-        """Examples of the background that are made from these utterances, if any can be."""
+        """Return a list of one dataset of background made from these utterances, or of none."""
         if not any(kind.background for kind in self._augmentations_and_background):
             return []
         made = self.dataset(utterances, self._augmentations_and_background[-1]).without_speakers()
@@ -148,16 +152,20 @@ class TrainingData:
         return [made] if len(made) else []
 
     def training_set(self) -> Dataset:
-        """With its altered copies, each of which counts as new speakers, and its background."""
+        """Return the training utterances with their augmented copies and the background.
+
+        The speakers of each augmented copy count as new speakers.
+        """
         copies = [self.dataset(self.utterances, each) for each in self._augmentations()]
         rng = np.random.default_rng(self.settings.seed)
-        turns = rng.permutation(len(self.utterances))
-        is_wrong = turns < self.settings.examples.wrong_transcripts * len(turns)
+        random_ranks = rng.permutation(len(self.utterances))
+        is_wrong = random_ranks < self.settings.examples.wrong_transcripts * len(random_ranks)
         transcripts = _with_wrong_transcripts(copies[0].table["words"], is_wrong, rng)
         for number, copy in enumerate(copies):
             copy.table["words"] = transcripts
-            # Half of the utterances go without their speaker, as a lone file will when decoded.
-            copy.table["speaker"][(turns + number) % 2 == 1] = UNKNOWN
+            # Half of the utterances are normalised as if their speaker were unknown, since
+            # decoding must handle files without speaker ids.
+            copy.table["speaker"][(random_ranks + number) % 2 == 1] = UNKNOWN
         if recorded := self.recorded_background(held_out=False):
             copies += [self.dataset(recorded, each) for each in self._augmentations()]
         data = Dataset.join([*copies, *self.synthetic_background(self.utterances)])
@@ -165,7 +173,7 @@ class TrainingData:
 
     @cached_property
     def digest(self) -> str:
-        """Of all the data that training depends on."""
+        """A hash of all the data that training depends on."""
         dev = self.dataset(self.split.dev).identity() if self.split.dev else None
         are_phrases = all(u.is_phrase for u in self.utterances)
         train = self.training_set().identity()
@@ -181,24 +189,24 @@ class TrainingData:
         )
 
     def fingerprints(self) -> Array:
-        """Of the recordings to train on, sorted."""
+        """Return the sorted fingerprints of the recordings to train on."""
         return self.corpora.distinct_fingerprints(self.utterances, self.front_end)
 
     def unusable(self, hmms: AcousticModel, data: Dataset) -> dict[str, Problem]:
-        """Why training must leave utterances out, by id. Too many, or all of a word's, stop it."""
+        """Return the reason why each unusable training utterance must be left out, by id.
+
+        Raise InputError if there are too many, or if a new model of whole words would be left with
+        no recording of some word.
+        """
         usable = data[can_align(hmms, data)]
         usable_ids, known = set(usable.ids), set(map(canonical, self.words))
         problems = {}
         for utterance in (u for u in self.utterances if u.id not in usable_ids):
-            cause, remedy = (
-                "is silent, or too short for its words",
-                "Check them, or lower ml.states",
-            )
+            cause = "is silent, or too short for its words"
+            remedy = "Check them, or lower ml.states"
             if new := {word for word in utterance.words or () if canonical(word) not in known}:
-                cause, remedy = (
-                    f"has words that the model lacks: {listing(new)}",
-                    "Train a new model",
-                )
+                cause = f"has words that the model lacks: {listing(new)}"
+                remedy = "Train a new model"
             problems[utterance.id] = utterance.blame(
                 Problem(utterance.recording.path, cause, remedy)
             )

@@ -1,4 +1,4 @@
-"""A model on the utterances that it was not trained on: decoding them, and choosing by them."""
+"""Decoding held-out utterances, and using them to compare, tune and calibrate models."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,13 +21,15 @@ from hmmdt.training.data import TrainingData
 from hmmdt.training.records import Hypotheses
 from hmmdt.training.tuning import affordable, tune, untuned
 
-BEYOND_CHANCE = 1.645  # standard errors, which chance passes one time in twenty
-CALIBRATION_SEARCHES = 20  # the confidence features cost about as much as so many plain searches
-SPEECH_PER_BACKGROUND = 10  # utterances in dev; with more background, words would be lost to it
+BEYOND_CHANCE = 1.645  # standard errors: a one-sided test at the 5% level
+CALIBRATION_SEARCHES = 20  # plain searches that cost about as much as the confidence features
+# Dev's speech utterances for each example from a source of background. With more background,
+# tuning would favour it and lose words.
+SPEECH_PER_BACKGROUND = 10
 
 
 def decode(data: TrainingData, model: Model, utterances: Sequence[Utterance]) -> list[Result]:
-    """Return what `hmmdt decode` would make of these utterances."""
+    """Decode utterances as `hmmdt decode` would. Raise InputError if any cannot be decoded."""
     pipeline = Pipeline(model, DecodingGraph.of(model, exact=data.settings.decoding.exact))
     if not data.settings.examples.speakers:
         utterances = [utterance._replace(speaker=None) for utterance in utterances]
@@ -38,13 +40,13 @@ def decode(data: TrainingData, model: Model, utterances: Sequence[Utterance]) ->
 
 
 def hypotheses(data: TrainingData, model: Model, utterances: Sequence[Utterance]) -> Hypotheses:
-    """Return just the words of `decode`, by id."""
+    """Decode utterances, and return the recognised words by utterance id."""
     results = decode(data, model, utterances)
     return {result.id: tuple(word.text for word in result.words) for result in results}
 
 
 def is_worse(data: TrainingData, first: Hypotheses, second: Hypotheses) -> bool:
-    """Return whether the first words have more errors on dev than the second, beyond chance."""
+    """Return whether `first` has significantly more word errors on dev than `second`."""
     excess = np.array([
         score({key: words}, first).errors - score({key: words}, second).errors
         for key, words in references_of(data.split.dev).items()
@@ -61,22 +63,26 @@ def background(data: TrainingData) -> list[Dataset]:
 
 
 def prepared_dev(data: TrainingData, model: Model) -> Dataset | None:
-    """Return dev and some background as the model sees them, if there is enough to choose by."""
+    """Return dev and some background, projected and adapted for the model.
+
+    Return None if dev is too small to tune on, or if none of it can be aligned.
+    """
     if not data.split.can_tune:
         return None
     speech = data.dataset(data.split.dev)
     if not can_align(model.hmms, speech).any():
         return None
-    most = len(speech) // SPEECH_PER_BACKGROUND + 1
-    dev = Dataset.join([speech, *(examples.sample(most) for examples in background(data))])
+    sample_size = len(speech) // SPEECH_PER_BACKGROUND + 1
+    dev = Dataset.join([speech, *(examples.sample(sample_size) for examples in background(data))])
     prepared, _ = adapted(model, dev[dev.frame_counts > 0], DecodingGraph.of(model), data.workers)
     return prepared
 
 
 def without_speaker_ids(model: Model, parts: Sequence[Dataset]) -> Dataset:
-    """Return a sample of the parts, prepared as files of unknown speakers are.
+    """Return a sample of the datasets in `parts`, prepared as if their speakers were unknown.
 
-    Those fit the model least well, so thresholds that suit them doubt few words of known speakers.
+    Such utterances fit the model least well, so a threshold that suits them rejects few words of
+    known speakers.
     """
     joined, graph = Dataset.join(parts), DecodingGraph.of(model)
     sample = affordable(joined[joined.frame_counts > 0], [graph] * CALIBRATION_SEARCHES)

@@ -1,4 +1,4 @@
-"""From one split of the data to a whole model, by maximum likelihood."""
+"""The maximum-likelihood stage: from one split of the data to a whole model."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -26,12 +26,12 @@ from hmmdt.training.ml.loop import MlTraining
 from hmmdt.training.ml.topology import MEASURED
 from hmmdt.training.records import MlRecord, System
 
-SHORTEST_PHONE = 0.04  # seconds; each of its states takes a frame at least
-SAMPLE_UTTERANCES = 200  # that show in which directions wide frames vary
+SHORTEST_PHONE = 0.04  # seconds; it limits a phone's states, since each takes at least a frame
+SAMPLE_UTTERANCES = 200  # utterances from which the first projection of wide frames is estimated
 
 
 def _word_states(settings: Ml, vocabulary: Sequence[str]) -> Array:
-    """The states that the settings ask for. Words that a table leaves out are measured."""
+    """Return each word's number of states from the settings, or MEASURED where they give none."""
     if not isinstance(settings.states, dict):
         return np.full(len(vocabulary), MEASURED if settings.states == "auto" else settings.states)
     table = {canonical(word): count for word, count in settings.states.items()}
@@ -41,18 +41,19 @@ def _word_states(settings: Ml, vocabulary: Sequence[str]) -> Array:
 
 
 def _monophones(settings: Ml, data: TrainingData) -> Phones | None:
-    """None for whole words."""
+    """Return the monophones to build the words from, or None for a model of whole words."""
     if data.lexicon is None:
         return None
-    parts = int(np.clip(round(SHORTEST_PHONE / data.front_end.hop), 2, 4))
+    states_per_phone = int(np.clip(round(SHORTEST_PHONE / data.front_end.hop), 2, 4))
     if isinstance(settings.states, int):
-        parts = settings.states
-    return triphones.monophones(data.words, data.lexicon, parts, settings.lexicon)
+        states_per_phone = settings.states
+    return triphones.monophones(data.words, data.lexicon, states_per_phone, settings.lexicon)
 
 
 def _grammar(
     settings: Settings, data: TrainingData, transcripts: list[String]
 ) -> Literal["loop", "word", "phrases"]:
+    """Return the grammar that the settings name or, for "auto", one that suits the transcripts."""
     if settings.decoding.grammar != "auto":
         return settings.decoding.grammar
     if max(map(len, transcripts)) <= 1:
@@ -61,7 +62,7 @@ def _grammar(
 
 
 def train_ml(data: TrainingData, checkpoint: Checkpoint) -> System:
-    """Not yet tuned."""
+    """Train a system by maximum likelihood, and return it without tuning or calibration."""
     settings, examples, words = data.settings, data.training_set(), data.words
     speech = examples[examples.has_words]
     if not len(speech):
@@ -79,6 +80,7 @@ def train_ml(data: TrainingData, checkpoint: Checkpoint) -> System:
             f"Left out {len(dropped)} as silent or too short for their words: {' '.join(dropped)}"
         )
 
+    # Augmented copies share their original's id, so each transcript is counted once.
     transcripts = list(dict(zip(examples.ids, examples.transcripts, strict=True)).values())
     grammar = _grammar(settings, data, transcripts)
     has_bigram = settings.decoding.bigram and grammar == "loop"

@@ -19,14 +19,14 @@ Runner = Callable[[Step, TrainingData, Callable[[Checkpoint], System]], System]
 
 
 class Trained(NamedTuple):
-    """The recipe's systems. Where a step was left out, a system is the one before it.
+    """The recipe's systems. If a step was skipped, its system is that of the step before.
 
     Attributes
     ----------
     start
         The maximum-likelihood system, or the model that training went on from.
     chosen
-        The system that dev preferred after discriminative training. It has not heard dev.
+        The system that dev preferred after discriminative training. It was not trained on dev.
     final
         The system to ship.
     """
@@ -37,12 +37,15 @@ class Trained(NamedTuple):
 
 
 def run_now(_: Step, __: TrainingData, step: Callable[[Checkpoint], System]) -> System:
-    """Run a step, and keep nothing."""
+    """Run a step without checkpoints, and return its system."""
     return step(UNSAVED)
 
 
 def train(data: TrainingData, run: Runner = run_now) -> Trained:
-    """Train by maximum likelihood and then by the criterion, and perhaps again with dev included."""
+    """Train by maximum likelihood and then by the criterion, and return each step's system.
+
+    If the settings ask for a final pass, training is then repeated with dev included.
+    """
     if data.given_model:
         start = System(data.given_model)
     else:
@@ -54,16 +57,20 @@ def train(data: TrainingData, run: Runner = run_now) -> Trained:
 
     # The final pass repeats the training on train and dev together. Nothing is then held out, so
     # every choice stays as dev made it.
-    everything = data.with_dev()
-    if everything is None:
+    train_and_dev = data.with_dev()
+    if train_and_dev is None:
         return Trained(start, chosen, chosen)
-    again = start
+    retrained = start
     if not data.given_model:
-        again = run("final ml", everything, partial(maximum_likelihood, everything))
+        retrained = run("final ml", train_and_dev, partial(maximum_likelihood, train_and_dev))
     if chosen.discriminative and chosen.discriminative.rates:
-        again = replace(again, model=replace(again.model, tuning=start.model.tuning))
-        again = run("final discriminative", data, partial(_repeated, everything, again, chosen))
-    model = _with_choices_of(chosen.model, again.model, len(everything.utterances))
+        retrained = replace(retrained, model=replace(retrained.model, tuning=start.model.tuning))
+        retrained = run(
+            "final discriminative",
+            data,
+            partial(_repeat_discriminative, train_and_dev, retrained, chosen),
+        )
+    model = _with_choices_of(chosen.model, retrained.model, len(train_and_dev.utterances))
     return Trained(start, chosen, replace(chosen, model=model))
 
 
@@ -94,11 +101,15 @@ def _discriminative(data: TrainingData, start: System, checkpoint: Checkpoint) -
     )
 
 
-def _repeated(data: TrainingData, start: System, chosen: System, checkpoint: Checkpoint) -> System:
+def _repeat_discriminative(
+    data: TrainingData, start: System, chosen: System, checkpoint: Checkpoint
+) -> System:
+    """Train from `start` with the shifts and learning rates that led to the `chosen` system."""
     assert chosen.discriminative is not None
     return System(discriminative_stage.repeat(data, start, chosen.discriminative, checkpoint))
 
 
 def _with_choices_of(chosen: Model, model: Model, utterance_count: int) -> Model:
+    """Return the final pass's `model`, with the tuning and calibration of the `chosen` one."""
     training = chosen.training | {"final_pass_utterances": utterance_count}
     return replace(model, tuning=chosen.tuning, calibration=chosen.calibration, training=training)

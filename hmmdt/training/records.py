@@ -1,4 +1,4 @@
-"""What training a system leaves: its model, and how the training went."""
+"""The results of training a system: its model, and records of how the training went."""
 
 from dataclasses import dataclass, field
 
@@ -11,7 +11,15 @@ Hypotheses = dict[str, tuple[str, ...]]  # words by utterance id
 
 @dataclass(frozen=True)
 class MlRecord:
-    """The log likelihood a frame before each pass, and the ids that could not be used."""
+    """The record of maximum-likelihood training.
+
+    Attributes
+    ----------
+    likelihoods
+        The log likelihood per frame before each pass.
+    dropped
+        The ids of the utterances that could not be used.
+    """
 
     likelihoods: tuple[float, ...] = ()
     dropped: tuple[str, ...] = ()
@@ -19,7 +27,7 @@ class MlRecord:
 
 @dataclass(frozen=True)
 class Histogram:
-    """Of the best rivals' d, as densities."""
+    """A histogram of the d of each utterance's best rival, as bin edges and densities."""
 
     edges: list[float]
     density: list[float]
@@ -27,12 +35,18 @@ class Histogram:
 
 @dataclass(frozen=True)
 class DiscriminativeRecord:
-    """results.json holds these under the same names.
+    """The record of discriminative training. results.json holds its fields under the same names.
 
     Attributes
     ----------
-    shifts, h, kernel, rivals, penalty
-        As they were used.
+    epochs
+        The loss and error rates of each epoch.
+    shifts, h, kernel
+        The first and last shift of the loss, and the width and shape of its window.
+    rivals, penalty
+        The number of rivals that counted for each utterance, and the word penalty of their search.
+    d_before, d_after
+        The histograms of d on training utterances, before and after training.
     rates
         The learning rate of each epoch that led to the model.
     no_gain
@@ -56,12 +70,14 @@ class DiscriminativeRecord:
 
 @dataclass(frozen=True, eq=False)
 class System:
-    """A trained model.
+    """A trained model, with the records of its training.
 
     Attributes
     ----------
+    dev_hypotheses
+        The words that the model recognises in each dev utterance.
     transforms
-        Of the training speakers.
+        The adaptation transform of each training speaker, if training was speaker-adaptive.
     """
 
     model: Model

@@ -1,4 +1,4 @@
-"""Who trains, who tunes and who is tested. No recording, or copy of one, is on two sides."""
+"""Dividing utterances into train, dev and test, with no recording or copy of one in two sets."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from hmmdt.corpus.split import (
 from hmmdt.support.errors import listing, refuse
 from hmmdt.support.progress import log
 
-# With fewer, an error rate of 10% is known only to within six points, and any choice is chance.
+# With fewer words, an error rate of 10% is known only to within six points: too loosely to tune.
 FEWEST_DEV_WORDS = 100
 
 Speakers = Literal["new", "shared", "unknown"]
@@ -33,7 +33,7 @@ CAVEATS: dict[str, str] = {
 
 @dataclass(frozen=True)
 class Split:
-    """The three sets, of which dev and test may be empty.
+    """The train, dev and test utterances. Dev and test may be empty.
 
     If dev `was_held_out` of the training data, its words belong in the model's vocabulary too.
     """
@@ -49,34 +49,38 @@ class Split:
         return sum(len(u.words or ()) for u in self.dev) >= FEWEST_DEV_WORDS
 
     def speakers_of(self, held_out: Sequence[Utterance]) -> Speakers:
-        """Return whether the speakers of dev or test are new to the model."""
+        """Return whether the `held_out` speakers are new, shared with training, or unknown."""
         if not all(u.speaker for u in (*self.train, *held_out)):
             return "unknown"
         trained_on = {u.speaker for u in self.train}
         return "shared" if any(u.speaker in trained_on for u in held_out) else "new"
 
 
-def _listed(parts: Mapping[str, Corpus]) -> Split:
+def _as_given(parts: Mapping[str, Corpus]) -> Split:
+    """Return the parts as the user gave them. A missing part is empty."""
     train, dev, test = (parts.get(part, Corpus()).utterances for part in ("train", "dev", "test"))
     return Split(train, dev, test)
 
 
-def _holding_out(
+def _hold_out_dev(
     utterances: Sequence[Utterance],
     test: Sequence[Utterance],
     fingerprint: Fingerprint,
     needs: Needs,
 ) -> Split:
-    """With a dev set if there is enough for one, and otherwise with everything in training."""
+    """Return a split with dev held out of `utterances`, or with no dev if it would be too small."""
     split = Split(*split_dev(utterances, needs, fingerprint), test, was_held_out=True)
     return split if split.can_tune else Split(utterances, (), test)
 
 
-def _unheard(
-    dev: Sequence[Utterance], heard: set[object], fingerprint: Fingerprint
+def _without_trained_on(
+    dev: Sequence[Utterance], trained_on: set[object], fingerprint: Fingerprint
 ) -> list[Utterance]:
-    """The dev set that the user gave, without the recordings that training hears."""
-    kept = [u for u in dev if fingerprint(u) not in heard]
+    """Return the user's dev set without the recordings whose fingerprints are in `trained_on`.
+
+    Raise InputError if none is left.
+    """
+    kept = [u for u in dev if fingerprint(u) not in trained_on]
     if not kept:
         remedy = "Give recordings that the model has not been trained on, and will not be"
         raise refuse("The dev set", "has only recordings that training has heard", remedy)
@@ -85,7 +89,8 @@ def _unheard(
     return kept
 
 
-def _announced(split: Split) -> Split:
+def _log_caveats(split: Split) -> Split:
+    """Log a message if dev is too small or may share speakers with training. Return the split."""
     if not split.can_tune:
         log.info(f"Dev has under {FEWEST_DEV_WORDS} words, too few to tune on: using safe defaults")
     elif caveat := CAVEATS.get(split.speakers_of(split.dev)):
@@ -94,22 +99,26 @@ def _announced(split: Split) -> Split:
 
 
 def single_split(parts: Mapping[str, Corpus], fingerprint: Fingerprint, needs: Needs) -> Split:
-    """The parts as they were given, with dev split off the training data if there is none."""
-    given = _listed(parts)
+    """Return the parts as a split. If no dev set is given, try to hold one out of training."""
+    given = _as_given(parts)
     if given.dev:
-        dev = _unheard(given.dev, set(map(fingerprint, given.train)), fingerprint)
-        return _announced(Split(given.train, dev, given.test))
-    split = _holding_out(given.train, given.test, fingerprint, needs)
+        dev = _without_trained_on(given.dev, set(map(fingerprint, given.train)), fingerprint)
+        return _log_caveats(Split(given.train, dev, given.test))
+    split = _hold_out_dev(given.train, given.test, fingerprint, needs)
     if split.dev:
         log.info(f"Holding out {len(split.dev)} of {len(given.train)} utterances as the dev set")
-    return _announced(split)
+    return _log_caveats(split)
 
 
 def split_after(
     model: Model, parts: Mapping[str, Corpus], fingerprint: Fingerprint, needs: Needs
 ) -> Split:
-    """For training on from a model: it must not have been trained on dev or test."""
-    given = _listed(parts)
+    """Return a split for further training of `model`, with a dev set that is new to the model.
+
+    Raise InputError if the model was trained on test recordings, or if no dev set can be shown to
+    be new to it.
+    """
+    given = _as_given(parts)
     remedy = "Pass --dev with recordings that it has not heard"
     if model.seen is None and not given.dev:
         raise refuse("The model", "does not record what it was trained on", remedy)
@@ -118,10 +127,10 @@ def split_after(
         cause = f"was trained on test recordings: {listing(leaked)}"
         raise refuse("The model", cause, "Remove them from the test set")
     if given.dev:
-        dev = _unheard(given.dev, seen | set(map(fingerprint, given.train)), fingerprint)
-        return _announced(Split(given.train, dev, given.test))
+        dev = _without_trained_on(given.dev, seen | set(map(fingerprint, given.train)), fingerprint)
+        return _log_caveats(Split(given.train, dev, given.test))
 
-    usual = _holding_out(given.train, given.test, fingerprint, needs)
+    usual = _hold_out_dev(given.train, given.test, fingerprint, needs)
     if not any(fingerprint(u) in seen for u in usual.dev):
         return single_split(parts, fingerprint, needs)
     unseen = [u for u in given.train if fingerprint(u) not in seen]
@@ -137,12 +146,12 @@ def split_after(
 def cross_validation(
     parts: Mapping[str, Corpus], folds: int, fingerprint: Fingerprint, needs: Needs
 ) -> list[Split]:
-    """All parts pooled, with each speaker tested in one fold."""
+    """Pool train, dev and test, and return a split for each fold. Each speaker is tested once."""
     pool = sorted(
-        (u for part, own in parts.items() if part != "background" for u in own.utterances),
+        (u for part, corpus in parts.items() if part != "background" for u in corpus.utterances),
         key=lambda u: u.id,
     )
     return [
-        _holding_out(without_copies_of(test, pool, fingerprint), test, fingerprint, needs)
+        _hold_out_dev(without_copies_of(test, pool, fingerprint), test, fingerprint, needs)
         for test in speaker_folds(pool, folds)
     ]

@@ -18,28 +18,35 @@ from hmmdt.search.scoring import score_all
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Summable, Workers
 
-# In the model's units (see `Model.unit`). Each grid spans the best values of all the recipes.
+# The word penalties and bigram scales to try, in the model's units (see `Model.unit`).
 PENALTIES = (0, 15, 30, 45, 60, 80, 110, 150)
 BIGRAM_SCALES, BIGRAM_PENALTIES = (7, 13, 20), (5, 30, 55)
-USUAL_PENALTY = 45  # errors change little around it, so it serves where there is no dev
-FEW_TAKES_PENALTY = -30  # words from a few takes fit new ones loosely, and would lose to background
-MOST_CELLS = 5_000_000_000  # frames times states: some ten seconds of searching
+USUAL_PENALTY = 45  # the word penalty where there is no dev set; errors change little around it
+# The word penalty of a closed set where there is no dev set. It is a bonus, since words trained on
+# a few recordings fit new ones loosely, and would lose to the background.
+FEW_TAKES_PENALTY = -30
+MOST_CELLS = 5_000_000_000  # frames times states to search in all: about ten seconds of work
 
 
 @dataclass
 class _Trials(Summable):
+    """The results of decoding some utterances with each candidate graph."""
+
     errors: Array  # word errors under each graph
-    needed_beams: list[float]  # by each utterance's exact path, at the usual penalty
+    needed_beams: list[
+        float
+    ]  # the beam that keeps each utterance's best path, at the usual penalty
 
 
 def _try_graphs(
     hmms: AcousticModel, graphs: list[DecodingGraph], usual: int, chunk: Dataset
 ) -> _Trials:
+    """Decode a chunk with each graph. Measure the needed beams with graph number `usual`."""
     trials = _Trials(np.zeros(len(graphs), int), [])
     for part, batch in chunk.batches(hmms.state_count):
         scores = score_all(hmms, batch)
         paths = [graph.best_paths(scores) for graph in graphs]
-        trials.errors += [count_errors(part.transcripts, own.strings()).errors for own in paths]
+        trials.errors += [count_errors(part.transcripts, best.strings()).errors for best in paths]
         if pruning.is_worthwhile(hmms):
             beams = pruning.needed_beams(hmms, batch, graphs[usual].states, paths[usual])
             trials.needed_beams += beams.tolist()
@@ -47,7 +54,7 @@ def _try_graphs(
 
 
 def _smoothed(errors: Array) -> Array:
-    """A grid in which neighbours have voted, since single points are noisy."""
+    """Return a grid of errors with each point averaged with its neighbours, to reduce noise."""
 
     def smooth(line: Array) -> Array:
         return np.convolve(np.pad(line, 1, "edge"), [0.25, 0.5, 0.25], "valid")
@@ -57,39 +64,45 @@ def _smoothed(errors: Array) -> Array:
     return errors
 
 
-def _chance(errors: float) -> float:
-    """By how many errors two settings differ by luck alone. They share most of them."""
+def _chance_difference(errors: float) -> float:
+    """Return by how many errors two settings may differ by chance, if each makes about `errors`.
+
+    It is only half of a count's standard deviation, since the settings share most of their errors.
+    """
     return float(np.sqrt(errors)) / 2
 
 
 def nearest_of_the_best(errors: Array, usual: int) -> int:
-    """Of the settings that are within chance of the best, the one nearest to the usual one.
+    """Return the index nearest to `usual` whose smoothed errors are within chance of the fewest.
 
     Errors rise slowly on either side, so a small dev set's very best may lie far out.
     """
     errors = _smoothed(errors)
-    good = np.flatnonzero(errors <= errors.min() + _chance(errors.min()))
+    good = np.flatnonzero(errors <= errors.min() + _chance_difference(errors.min()))
     return int(good[np.abs(good - usual).argmin()])
 
 
 def affordable(dev: Dataset, graphs: list[DecodingGraph]) -> Dataset:
-    """All of dev or, where the graphs are large, a sample that is quick to search in them all."""
+    """Return all of dev or, if the graphs are large, a sample that is quick to search in each."""
     cells = int(dev.frame_counts.sum()) * sum(slot_count(graph.states) for graph in graphs)
     return dev[:: cells // MOST_CELLS + 1]
 
 
 def untuned(model: Model, penalty: float | None = None) -> Tuning:
-    """The settings where there is no dev set."""
-    usual, lone = USUAL_PENALTY * model.unit, FEW_TAKES_PENALTY * model.unit
+    """Return the search's settings for a model with no dev set. A given `penalty` is kept."""
+    usual, closed_set_penalty = USUAL_PENALTY * model.unit, FEW_TAKES_PENALTY * model.unit
     if penalty is not None:
-        usual = lone = penalty
-    return Tuning(usual, lone_penalty=lone if model.hmms.lexicon.has_background else 0.0)
+        usual = closed_set_penalty = penalty
+    return Tuning(
+        usual, lone_penalty=closed_set_penalty if model.hmms.lexicon.has_background else 0.0
+    )
 
 
 def tune(model: Model, dev: Dataset, workers: Workers, penalty: float | None = None) -> Tuning:
-    """The settings with the fewest word errors. A bigram must win by more than chance.
+    """Return the search's settings that give the fewest word errors on dev, allowing for chance.
 
-    A `penalty` that is given is kept, with the bigram too.
+    The bigram is used only if it wins by more than chance. A given `penalty` is kept, with or
+    without the bigram.
     """
     hmms, bigram = model.hmms, model.bigram
     penalties, scales, bigram_penalties = (
@@ -104,18 +117,21 @@ def tune(model: Model, dev: Dataset, workers: Workers, penalty: float | None = N
         weighted, grid = DecodingGraph.of(model, bigram), product(scales, bigram_penalties)
         graphs += [weighted.at(grammar_scale=scale, word_penalty=value) for scale, value in grid]
     usual = PENALTIES.index(USUAL_PENALTY) if penalty is None else 0
-    # To silence a background that has its own model, a penalty would grow until faint words went.
+    # If the background has its own model, tune on speech alone. Otherwise the penalty would grow to
+    # suppress false alarms, and faint words would be lost.
     sample = affordable(dev[dev.has_words] if model.hmms.lexicon.has_background else dev, graphs)
     trials = workers.sum(partial(_try_graphs, hmms, graphs, usual), sample.chunks(), "Tuning")
     beam = pruning.choose_beam(np.array(trials.needed_beams))
     flat_errors, bigram_errors = np.split(trials.errors, [len(penalties)])
     best = nearest_of_the_best(flat_errors, usual)
-    lone = penalty if penalty is not None and model.hmms.lexicon.has_background else 0.0
-    tuning = Tuning(penalties[best], beam=beam, lone_penalty=lone)
+    closed_set_penalty = (
+        penalty if penalty is not None and model.hmms.lexicon.has_background else 0.0
+    )
+    tuning = Tuning(penalties[best], beam=beam, lone_penalty=closed_set_penalty)
     if bigram is not None:
         bigram_errors = bigram_errors.reshape(len(scales), len(bigram_penalties))
         row, column = np.unravel_index(_smoothed(bigram_errors).argmin(), bigram_errors.shape)
-        if bigram_errors[row, column] < flat_errors[best] - _chance(flat_errors[best]):
+        if bigram_errors[row, column] < flat_errors[best] - _chance_difference(flat_errors[best]):
             return replace(
                 tuning, bigram_scale=scales[row], bigram_penalty=bigram_penalties[column]
             )

@@ -16,17 +16,18 @@ from scipy.special import logsumexp
 
 from hmmdt.support.arrays import Array
 
-ACOUSTIC_SCALE = 0.1  # frames are not independent, so raw likelihoods are far too sure
+# The factor on log scores. Frames are not independent, so raw likelihoods are far too confident.
+ACOUSTIC_SCALE = 0.1
 
 
 def _posteriors(scores: Array) -> tuple[Array, Array]:
-    """-log P(reference), and each rival's P, from log scores relative to the reference's."""
+    """Return -log P(reference) and each rival's P, from log scores relative to the reference's."""
     log_total = np.logaddexp(0, logsumexp(scores, axis=1))
     return log_total, np.exp(scores - log_total[:, None])
 
 
 def mmi(advantage: Array, acoustic_scale: float = ACOUSTIC_SCALE) -> tuple[Array, Array]:
-    """Maximum mutual information: loss = -log P(reference | sound)."""
+    """Return the maximum mutual information loss, -log P(reference | sound), and its slopes."""
     losses, posteriors = _posteriors(acoustic_scale * advantage)
     return losses, acoustic_scale * posteriors
 
@@ -34,7 +35,10 @@ def mmi(advantage: Array, acoustic_scale: float = ACOUSTIC_SCALE) -> tuple[Array
 def boosted_mmi(
     advantage: Array, errors: Array, acoustic_scale: float = ACOUSTIC_SCALE, boost: float = 5.0
 ) -> tuple[Array, Array]:
-    """MMI in which each rival gains `boost` for each of its word errors: a margin."""
+    """Return the boosted MMI loss and its slopes.
+
+    Each rival's scaled score gains `boost` for each of its word errors, which acts as a margin.
+    """
     losses, posteriors = _posteriors(acoustic_scale * advantage + boost * errors)
     return losses, acoustic_scale * posteriors
 
@@ -42,12 +46,12 @@ def boosted_mmi(
 def minimum_word_error(
     advantage: Array, errors: Array, acoustic_scale: float = ACOUSTIC_SCALE
 ) -> tuple[Array, Array]:
-    """loss = the word errors that the posteriors lead one to expect."""
+    """Return the expected number of word errors under the posteriors, and its slopes."""
     _, posteriors = _posteriors(acoustic_scale * advantage)
     expected = (posteriors * errors).sum(axis=1)
     return expected, acoustic_scale * posteriors * (errors - expected[:, None])
 
 
 def soft_margin(d: Array, margin: float = 5.0) -> tuple[Array, Array]:
-    """Soft-margin estimation: loss = the sum over rivals of max(0, d + margin)."""
+    """Return the soft-margin loss, the sum over rivals of max(0, d + margin), and its slopes."""
     return np.maximum(d + margin, 0).sum(axis=1), (d + margin > 0).astype(float)

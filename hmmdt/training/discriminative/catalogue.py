@@ -1,4 +1,4 @@
-"""What each criterion's name stands for, and which settings it reads. Only this file knows."""
+"""The one table of what each criterion's name stands for, and which settings it reads."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,27 +29,28 @@ from hmmdt.training.discriminative.plugin import FileCriterion, digest_of_answer
 
 Shifts = tuple[int, int]
 
-PAPER_UTTERANCES = 8623  # in TIDigits' training set, which the paper's width suits
-MANY_RIVALS = 10  # as in the Parzen paper's N-best lists
-COVERED_SHARES = (0.25, 0.5, 0.9)  # of the training utterances, by the margins that `auto` tries
-WIDEST_SHIFTS = (PAPER_SHIFTS[0], 100)  # that `auto` tries
-LOSS_SETTINGS = ("shifts", "gamma", "h", "kernel")
+PAPER_UTTERANCES = 8623  # utterances in TIDigits' training set, which the paper's width suits
+MANY_RIVALS = 10  # rivals per utterance, as in the Parzen paper's N-best lists
+# `shifts = "auto"` tries the margins that take in these shares of the training utterances.
+COVERED_SHARES = (0.25, 0.5, 0.9)
+WIDEST_SHIFTS = (PAPER_SHIFTS[0], 100)  # the widest range of shifts that "auto" may try
+LOSS_SETTINGS = ("shifts", "gamma", "h", "kernel")  # the settings that shape a loss
 
 
 @dataclass(frozen=True)
 class Kind:
-    """A family of criteria.
+    """A kind of criterion: how to make it, and its defaults.
 
     Attributes
     ----------
     make
-        The criterion, from the settings, the shifts and h.
+        A function that returns the criterion, given the settings, the shifts and the width h.
     shifts
-        Its own, unless the settings give others.
+        The first and last shift, unless the settings give others.
     weighs_many_rivals
-        Whether it looks past the best one by default.
+        Whether it counts more rivals than the best one by default.
     reads
-        Those of LOSS_SETTINGS that change it.
+        The names in LOSS_SETTINGS that affect the criterion.
     """
 
     make: Callable[[Discriminative, Shifts, float], Criterion]
@@ -63,11 +64,14 @@ def _smoothed_error(settings: Discriminative, shifts: Shifts, h: float) -> Crite
 
 
 def _hinge(_: Discriminative, shifts: Shifts, h: float) -> Criterion:
-    return Hinge(shifts[1] + 0.5, h)  # where LM-MCE's ramp begins
+    return Hinge(shifts[1] + 0.5, h)  # the margin is where LM-MCE's ramp begins
 
 
-def _function(criterion: Criterion) -> Kind:
-    """One on raw scores needs many rivals, for its posteriors."""
+def _kind_of_function(criterion: Criterion) -> Kind:
+    """Return the kind of a plain function. If it reads raw scores, it weighs many rivals.
+
+    Such a criterion needs them for its posteriors.
+    """
     return Kind(lambda *_: criterion, weighs_many_rivals=is_raw(criterion), reads=())
 
 
@@ -76,31 +80,32 @@ KINDS = {
     "lm-mce": Kind(_smoothed_error, PAPER_SHIFTS),
     "parzen": Kind(_smoothed_error, weighs_many_rivals=True),
     "hinge": Kind(_hinge, PAPER_SHIFTS, reads=("shifts", "gamma", "h")),
-    "mmi": _function(baselines.mmi),
-    "bmmi": _function(baselines.boosted_mmi),
-    "mwe": _function(baselines.minimum_word_error),
-    "sme": _function(baselines.soft_margin),
+    "mmi": _kind_of_function(baselines.mmi),
+    "bmmi": _kind_of_function(baselines.boosted_mmi),
+    "mwe": _kind_of_function(baselines.minimum_word_error),
+    "sme": _kind_of_function(baselines.soft_margin),
 }
 NAMES = ("ml", *KINDS)
 DEFAULT = "lm-mce"
-FUNCTION = "function"  # as a name, where Python code passes the criterion itself
+FUNCTION = "function"  # the criterion's name when Python code passes the function itself
 
 
 def names_a_file(criterion: str) -> bool:
-    """Whether it has the form file.py:function."""
+    """Return whether a criterion's name has the form file.py:function."""
     return ":" in criterion
 
 
 def _kind(settings: Discriminative, function: Criterion | None = None) -> Kind:
+    """Return the kind of `function` if it is given, or else of the criterion in the settings."""
     if function is None and names_a_file(settings.criterion):
         function = FileCriterion(settings.criterion)
     if function is None and settings.criterion == FUNCTION:
         raise refuse("discriminative.criterion", "is no function", "Write file.py:function")
-    return _function(function) if function else KINDS[settings.criterion]
+    return _kind_of_function(function) if function else KINDS[settings.criterion]
 
 
 def unused_settings(settings: Discriminative) -> dict[str, str]:
-    """The names of those that would change nothing, each with the reason."""
+    """Return the name of each setting that would have no effect, with the reason."""
     if not settings.is_on:
         names = set(Discriminative.__struct_fields__) - {"criterion"}
         return dict.fromkeys(names, "there is no criterion")
@@ -117,33 +122,34 @@ def unused_settings(settings: Discriminative) -> dict[str, str]:
 
 
 def code_digest(settings: Discriminative, function: Criterion | None = None) -> str:
-    """Of the user's code that the criterion runs, if any."""
+    """Return a hash of the user's code that the criterion runs, or "" if it runs none."""
     if function:
         return digest_of_answers(function)
     return FileCriterion(settings.criterion).digest() if names_a_file(settings.criterion) else ""
 
 
 def default_shifts(settings: Discriminative) -> Shifts:
-    """Those that the settings give, or else the criterion's own."""
+    """Return the shifts that the settings give, or else the criterion's default ones."""
     if isinstance(settings.shifts, tuple):
         return settings.shifts
     return KINDS[settings.criterion].shifts if settings.criterion in KINDS else (0, 0)
 
 
 def suggest_shifts(d: Array) -> list[Shifts]:
-    """Ranges to try, from each training utterance's best rival."""
+    """Return the ranges of shifts to try, given the d of each training utterance's best rival."""
     known = d[d > NO_RIVAL]
     margins = np.quantile(-known, COVERED_SHARES) if len(known) else np.zeros(1)
-    return [
-        (PAPER_SHIFTS[0], int(last))
-        for last in np.unique(np.clip(margins.round(), 1, WIDEST_SHIFTS[1]))
-    ]
+    last_shifts = np.unique(np.clip(margins.round(), 1, WIDEST_SHIFTS[1]))
+    return [(PAPER_SHIFTS[0], int(last)) for last in last_shifts]
 
 
 def rival_count(
     settings: Discriminative, other_strings: int | None, function: Criterion | None = None
 ) -> int:
-    """How many rivals count. A grammar of isolated words has so many `other_strings` in all."""
+    """Return how many rivals of each utterance count in the loss.
+
+    `other_strings` is the number of wrong words in a grammar of isolated words, or else None.
+    """
     if settings.rivals:
         return settings.rivals
     if _kind(settings, function).weighs_many_rivals:
@@ -152,7 +158,7 @@ def rival_count(
 
 
 def window_width(settings: Discriminative, utterances: int) -> float:
-    """h, for a training set of this size."""
+    """Return the Parzen window's width h, for a training set of this many utterances."""
     if settings.h == "auto":  # a density's best Parzen width shrinks as n^(-1/5)
         return PAPER_WIDTH * (PAPER_UTTERANCES / utterances) ** 0.2
     return 1 / settings.gamma if settings.h == "gamma" else settings.h
@@ -164,7 +170,11 @@ def make_criterion(
     shifts: Shifts | None = None,
     function: Criterion | None = None,
 ) -> Criterion:
-    """The criterion that the settings describe, perhaps with other shifts, or as this function."""
+    """Return the criterion that the settings describe, for a training set of this many utterances.
+
+    If given, `shifts` and `function` replace those of the settings. Raise InputError if the
+    settings name a parameter that the criterion lacks, or set `eta` for one that reads more than d.
+    """
     h = window_width(settings, utterances)
     criterion = _kind(settings, function).make(settings, shifts or default_shifts(settings), h)
     known = parameters_of(criterion)

@@ -1,6 +1,6 @@
 """The MCE family: from misclassification measures to losses and slopes. It never sees a model.
 
-Each takes `d` of shape (utterances, rivals), where
+Each criterion takes `d` of shape (utterances, rivals), where
 
     d = (rival's log score - reference's log score) / n
 
@@ -24,16 +24,17 @@ from scipy import special
 from hmmdt.support.arrays import Array
 from hmmdt.training.discriminative.interface import NO_RIVAL, Criterion
 
-PAPER_SHIFTS = (-3, 7)
-PAPER_WIDTH = 1 / 1.3  # h, which is 1 / gamma
+PAPER_SHIFTS = (-3, 7)  # the first and last shift of Ratnagiri et al., in units of d
+PAPER_WIDTH = 1 / 1.3  # their window width h, which is 1 / gamma
 
 
 def _logistic(u: Array) -> tuple[Array, Array]:
-    """log(1 - F(u)) and F'(u) / (1 - F(u)), where F is the window's cumulative distribution."""
+    """Return log(1 - F(u)) and F'(u) / (1 - F(u)), where F is the logistic window's integral."""
     return special.log_expit(-u), special.expit(u)
 
 
 def _gaussian(u: Array) -> tuple[Array, Array]:
+    """Return log(1 - F(u)) and F'(u) / (1 - F(u)), where F is the Gaussian window's integral."""
     return special.log_ndtr(-u), np.sqrt(2 / np.pi) / special.erfcx(u / np.sqrt(2))
 
 
@@ -42,7 +43,9 @@ WINDOWS = {"logistic": _logistic, "gaussian": _gaussian}
 
 @dataclass(frozen=True)
 class SmoothedError:
-    """loss = 1 - mean over shifts k of the product over rivals i of (1 - F((d_i + shift_k) / h)).
+    """A smoothed count of string errors.
+
+        loss = 1 - mean over shifts k of the product over rivals i of (1 - F((d_i + shift_k) / h))
 
     One rival and no shift is MCE (Ratnagiri et al., eq. 10). One rival and several shifts is
     large-margin MCE (eq. 12). Many rivals and no shift is the Parzen estimate of the error rate
@@ -51,11 +54,11 @@ class SmoothedError:
     Parameters
     ----------
     shifts
-        The first and the last; every whole number between them is one too.
+        The first and the last shift. Every whole number between them is a shift too.
     h
         The width of the Parzen window.
     window
-        Its shape, "logistic" or "gaussian". F is its integral.
+        The shape of the window, "logistic" or "gaussian". F is its integral.
     """
 
     shifts: tuple[int, int] = (0, 0)
@@ -74,7 +77,7 @@ class SmoothedError:
 
 @dataclass(frozen=True)
 class Hinge:
-    """loss = sum over rivals of h log(1 + exp((d + margin) / h)).
+    """A smooth hinge: loss = sum over rivals of h log(1 + exp((d + margin) / h)).
 
     It is LM-MCE's ramp without its ceiling: the loss of an outlier has no bound.
     """
@@ -89,7 +92,10 @@ class Hinge:
 
 @dataclass(frozen=True)
 class SoftMaximum:
-    """A criterion on classic MCE's one measure for all rivals: log(mean(exp(eta d))) / eta."""
+    """A criterion applied to classic MCE's one measure for all rivals.
+
+    That measure is a soft maximum of their d: log(mean(exp(eta d))) / eta.
+    """
 
     criterion: Criterion
     eta: float

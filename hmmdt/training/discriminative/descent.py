@@ -22,22 +22,25 @@ from hmmdt.training.discriminative.optimisers import gpd_step, rprop_step
 from hmmdt.training.discriminative.rival_search import RivalSearch
 from hmmdt.training.discriminative.rivals import Rivals, measure
 
-# GPD steps after every two chunks, so sixteen times an epoch; on a large set, after every four.
+# GPD takes a step after every two of the 32 chunks, so sixteen times an epoch. On a large set,
+# whose chunks reach their most frames, it takes one after every four.
 CHUNKING = Chunking(chunks=32, fewest_frames=500, most_frames=24_000)
 CHUNKS_A_STEP, LARGE_CHUNKS_A_STEP = 2, 4
-SPARES = 2  # rivals kept in reserve between searches
+SPARES = 2  # extra rivals per utterance, which may overtake the others between searches
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A model on the way.
+    """A model during training, with the state that its next step needs.
 
     Attributes
     ----------
     learning_rates
-        Of each epoch that led to it.
+        The learning rate of each epoch that led to this model.
+    rprop_steps
+        Each parameter's last signed step, if the optimiser is Rprop.
     transform : (dimensions, dimensions)
-        What its feature vectors are multiplied by, if they are trained too.
+        The matrix that multiplies the feature vectors, if they are trained too.
     """
 
     hmms: AcousticModel
@@ -46,16 +49,16 @@ class Candidate:
     transform: Array | None = None
 
     def sees(self, data: Dataset) -> Dataset:
-        """The data in its features."""
+        """Return the data with this model's feature transform applied, if it has one."""
         return data if self.transform is None else data.transformed(self.transform)
 
     def faces(self, rivals: list[Rivals]) -> list[Rivals]:
-        """The rivals in its features."""
-        return [replace(own, data=self.sees(own.data)) for own in rivals]
+        """Return each chunk of rivals with this model's feature transform applied to its data."""
+        return [replace(chunk, data=self.sees(chunk.data)) for chunk in rivals]
 
 
 class Trained(NamedTuple):
-    """After an epoch, with the mean loss and the percentage of wrong strings met on the way."""
+    """The model after an epoch, with the mean loss and string error rate (%) during the epoch."""
 
     candidate: Candidate
     loss: float
@@ -70,13 +73,14 @@ class Assessment(NamedTuple):
 
 
 def _assess(mixtures: Mixtures, criterion: Criterion, rivals: Rivals) -> Assessment:
+    """Return the loss and the best rival's d for each utterance of one chunk."""
     measures = measure(mixtures, rivals)
     losses, _ = evaluate(criterion, measures)
     return Assessment(losses, measures.d.max(axis=1))
 
 
-def _only(update: str, old: Mixtures, new: Mixtures) -> Mixtures:
-    """The new parameters whose initials are in `update`, and the old ones of the rest."""
+def _update_only(update: str, old: Mixtures, new: Mixtures) -> Mixtures:
+    """Return the `new` mixtures, but keep `old` parameters whose initials are not in `update`."""
     kept = {
         name: getattr(old, name)
         for name in ("means", "variances", "weights")
@@ -87,20 +91,20 @@ def _only(update: str, old: Mixtures, new: Mixtures) -> Mixtures:
 
 @dataclass(frozen=True, eq=False)
 class Descent:
-    """All that discriminative training needs but the model.
+    """Everything that discriminative training needs, apart from the model.
 
     Attributes
     ----------
     data
         The utterances: projected, adapted, and all long enough for their transcripts.
     graph
-        The decoding graph, whose errors are to be made fewer.
+        The decoding graph whose errors training is to reduce.
     utterance_count
-        How many utterances there are apart from augmentation.
+        The number of utterances, not counting augmented copies.
     function
-        A criterion in place of the one that the settings name.
+        A criterion to use in place of the one that the settings name.
     chosen_shifts
-        Shifts in place of those that the settings give.
+        The shifts to use in place of those that the settings give.
     """
 
     data: Dataset
@@ -137,20 +141,25 @@ class Descent:
         )
 
     def find_rivals(self, model: Candidate, pool: Array) -> list[Rivals]:
-        """For the utterances with these numbers, a chunk at a time."""
+        """Return the rivals of the utterances whose numbers are in `pool`, in chunks."""
         chunks = self.data[pool].split(CHUNKING.frames(self.data))
-        seen = [model.sees(chunk) for chunk in chunks]
-        found = self.workers.map(partial(self.search.find, model.hmms), seen, "Finding rivals")
-        return [replace(own, data=chunk) for own, chunk in zip(found, chunks, strict=True)]
+        transformed = [model.sees(chunk) for chunk in chunks]
+        find = partial(self.search.find, model.hmms)
+        found = self.workers.map(find, transformed, "Finding rivals")
+        # The rivals keep the untransformed data, since the transform changes at each step.
+        return [replace(rivals, data=chunk) for rivals, chunk in zip(found, chunks, strict=True)]
 
     def assess(self, model: Candidate, rivals: list[Rivals]) -> Assessment:
-        """On the rivals' fixed paths."""
+        """Return each utterance's loss and best d, by rescoring the rivals' fixed paths."""
         assess = partial(_assess, model.hmms.mixtures, self.criterion)
         chunks = self.workers.map(assess, model.faces(rivals))
         return Assessment(*map(np.concatenate, zip(*chunks, strict=True)))
 
     def measure_afresh(self, model: Candidate, data: Dataset, **changes: Any) -> Array:
-        """d of each utterance's best rival, by a new search with these changes."""
+        """Return the d of each utterance's best rival, by a new search.
+
+        `changes` replaces fields of the `RivalSearch` for this call.
+        """
         search = replace(self.search, **changes)
         chunks = model.sees(data).chunks()
         return np.concatenate(
@@ -160,16 +169,16 @@ class Descent:
     def train_epoch(
         self, start: Candidate, rivals: list[Rivals], learning_rate: float, number: int
     ) -> Trained:
-        """One pass over the rivals, in an order that the epoch's `number` seeds."""
+        """Train from `start` for one pass over the rivals, in an order that `number` seeds."""
         model, preconditioner = start, Preconditioner.for_criterion(self.criterion)
         total_loss = wrong_strings = 0.0
         rng = np.random.default_rng([self.seed, number])
         for batch in self._batches(rivals, rng):
-            of_chunk = partial(
+            accumulate_chunk = partial(
                 accumulate, model.hmms.mixtures, self.criterion,
                 preconditioner=preconditioner, with_transform="f" in self.settings.update,
             )  # fmt: skip
-            loss = self.workers.sum(of_chunk, self._jittered(model, batch, rng))
+            loss = self.workers.sum(accumulate_chunk, self._jittered(model, batch, rng))
             total_loss += loss.total
             wrong_strings += loss.wrong_strings
             model = self._step(model, loss, learning_rate)
@@ -179,19 +188,22 @@ class Descent:
     def _jittered(
         self, model: Candidate, batch: list[Rivals], rng: np.random.Generator
     ) -> list[Rivals]:
-        """Each utterance as if by a new speaker, so that training does not run out of errors."""
+        """Return the batch in the model's features, with a random offset added to each utterance.
+
+        The offset imitates a new speaker, so that training does not run out of errors.
+        """
         batch = model.faces(batch)
         if not self.settings.jitter:
             return batch
         spread = self.settings.jitter * np.sqrt(model.hmms.mixtures.variances.mean(axis=0))
-        return [
-            replace(
-                own, data=own.data.shifted(spread * rng.normal(size=(len(own.data), len(spread))))
-            )
-            for own in batch
-        ]
+        jittered = []
+        for chunk in batch:
+            offsets = spread * rng.normal(size=(len(chunk.data), len(spread)))
+            jittered.append(replace(chunk, data=chunk.data.shifted(offsets)))
+        return jittered
 
     def _step(self, model: Candidate, loss: Loss, rate: float) -> Candidate:
+        """Return the model after one step of the optimiser on a batch's `loss`."""
         old, settings, rprop_steps = model.hmms.mixtures, self.settings, None
         if settings.optimiser == "gpd":
             new = gpd_step(old, loss.statistics, rate)
@@ -204,11 +216,11 @@ class Descent:
             activity = float(loss.statistics.activity.sum())
             step = transform_step(old, np.asarray(loss.transform_slope), activity, rate)
             transform = step if transform is None else step @ transform
-        hmms = model.hmms.with_mixtures(_only(settings.update, old, new))
+        hmms = model.hmms.with_mixtures(_update_only(settings.update, old, new))
         return replace(model, hmms=hmms, rprop_steps=rprop_steps, transform=transform)
 
     def _batches(self, rivals: list[Rivals], rng: np.random.Generator) -> list[list[Rivals]]:
-        """The chunks that each step sums over."""
+        """Shuffle the chunks, and return a batch for each step. Only GPD takes several steps."""
         shuffled = [rivals[n] for n in rng.permutation(len(rivals))]
         if self.settings.optimiser != "gpd":
             return [shuffled]

@@ -14,12 +14,12 @@ from hmmdt.acoustic.statistics import Statistics
 from hmmdt.support.arrays import Array
 
 E = 2.0  # D is at least this many times a Gaussian's count on the rivals' paths
-WEIGHT_SMOOTHING = 10.0  # frames of a state's old weights
-WEIGHT_ROUNDS = 50
+WEIGHT_SMOOTHING = 10.0  # frames' worth of a state's old weights that smooth its new ones
+WEIGHT_ROUNDS = 50  # fixed-point iterations for the weights
 
 
 def _smallest_d(count: Array, deviations: Array, squares: Array, variances: Array) -> Array:
-    """For each Gaussian, the D above which every new variance is positive.
+    """Return, for each Gaussian, the D above which every new variance is positive.
 
     It is the larger root of (squares + D variances) (count + D) - deviations^2.
     """
@@ -29,13 +29,15 @@ def _smallest_d(count: Array, deviations: Array, squares: Array, variances: Arra
     return roots.max(axis=1, keepdims=True)
 
 
-def _weights(mixtures: Mixtures, numerator: Array, denominator: Array) -> Array:
-    """They maximise the sum of numerator log(w) - denominator w / old w, by a fixed point."""
+def _new_weights(mixtures: Mixtures, numerator: Array, denominator: Array) -> Array:
+    """Return the weights w that maximise the sum of numerator log(w) - denominator w / old w.
+
+    They are found by fixed-point iteration, with smoothing towards the old weights.
+    """
     old = mixtures.weights
-    pressure = denominator / old
-    slack = (
-        np.maximum.reduceat(pressure, mixtures.bounds[:-1])[mixtures.state_of_gaussian] - pressure
-    )
+    ratios = denominator / old
+    largest_in_state = np.maximum.reduceat(ratios, mixtures.bounds[:-1])
+    slack = largest_in_state[mixtures.state_of_gaussian] - ratios
     weights = old
     for _ in range(WEIGHT_ROUNDS):
         weights = mixtures.normalised(numerator + WEIGHT_SMOOTHING * old + slack * weights)
@@ -45,7 +47,7 @@ def _weights(mixtures: Mixtures, numerator: Array, denominator: Array) -> Array:
 def ebw_step(
     mixtures: Mixtures, statistics: Statistics, learning_rate: float, smoothing: float
 ) -> Mixtures:
-    """One update, from sums in which rivals count plus and references minus.
+    """Return the mixtures after one update. In `statistics`, rivals add and references subtract.
 
     With n the references' occupancy less the rivals', and likewise for the sums:
 
@@ -63,7 +65,7 @@ def ebw_step(
     variances = (squares + d * mixtures.variances) / (count + d) - shift**2
     return replace(
         mixtures,
-        weights=_weights(mixtures, numerator, denominator),
+        weights=_new_weights(mixtures, numerator, denominator),
         means=(mixtures.means + shift).astype(np.float32),
         variances=np.maximum(variances, mixtures.variance_floor).astype(np.float32),
     )

@@ -1,14 +1,14 @@
-"""Testing a criterion of one's own against finite differences."""
+"""Testing a criterion's slopes against finite differences."""
 
 import numpy as np
 
 from hmmdt.training.discriminative.interface import NO_RIVAL, Criterion, Measures, evaluate, is_raw
 
-STEP = 1e-5  # small beside a window, and large beside float64's rounding
+STEP = 1e-5  # the finite difference: small beside a window's width, and large beside rounding
 
 
 def random_measures(utterances: int, rivals: int) -> Measures:
-    """Always the same ones: near and far, with a few places empty."""
+    """Return random measures from a fixed seed, with near rivals, far ones and a few missing."""
     rng, shape = np.random.default_rng(0), (utterances, rivals)
     d = np.where(rng.random(shape) < 0.1, NO_RIVAL, rng.normal(-2, 4, shape))
     lengths = np.repeat(rng.integers(50, 300, (utterances, 1)), rivals, axis=1)
@@ -16,9 +16,9 @@ def random_measures(utterances: int, rivals: int) -> Measures:
 
 
 def check_gradient(criterion: Criterion, rivals: int = 3, tolerance: float = 1e-5) -> float:
-    """The largest gap between a criterion's slopes and finite differences of its losses.
+    """Return the largest gap between a criterion's slopes and finite differences of its losses.
 
-    Raises AssertionError if that is over `tolerance`. The way from slopes to a model's parameters
+    Raise AssertionError if the gap is over `tolerance`. The way from slopes to a model's parameters
     is the same for every criterion, so the slopes are all that a new one can get wrong.
     """
     measures = random_measures(200, rivals)

@@ -27,7 +27,8 @@ from hmmdt.training.discriminative.interface import (
 )
 from hmmdt.training.discriminative.rivals import Rivals, misclassification_measure
 
-NEGLIGIBLE_WEIGHT = 1e-4  # of a cell, relative to the heaviest rival's
+# A cell is skipped if its weight is under this share of the heaviest rival's, or of 1 if less.
+NEGLIGIBLE_WEIGHT = 1e-4
 
 
 class Gradient(NamedTuple):
@@ -36,11 +37,11 @@ class Gradient(NamedTuple):
     Attributes
     ----------
     means : (Gaussians, dimensions)
-        In mu / sigma.
+        The component for each mean, measured in standard deviations: mu / sigma.
     log_sigmas : (Gaussians, dimensions)
-        In log sigma.
+        The component for each log standard deviation.
     logits : (Gaussians,)
-        In the inputs of the softmax that gives each state's weights.
+        The component for each input of the softmax that gives a state's weights.
     """
 
     means: Array
@@ -50,16 +51,32 @@ class Gradient(NamedTuple):
 
 @dataclass
 class Loss(Summable):
-    """A criterion on some utterances: its sum, their errors, and the sums for its gradient."""
+    """A criterion's result on some utterances.
+
+    Attributes
+    ----------
+    statistics
+        The weighted sums from which `gradient` computes the gradient.
+    total
+        The sum of the utterances' losses.
+    wrong_strings
+        The number of utterances in which a rival has d >= 0.
+    transform_slope
+        The gradient in the feature transform, or 0 if it was not asked for.
+    """
 
     statistics: Statistics
     total: float
     wrong_strings: int
-    transform_slope: Array | float = 0.0  # only if it is asked for
+    transform_slope: Array | float = 0.0
 
 
 def cell_weights(rivals: Rivals, places: Array, rival_weights: Array) -> Array:
-    """For `rivals.cells`: plus each rival's weight on its path, and minus on the reference's."""
+    """Return the weight of each of `rivals.cells` in the gradient.
+
+    Each rival's weight is added along its own path, and subtracted along the reference's. `places`
+    says which of its utterance's rivals each entry of `rival_weights` belongs to.
+    """
     by_place = np.zeros(rivals.frame_counts.shape)
     np.put_along_axis(by_place, places, rival_weights, axis=1)
     by_frame = np.repeat(by_place.ravel(), rivals.frame_counts.ravel())
@@ -83,7 +100,7 @@ class Preconditioner(NamedTuple):
 
     @staticmethod
     def for_criterion(criterion: Criterion) -> "Preconditioner":
-        """Return the one that training uses with this criterion."""
+        """Return the preconditioner that training uses with this criterion."""
         return Preconditioner(peak_slope(criterion), undoes_divisors=not is_raw(criterion))
 
     def factors(self, measures: Measures) -> Array | float:
@@ -109,21 +126,23 @@ def accumulate(
         slopes = slopes / measures.divisors  # d = advantage / n, so dL/d(advantage) = l'(d) / n
     rival_weights = slopes * preconditioner.factors(measures)
     weights = cell_weights(rivals, places, rival_weights)
-    kept = np.abs(weights) > NEGLIGIBLE_WEIGHT * min(np.abs(rival_weights).max(initial=0), 1)
+    heaviest = np.abs(rival_weights).max(initial=0)
+    kept = np.abs(weights) > NEGLIGIBLE_WEIGHT * min(heaviest, 1)
     cells, weights = rivals.cells.at(kept), weights[kept]
     statistics = Statistics.zeros(mixtures)
     statistics.add(mixtures, batch, cells, weights)
-    loss = Loss(statistics, float(losses.sum()), int(np.sum(measures.d.max(axis=1) >= 0)))
+    wrong_strings = int(np.sum(measures.d.max(axis=1) >= 0))
+    loss = Loss(statistics, float(losses.sum()), wrong_strings)
     if with_transform:
         loss.transform_slope = transform_gradient(mixtures, batch, cells, weights)
     return loss
 
 
 def gradient(mixtures: Mixtures, statistics: Statistics) -> Gradient:
-    """The gradient of the weighted sum of the accumulated cells' log likelihoods.
+    """Return the gradient of the weighted sum of the accumulated cells' log likelihoods.
 
-    With z = (x - mu) / sigma, r a Gaussian's posterior and c its weight, one cell's is r z in the
-    mean, r (z^2 - 1) in log sigma, and r - c in the logit.
+    Let z = (x - mu) / sigma, r be a Gaussian's posterior and c its weight. One cell's gradient is
+    r z in the mean, r (z^2 - 1) in log sigma, and r - c in the logit.
     """
     count, variances = statistics.occupancy[:, None], mixtures.variances
     deviations, squares = statistics.about(mixtures.means)

@@ -19,9 +19,9 @@ from hmmdt.support.arrays import Array
 
 Criterion = Callable[..., tuple[Array, Array]]
 
-NO_RIVAL = -1e6  # as d, it fills the row of an utterance that has fewer rivals than the others
-NEGLIGIBLE_SLOPE = 0.01  # of the peak
-DRIFT = 2  # in d; a rival can gain about this much between searches
+NO_RIVAL = -1e6  # the d that pads the row of an utterance with fewer rivals than the others
+NEGLIGIBLE_SLOPE = 0.01  # the share of the steepest slope below which a rival does not matter
+DRIFT = 2  # about how much a rival's d can rise between searches
 
 
 class Measures(NamedTuple):
@@ -30,13 +30,14 @@ class Measures(NamedTuple):
     Attributes
     ----------
     d
-        advantage / divisors, so that d >= 0 is an error; NO_RIVAL where there is none.
+        The misclassification measure, advantage / divisors, so that d >= 0 is an error. It is
+        NO_RIVAL where there is no rival.
     divisors
-        The n in d, and at least 1.
+        The number n that the advantage is divided by. It is at least 1.
     errors
         The rival's word errors.
     lengths
-        The frames of its utterance.
+        The number of frames in the rival's utterance.
     """
 
     d: Array
@@ -51,55 +52,62 @@ class Measures(NamedTuple):
 
     @staticmethod
     def of(d: Array) -> "Measures":
-        """Of rivals with one error, in one frame of a hundred."""
+        """Return measures with this d, one error, a divisor of 1 and a length of 100 frames."""
         ones = np.ones(d.shape)
         return Measures(d, ones, ones, 100 * ones)
 
 
 def _arguments(criterion: Criterion) -> tuple[Parameter, list[Parameter]]:
+    """Return the criterion's first argument, and its others apart from *args and **kwargs."""
     first, *others = signature(criterion).parameters.values()
     return first, [p for p in others if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
 
 def is_raw(criterion: Criterion) -> bool:
-    """Whether its slopes are in the advantage, and not in d."""
+    """Return whether the criterion's variable is the raw advantage, rather than d."""
     first, _ = _arguments(criterion)
     return first.name == "advantage"
 
 
 def measures_read_by(criterion: Criterion) -> list[str]:
-    """The names of what it asks for, beside its variable."""
+    """Return the names of the measures that the criterion asks for, besides its variable."""
     _, others = _arguments(criterion)
     return [p.name for p in others if p.default is p.empty]
 
 
 def parameters_of(criterion: Criterion) -> list[str]:
-    """The names of what a config may set."""
+    """Return the names of the criterion's parameters, which a config may set."""
     _, others = _arguments(criterion)
     return [p.name for p in others if p.default is not p.empty]
 
 
 def evaluate(criterion: Criterion, measures: Measures) -> tuple[Array, Array]:
-    """Its losses, and their slopes in its variable."""
+    """Return the criterion's losses on these measures, and their slopes in its variable."""
     variable = measures.advantage if is_raw(criterion) else measures.d
-    return criterion(
-        variable, **{name: getattr(measures, name) for name in measures_read_by(criterion)}
-    )
+    requested = {name: getattr(measures, name) for name in measures_read_by(criterion)}
+    return criterion(variable, **requested)
 
 
+# One rival at each of a wide range of d, to trace the shape of a criterion's slope.
 _PROBE = Measures.of(np.linspace(-100, 100, 4001)[:, None])
 
 
 def peak_slope(criterion: Criterion) -> float:
-    """Its steepest slope. Dividing by it makes a learning rate mean the same under any loss."""
+    """Return the criterion's steepest slope, or 1 if it is flat.
+
+    Dividing by it makes a learning rate mean the same under any loss.
+    """
     _, slopes = evaluate(criterion, _PROBE)
     return float(np.abs(slopes).max()) or 1.0
 
 
 def horizon(criterion: Criterion) -> float:
-    """The d below which a rival is not worth rescoring, even if it gains a little."""
+    """Return the d below which a rival is not worth rescoring, even if it gains a little.
+
+    It is minus infinity if the slope never fades, or if the criterion depends on more than d.
+    """
     _, slopes = evaluate(criterion, _PROBE)
     matters = np.abs(slopes) >= NEGLIGIBLE_SLOPE * peak_slope(criterion)
-    if matters[0] or is_raw(criterion) or measures_read_by(criterion):  # d alone cannot tell
+    if matters[0] or is_raw(criterion) or measures_read_by(criterion):
         return -np.inf
     return float(_PROBE.d[matters].min(initial=0)) - DRIFT

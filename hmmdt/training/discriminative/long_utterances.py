@@ -15,31 +15,32 @@ from hmmdt.search.viterbi import align
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Workers
 
-MOST_WORDS = 20  # in an utterance that stays whole
-PIECE_WORDS = 5
+MOST_WORDS = 20  # words in the longest utterance that stays whole
+PART_WORDS = 5  # words in each part of a longer one
 
 
-def _piece_edges(hmms: AcousticModel, utterance: Dataset) -> Array:
-    """The first frame of each piece, half way through any pause; and then the end."""
+def _part_edges(hmms: AcousticModel, utterance: Dataset) -> Array:
+    """Return the first frame of each part, and then the end. Cuts fall midway between words."""
     _, starts, ends = align(hmms, utterance, utterance.batch()).segments()
     between_words = (ends[:-1] + starts[1:]) // 2
-    cuts = between_words[PIECE_WORDS - 1 :: PIECE_WORDS]  # after each piece's last word
+    cuts = between_words[PART_WORDS - 1 :: PART_WORDS]  # after each part's last word
     return np.r_[0, cuts, utterance.frame_counts]
 
 
 def cut_long_utterances(hmms: AcousticModel, data: Dataset, workers: Workers) -> Dataset:
-    """The short utterances, and then the pieces of the long ones. All must be alignable."""
+    """Return the short utterances, and then the parts of the long ones. All must be alignable."""
     is_long = np.array([len(words) > MOST_WORDS for words in data.transcripts])
     if not is_long.any():
         return data
     utterances = [data[n : n + 1] for n in np.flatnonzero(is_long)]
     tables = [data.table[~is_long]]
-    all_edges = workers.map(partial(_piece_edges, hmms), utterances)
+    all_edges = workers.map(partial(_part_edges, hmms), utterances)
     for utterance, edges in zip(utterances, all_edges, strict=True):
-        (words,), pieces = utterance.transcripts, utterance.table.repeat(len(edges) - 1)
-        pieces["start"] += edges[:-1]
-        pieces["frame_count"] = np.diff(edges)
-        firsts = range(0, len(words), PIECE_WORDS)
-        pieces["words"] = np.fromiter((words[n : n + PIECE_WORDS] for n in firsts), object)
-        tables.append(pieces)
+        (words,) = utterance.transcripts
+        parts = utterance.table.repeat(len(edges) - 1)
+        parts["start"] += edges[:-1]
+        parts["frame_count"] = np.diff(edges)
+        firsts = range(0, len(words), PART_WORDS)
+        parts["words"] = np.fromiter((words[n : n + PART_WORDS] for n in firsts), object)
+        tables.append(parts)
     return replace(data, table=np.concatenate(tables))

@@ -18,15 +18,15 @@ from hmmdt.training.discriminative.descent import Candidate, Descent
 from hmmdt.training.discriminative.interface import horizon
 from hmmdt.training.discriminative.rivals import Rivals
 
-TRIAL_RATES = (0.01, 0.03, 0.1)
-CAUTION = 0.5  # the best rate for a single epoch is too high for many
-USUAL_RATE = 0.015  # what the trials most often give, and so the rate where there is no dev
-SAFE_D = -8  # a dev utterance this far ahead will not be lost before the next search
-RISK = SmoothedError()  # on the best rival: a smoothed count of errors, steadier than the count
+TRIAL_RATES = (0.01, 0.03, 0.1)  # learning rates to try on dev, for one epoch each
+CAUTION = 0.5  # multiplies the best trial rate, which suits one epoch but is too high for many
+USUAL_RATE = 0.015  # the learning rate where there is no dev set to try rates on
+SAFE_D = -8  # a dev utterance with a lower d is taken to stay correct until the next search
+RISK = SmoothedError()  # a smoothed count of errors by the best rival, steadier than the true count
 
 
 class Verdict(NamedTuple):
-    """A model's wrong strings on dev, in percent: counted, and smoothed by RISK."""
+    """A model's string error rate in percent: `ser` is counted, and `risk` is smoothed by RISK."""
 
     ser: float
     risk: float
@@ -46,17 +46,21 @@ class Epoch:
 
 @dataclass(frozen=True, eq=False)
 class Progress:
-    """All that the epochs so far have made.
+    """The state of discriminative training after some epochs. A checkpoint holds it.
 
     Attributes
     ----------
+    current, best
+        The model that the next epoch starts from, and the model to keep.
+    best_risk
+        The dev risk that a later model is compared with, in percent.
     searched_with, pool
-        The model and the utterances of the last search. Its rivals are a pure function of these,
-        so a checkpoint need not hold them.
+        The model and the utterance numbers of the last search. Its rivals are a pure function of
+        these, so a checkpoint need not hold them.
     learning_rate
-        The first one, from which they fall linearly to zero.
+        The rate from which the epochs' rates fall linearly to zero. Backing off halves it.
     first_d : (utterances,)
-        Of each training utterance's best rival, at the start.
+        The d of each training utterance's best rival under the starting model.
     """
 
     current: Candidate
@@ -77,14 +81,17 @@ class Search(NamedTuple):
 
 
 def _verdict(d: Array) -> Verdict:
+    """Return the string error rate and the risk, given the d of each utterance's best rival."""
     losses, _ = RISK(d[:, None])
     return Verdict(100 * float(np.mean(d >= 0)), 100 * float(losses.mean()))
 
 
 def keep_or_back_off(progress: Progress, verdict: Verdict, dev_size: int) -> Progress:
-    """Judge the current model: it is the new best, or it may go on, or the rate was too high.
+    """Return the progress after judging the current model by its `verdict` on dev.
 
-    Dev is small, so a later epoch gets the benefit of one error's doubt.
+    Dev is small, so the model becomes the best if its risk is within one error of the lowest. If it
+    is worse by no more than chance, training just goes on. Otherwise training returns to the best
+    model, and halves the learning rate.
     """
     one_error = 100 / dev_size
     if verdict.risk < progress.best_risk + one_error:
@@ -100,14 +107,15 @@ def keep_or_back_off(progress: Progress, verdict: Verdict, dev_size: int) -> Pro
 
 @dataclass(frozen=True, eq=False)
 class DiscriminativeTraining:
-    """Epochs of one descent.
+    """The epochs of one descent, with the searches for rivals between them.
 
     Attributes
     ----------
     dev
-        Prepared utterances that the starting model has not seen. With none, the last epoch is kept.
+        Prepared utterances that the starting model was not trained on. Without them, the last epoch
+        is kept.
     fixed_rates
-        A rate for each epoch, as an earlier run chose them.
+        The learning rate of each epoch, if an earlier run has chosen them.
     """
 
     descent: Descent
@@ -115,13 +123,16 @@ class DiscriminativeTraining:
     fixed_rates: Sequence[float] | None = None
 
     def first_search(self, start: AcousticModel) -> Search:
-        """The search that `run` begins with. Runs from the same start can share it."""
+        """Return the search that `run` begins with. Runs from the same start can share it."""
         return self._search(Candidate(start), self._first_pool())
 
     def run(
         self, start: AcousticModel, checkpoint: Checkpoint = UNSAVED, first: Search | None = None
     ) -> Progress:
-        """Every epoch that the checkpoint lacks."""
+        """Train from `start`, or resume from the checkpoint, and return the final progress.
+
+        `first` is the result of `first_search`, if the caller already has it.
+        """
         settings = self.descent.settings
         if progress := checkpoint.resume(Progress):
             search = self._search(progress.searched_with, progress.pool)
@@ -129,8 +140,8 @@ class DiscriminativeTraining:
             search = first or self.first_search(start)
             progress = self._begin(Candidate(start), search)
         epochs = settings.epoch_count if self.fixed_rates is None else len(self.fixed_rates)
-        left = range(len(progress.history) - 1, epochs)
-        for done in track(left, settings.criterion, len(left)):
+        remaining = range(len(progress.history) - 1, epochs)
+        for done in track(remaining, settings.criterion, len(remaining)):
             if done and done % settings.epochs_a_search == 0:
                 pool = self._still_in_reach(progress, search)
                 progress = replace(progress, searched_with=progress.current, pool=pool)
@@ -143,24 +154,29 @@ class DiscriminativeTraining:
         return progress
 
     def _first_pool(self) -> Array:
+        """Return the numbers of all the training utterances, shuffled."""
         return np.random.default_rng(self.descent.seed).permutation(len(self.descent.data))
 
     def _still_in_reach(self, progress: Progress, search: Search) -> Array:
-        """The pool, less the utterances that the last search found far beyond the margin."""
+        """Return the pool without the utterances that the last search found safely correct."""
         d = self.descent.assess(progress.searched_with, search.rivals).d
         matters = d > horizon(self.descent.criterion)
         return progress.pool[matters] if matters.any() else progress.pool
 
     def _search(self, model: Candidate, pool: Array) -> Search:
+        """Find the rivals of the utterances in `pool`, and measure d on all of dev."""
         dev_d = np.empty(0) if self.dev is None else self._measure_dev(model, self.dev)
         return Search(self.descent.find_rivals(model, pool), dev_d)
 
     def _measure_dev(self, model: Candidate, dev: Dataset) -> Array:
-        """At every frame, and with the divisor that RISK expects."""
+        """Return each dev utterance's d, searching every frame and with RISK's divisor."""
         return self.descent.measure_afresh(model, dev, divisor="differing", stride=1)
 
     def _evaluate(self, model: Candidate, search: Search) -> Verdict:
-        """By a new search, since a model can beat old paths and still lose to new ones."""
+        """Return the model's verdict on dev, searching again the utterances that are near an error.
+
+        A new search is needed because a model can beat the old paths and still lose to new ones.
+        """
         assert self.dev is not None
         d, close = search.dev_d.copy(), search.dev_d > SAFE_D
         if close.any():
@@ -168,6 +184,7 @@ class DiscriminativeTraining:
         return _verdict(d)
 
     def _begin(self, start: Candidate, search: Search) -> Progress:
+        """Return the progress before any training, with the starting model as epoch 0."""
         losses, first_d = self.descent.assess(start, search.rivals)
         epoch = Epoch(0, 0.0, float(losses.mean()), _verdict(first_d).ser)
         if self.dev is not None:
@@ -185,9 +202,10 @@ class DiscriminativeTraining:
         )
 
     def _first_rate(self, start: Candidate, search: Search) -> float:
+        """Return the first learning rate, by trials on dev if GPD's is not given."""
         settings = self.descent.settings
         if settings.optimiser != "gpd":
-            return 1.0  # of its own steps
+            return 1.0  # the other optimisers choose their step sizes, and this only scales them
         if settings.rate or self.dev is None:
             return settings.rate or USUAL_RATE
         risks: dict[float, float] = {}
@@ -199,6 +217,7 @@ class DiscriminativeTraining:
         return CAUTION * min(risks, key=lambda rate: risks[rate])
 
     def _epoch(self, progress: Progress, search: Search, done: int) -> Progress:
+        """Train one epoch after the `done` earlier ones, judge it, and return the new progress."""
         if self.fixed_rates is None:
             rate = progress.learning_rate * (1 - done / self.descent.settings.epoch_count)
         else:
@@ -242,9 +261,8 @@ def choose_on_dev(
     runs = []
     for shifts in ranges:
         trial = replace(descent, chosen_shifts=shifts)
-        runs.append(
-            (trial, DiscriminativeTraining(trial, dev).run(start, checkpoint.part(shifts), first))
-        )
+        progress = DiscriminativeTraining(trial, dev).run(start, checkpoint.part(shifts), first)
+        runs.append((trial, progress))
     return min(runs, key=lambda run: run[1].best_risk)
 
 

@@ -9,18 +9,18 @@ from hmmdt.acoustic.statistics import Statistics
 from hmmdt.support.arrays import Array
 from hmmdt.training.discriminative.gradient import Gradient, gradient
 
-SIGMA_RATE = 0.1  # of the means' rate; a variance that moves as fast soon collapses
-LARGEST_STEP = 0.5  # in a Gradient's units; further away, the gradient says nothing
+SIGMA_RATE = 0.1  # the share of the means' rate for log sigma; at their rate, variances collapse
+LARGEST_STEP = 0.5  # in a Gradient's units; the gradient is no guide further away than this
 
 # Rprop's steps, in the same units. The factors are Riedmiller and Braun's (1993).
 FIRST_STEP, STEP_RANGE = 0.03, (1e-4, 0.1)
 GROWTH, SHRINKAGE = 1.2, 0.5
-RPROP_SIGMA_RATE = 0.2
-TRUSTED_FRAMES = 10  # a Gaussian with this many takes half of its step
+RPROP_SIGMA_RATE = 0.2  # the share of its step that log sigma takes
+TRUSTED_FRAMES = 10  # frames of activity at which a Gaussian takes half of its step
 
 
 def move(mixtures: Mixtures, step: Gradient) -> Mixtures:
-    """The mixtures with the step added to their parameters."""
+    """Return the mixtures with the step, clipped to LARGEST_STEP, added to their parameters."""
     means, log_sigmas, logits = (np.clip(part, -LARGEST_STEP, LARGEST_STEP) for part in step)
     variances = mixtures.variances * np.exp(2 * log_sigmas, dtype=np.float32)
     return replace(
@@ -32,7 +32,9 @@ def move(mixtures: Mixtures, step: Gradient) -> Mixtures:
 
 
 def gpd_step(mixtures: Mixtures, statistics: Statistics, learning_rate: float) -> Mixtures:
-    """θ - rate / (1 + rate * activity) * gradient, on the summed gradient of a batch.
+    """Return the mixtures after one step of GPD on the summed gradient of a batch.
+
+        θ becomes θ - rate / (1 + rate * activity) * gradient
 
     A Gaussian that many of the batch's frames bear on would overshoot them. Dividing by its
     activity has the effect of updating after each frame.
@@ -50,9 +52,10 @@ def gpd_step(mixtures: Mixtures, statistics: Statistics, learning_rate: float) -
 def rprop_step(
     mixtures: Mixtures, statistics: Statistics, learning_rate: float, last: Gradient | None
 ) -> tuple[Mixtures, Gradient]:
-    """Each parameter's own step grows while its gradient keeps its sign, and else shrinks.
+    """Return the mixtures after one step of Rprop, and the signed steps to pass as `last` next.
 
-    Also returns the signed steps, which are `last` at the next call.
+    Each parameter has its own step, which grows while its gradient keeps its sign and otherwise
+    shrinks.
     """
 
     def next_step(slope: Array, previous: Array | None) -> Array:

@@ -30,6 +30,7 @@ def mce_gradient(
     Parameters
     ----------
     x : (frames, dimensions)
+        The utterance's feature vectors.
     reference, rival : (frames,)
         The state of each frame on the two paths.
     offset
@@ -39,7 +40,7 @@ def mce_gradient(
     differing = np.flatnonzero(reference != rival)  # at the other frames, the paths cancel
 
     def path_score(states: Array) -> tuple[float, Gradient]:
-        """g, the path's log likelihood over those frames, and its gradient."""
+        """Return g, the path's log likelihood over the differing frames, and its gradient."""
         g, slope = 0.0, Gradient(*(np.zeros(a.shape) for a in (sigmas, sigmas, model.weights)))
         for t in differing:
             own = model.state_of_gaussian == states[t]  # this state's Gaussians
@@ -80,6 +81,7 @@ def training_step(
     """Return the model after one step of GPD on a batch of (x, reference, rival, offset)."""
 
     def loss_slope(d: Array | float) -> Array:
+        """Return the slope of the LM-MCE loss at d."""
         sigmoids = expit(gamma * np.add.outer(d, np.arange(shifts[0], shifts[1] + 1)))
         return (gamma * sigmoids * (1 - sigmoids)).mean(axis=-1)
 

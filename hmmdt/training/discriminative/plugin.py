@@ -1,4 +1,4 @@
-"""A criterion of one's own, from a Python file that a config names."""
+"""Loading a user's criterion from the Python file that a config names."""
 
 import importlib
 import runpy
@@ -16,33 +16,40 @@ from hmmdt.support.files import read_bytes
 from hmmdt.training.discriminative.gradcheck import random_measures
 from hmmdt.training.discriminative.interface import NO_RIVAL, Criterion, Measures, evaluate
 
-_sibling_modules: set[str] = set()  # that criteria have imported from beside their files
+_sibling_modules: set[str] = set()  # the modules that a criterion imported from its own folder
 
 
 def _is_sibling(name: str, folder: Path) -> bool:
+    """Return whether the imported module `name` comes from a file or package in `folder`."""
     top = name.partition(".")[0]
     file = Path(getattr(sys.modules[name], "__file__", None) or "")
     return file == folder / f"{top}.py" or file.is_relative_to(folder / top)
 
 
 def _run_file(path: Path) -> dict[str, Any]:
-    """As Python runs a script: it can import the files beside it, as they are now."""
+    """Run a Python file, and return its global names.
+
+    Like a script, it can import the files beside it. They are loaded afresh on every run.
+    """
     while _sibling_modules:
         sys.modules.pop(_sibling_modules.pop(), None)
     sys.path[:] = [str(path.parent), *(p for p in sys.path if p != str(path.parent))]
     importlib.invalidate_caches()
     before = set(sys.modules)
     # Bytecode would hide an edit made within the same second.
-    theirs, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    previous_setting, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         return runpy.run_path(str(path))
     finally:
-        sys.dont_write_bytecode = theirs
+        sys.dont_write_bytecode = previous_setting
         _sibling_modules.update(n for n in set(sys.modules) - before if _is_sibling(n, path.parent))
 
 
 class FileCriterion:
-    """The function that "file.py:function" names. Making one runs the file."""
+    """The criterion that "file.py:function" names.
+
+    Creating one runs the file and tries the function, and raises InputError if either fails.
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -69,14 +76,17 @@ class FileCriterion:
         return FileCriterion, (self.name,)  # a cluster's worker runs the file itself
 
     def digest(self) -> str:
-        """Of its source and of its answers."""
+        """Return a hash of the criterion's source files, and of its results on fixed inputs."""
         siblings = [getattr(sys.modules[name], "__file__", "") for name in sorted(_sibling_modules)]
         sources = [read_bytes(Path(file)) for file in (self._path, *siblings)]
         return archive.digest(sources, digest_of_answers(self))
 
 
 def digest_of_answers(criterion: Criterion) -> str:
-    """It changes with anything that the criterion reads, in a file or not."""
+    """Return a hash of the criterion's losses and slopes on fixed random measures.
+
+    This detects changes that its source does not show, such as in a data file that it reads.
+    """
     measures = random_measures(3000, 3)
     scales = 10 ** np.random.default_rng(0).uniform(-1.5, 1.5, (3000, 1))
     with np.errstate(all="ignore"):

@@ -1,5 +1,12 @@
 """Maximum-likelihood training: each word's model is fitted to that word's speech alone.
 
-`loop` holds the plan: a `flat_start`, passes of `baum_welch`, a `topology` from the measured
-durations, `lda`, and `splitting` Gaussians until the mixtures are full.
+Start at `loop`, which holds the plan. It begins with a `flat_start`, and runs passes of
+`baum_welch` between these steps:
+
+1. `topology` gives each whole word a number of states that suits its duration.
+2. `triphones` ties the states of phones in context, with the decision trees of `tree`.
+3. `lda` finds a better projection of the frames, and `background` adds a model of other sounds.
+4. `splitting` grows the mixtures to their full size.
+
+`sampling` chooses the utterances for the early passes, which do not need them all.
 """

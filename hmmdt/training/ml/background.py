@@ -14,39 +14,42 @@ from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.features.dataset import Dataset
 from hmmdt.support.arrays import Array
 
-MOST_CLUSTERS = 128  # about as many as the phones of any language have states
-FRAMES_PER_CLUSTER = 100  # in the sample that k-means sees
+MOST_CLUSTERS = 128  # k-means clusters: about as many as a language's phones have states
+FRAMES_PER_CLUSTER = 100  # frames for each cluster in the sample that k-means sees
 K_MEANS_ROUNDS = 8
-SELF_LOOP = 0.95  # until it is measured
-FEWEST_FRAMES = 3  # in a row, so that it cannot paper over one bad frame between two words
+SELF_LOOP = 0.95  # the state's self-loop probability until Baum-Welch estimates it
+FEWEST_FRAMES = 3  # its shortest duration, so that it cannot absorb one bad frame between words
 
 
 class Clusters:
-    """k-means of feature vectors, each dimension scaled to unit variance."""
+    """The k-means clusters of some feature vectors, with each dimension scaled to unit variance."""
 
     def __init__(self, data: Dataset, count: int, seed: int) -> None:
         rng = np.random.default_rng(seed)
-        wanted = FRAMES_PER_CLUSTER * count
-        vectors = data[rng.permutation(len(data))].split(wanted)[0].batch().vectors
+        wanted_frames = FRAMES_PER_CLUSTER * count
+        shuffled = data[rng.permutation(len(data))]
+        sample = shuffled.split(wanted_frames)[0]
+        vectors = sample.batch().vectors
         self._scale = 1 / np.maximum(vectors.std(axis=0), 1e-6)
         self._centres = vectors[rng.permutation(len(vectors))[:count]] * self._scale
         for _ in range(K_MEANS_ROUNDS):
             nearest = self.nearest(vectors)
             sizes = np.bincount(nearest)
             sums = np.column_stack([np.bincount(nearest, column) for column in vectors.T])
-            self._centres = (sums[sizes > 0] / sizes[sizes > 0, None] * self._scale).astype("f4")
+            means = sums[sizes > 0] / sizes[sizes > 0, None]  # empty clusters are dropped
+            self._centres = (means * self._scale).astype("f4")
 
     def __len__(self) -> int:
         return len(self._centres)
 
     def nearest(self, vectors: Array) -> Array:
-        """The cluster of each of (frames, dimensions) vectors."""
+        """Return the nearest cluster to each of the vectors, of shape (frames, dimensions)."""
         closeness = (vectors * self._scale) @ self._centres.T - (self._centres**2).sum(axis=1) / 2
         return closeness.argmax(axis=1)
 
 
 def with_background(hmms: AcousticModel, clusters: Mixtures, counts: Array) -> AcousticModel:
-    """The model with one more state, from each cluster's Gaussian and its count of frames."""
+    """Return the model with a background state: the clusters' Gaussians, weighted by `counts`."""
     background = replace(
         clusters,
         sizes=np.array([len(counts)]),

@@ -18,23 +18,23 @@ from hmmdt.search.viterbi import CONTINUES, align
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Summable
 
-SMALLEST_POSTERIOR = 1e-4  # a cell with less is not worth accumulating
-FEWEST_FRAMES = 1e-3  # with less, a Gaussian or a state has nothing to be estimated from
-SELF_LOOP_RANGE = (0.05, 0.99)  # so that every duration stays possible
+SMALLEST_POSTERIOR = 1e-4  # a (frame, state) cell with a lower posterior is not accumulated
+FEWEST_FRAMES = 1e-3  # frames of occupancy that a Gaussian or a state needs to be re-estimated
+SELF_LOOP_RANGE = (0.05, 0.99)  # limits on the probability, so that every duration stays possible
 
 
 @dataclass
 class Expectation(Summable):
-    """What the expectation step finds.
+    """The sums that the expectation step collects.
 
     Attributes
     ----------
     statistics
-        With each cell weighted by its posterior.
+        The Gaussians' statistics, with each (frame, state) cell weighted by its posterior.
     visits : (states,)
-        How often each state was entered.
+        The number of times that each state was entered.
     log_likelihood, frames
-        Of the utterances that could be aligned.
+        The total log likelihood and the number of frames of the utterances that could be aligned.
     """
 
     statistics: Statistics
@@ -44,18 +44,21 @@ class Expectation(Summable):
 
     @staticmethod
     def zeros(hmms: AcousticModel) -> "Expectation":
-        """Of no utterances."""
+        """Return empty sums for this model."""
         return Expectation(Statistics.zeros(hmms.mixtures), np.zeros(hmms.state_count))
 
     def count(self, log_scores: Array, frame_counts: Array) -> None:
-        """Add those of some utterances that could be aligned."""
+        """Add the log scores and frame counts of the utterances that could be aligned."""
         aligned = np.isfinite(log_scores)
         self.log_likelihood += float(log_scores[aligned].sum())
         self.frames += int(frame_counts[aligned].sum())
 
 
 def expect(hmms: AcousticModel, chunk: Dataset) -> Expectation:
-    """Forward-backward through each utterance's transcript. One that is too short adds nothing."""
+    """Run forward-backward through each utterance's transcript, and return the summed results.
+
+    An utterance that is too short for its transcript adds nothing.
+    """
     total = Expectation.zeros(hmms)
     for part, batch in chunk.batches(hmms.state_count):
         graphs = transcript_graphs(part.transcripts, hmms)
@@ -67,9 +70,10 @@ def expect(hmms: AcousticModel, chunk: Dataset) -> Expectation:
 
 
 def expect_best_path(hmms: AcousticModel, chunk: Dataset) -> Expectation:
-    """Viterbi training: each frame belongs wholly to its state on the coarse model's best path.
+    """Return the sums for Viterbi training, in which each frame belongs wholly to one state.
 
-    It costs a fraction of `expect`, and serves while the model is still taking shape.
+    That state is the one on the coarse model's best path. This costs a fraction of `expect`, and
+    serves while the model is still taking shape.
     """
     total = Expectation.zeros(hmms)
     for part, batch in chunk.batches():
@@ -86,7 +90,7 @@ def expect_best_path(hmms: AcousticModel, chunk: Dataset) -> Expectation:
 
 
 def reestimate(mixtures: Mixtures, statistics: Statistics, variance_prior: float = 0) -> Mixtures:
-    """The most likely mixtures. A Gaussian that no frame reached stays as it was.
+    """Return the most likely mixtures for the statistics. A Gaussian with no frames stays put.
 
     With n a Gaussian's occupancy and tau the `variance_prior`, in frames:
 
@@ -103,7 +107,7 @@ def reestimate(mixtures: Mixtures, statistics: Statistics, variance_prior: float
         count + variance_prior, FEWEST_FRAMES
     )
     variances = np.maximum(variances, mixtures.variance_floor)
-    # A trace of the old weights decides in a state that no frame reached.
+    # Adding a trace of the old weights preserves them in a state that no frame reached.
     weights = mixtures.normalised(statistics.occupancy + 1e-9 * mixtures.weights)
     return replace(
         mixtures,
@@ -116,7 +120,7 @@ def reestimate(mixtures: Mixtures, statistics: Statistics, variance_prior: float
 def maximise(
     hmms: AcousticModel, expectation: Expectation, variance_prior: float = 0
 ) -> AcousticModel:
-    """New mixtures, and self-loops of 1 - visits / frames."""
+    """Return the model with re-estimated mixtures, and self-loops of 1 - visits / frames."""
     frames = hmms.mixtures.state_sums(expectation.statistics.occupancy)
     self_loops = np.clip(
         1 - expectation.visits / np.maximum(frames, FEWEST_FRAMES), *SELF_LOOP_RANGE

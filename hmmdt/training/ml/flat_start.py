@@ -16,17 +16,20 @@ from hmmdt.training.ml.baum_welch import reestimate
 from hmmdt.training.ml.splitting import grow_silence
 
 EARLY_VARIANCE_PRIOR = 30  # frames; keeps a word with one example from locking on to its first fit
-SPEECH_RANGE_DB = 35.0  # under the loudest frame; weak consonants lie within it
-SPEECH_SHARE = 0.65  # of the range in dB from the loudest frame down to the background
-PAUSE_SHARE = 0.1  # of an utterance at each end, if nothing shows where its speech is
+SPEECH_RANGE_DB = 35.0  # dB below the loudest frame that may be speech, such as weak consonants
+SPEECH_SHARE = 0.65  # speech's share of the dB range from the loudest frame down to the background
+PAUSE_SHARE = 0.1  # the share of an utterance taken as silence at each end, if levels are unknown
 LONGEST_GAP = 20  # frames of quiet that may still be inside a word
-SILENCE_RUN = 4  # frames in a row for each silence state in turn
-SILENCE_PASSES = 3  # for silence's new Gaussians to find their own backgrounds
+SILENCE_RUN = 4  # consecutive frames that go to each silence state in turn
+SILENCE_PASSES = 3  # re-estimations, in which silence's new Gaussians settle on different noises
 
 
 def _speech_frames(levels: Array) -> Array:
-    """A rough guess: frames well above the background, and the short gaps between them."""
-    if not levels.any():  # they are unknown
+    """Return the frames that are probably speech, given each frame's level in dB.
+
+    They are the frames well above the background, and the short gaps between them.
+    """
+    if not levels.any():  # all zeros means that the levels are unknown
         pause = int(PAUSE_SHARE * len(levels))
         return np.arange(pause, len(levels) - pause)
     background = np.partition(levels, len(levels) // 10)[len(levels) // 10]
@@ -36,7 +39,10 @@ def _speech_frames(levels: Array) -> Array:
 
 
 def even_alignment(lexicon: Lexicon, chunk: Dataset) -> Array:
-    """A state for each frame: the transcript's in equal shares of the speech, and else silence."""
+    """Return a state for each frame of the chunk, without using a model.
+
+    The transcript's states take equal shares of the speech, and silence takes the other frames.
+    """
     levels = chunk.stored("levels")
     states = np.zeros(len(levels), np.int64)
     if lexicon.has_silence:
@@ -48,13 +54,15 @@ def even_alignment(lexicon: Lexicon, chunk: Dataset) -> Array:
             speech = np.arange(count)
             if lexicon.has_silence:
                 speech = _speech_frames(levels[start : start + count])
-            row = lexicon.spell(words)
-            states[start + speech] = row[np.arange(len(speech)) * len(row) // len(speech)]
+            sequence = lexicon.spell(words)
+            positions = np.arange(len(speech)) * len(sequence) // len(speech)
+            states[start + speech] = sequence[positions]
         start += count
     return states
 
 
 def _accumulate(mixtures: Mixtures, lexicon: Lexicon, chunk: Dataset) -> Statistics:
+    """Return the statistics of a chunk of utterances under their even alignment."""
     states = even_alignment(lexicon, chunk)
     statistics = Statistics.zeros(mixtures)
     statistics.add(
@@ -64,7 +72,7 @@ def _accumulate(mixtures: Mixtures, lexicon: Lexicon, chunk: Dataset) -> Statist
 
 
 def flat_start(data: Dataset, lexicon: Lexicon, settings: Ml, workers: Workers) -> AcousticModel:
-    """One Gaussian in each state of speech, and several in those of silence."""
+    """Return a first model, with one Gaussian in each speech state and several for silence."""
 
     def accumulate(mixtures: Mixtures) -> Statistics:
         return workers.sum(partial(_accumulate, mixtures, lexicon), data.chunks())
@@ -75,7 +83,8 @@ def flat_start(data: Dataset, lexicon: Lexicon, settings: Ml, workers: Workers) 
     )
     mean = statistics.first_order.sum(axis=0) / statistics.occupancy.sum()
     variance = statistics.second_order.sum(axis=0) / statistics.occupancy.sum() - mean**2
-    variance = np.maximum(variance, max(1e-4 * np.median(variance), 1e-8))  # a constant feature
+    # A constant feature would otherwise have no variance.
+    variance = np.maximum(variance, max(1e-4 * np.median(variance), 1e-8))
     flat = Mixtures.single_gaussians(count, mean, variance, settings.variance_floor * variance)
     mixtures = reestimate(flat, statistics, EARLY_VARIANCE_PRIOR)
     hmms = AcousticModel(mixtures, np.full(count, FIRST_SELF_LOOP), lexicon)

@@ -21,12 +21,14 @@ from hmmdt.support.arrays import Array, bounds_of
 from hmmdt.support.workers import Summable, Workers
 from hmmdt.training.ml.background import Clusters
 
-MLLT_ROUNDS = 20  # by then the likelihood has stopped rising
-MLLT_ROW_PASSES = 2  # in each round
-PRIOR_FRAMES = 50  # of the pooled covariance in each state's, which few frames leave singular
-FRAMES_PER_INPUT = 4  # with just so many, a covariance is as much noise as signal
-MOST_INPUTS = 512  # wide frames are spliced less, as the cost grows with its square
-RIDGE = 1e-4  # of the mean eigenvalue
+MLLT_ROUNDS = 20  # iterations of MLLT, enough for its likelihood to converge
+MLLT_ROW_PASSES = 2  # passes over the transform's rows in each round
+# Frames' worth of the pooled covariance added to each state's, which few frames leave singular.
+PRIOR_FRAMES = 50
+FRAMES_PER_INPUT = 4  # frames per LDA input at which a covariance is as much noise as signal
+# Dimensions of a spliced vector. The cost grows with their square, so wide frames are spliced less.
+MOST_INPUTS = 512
+RIDGE = 1e-4  # the share of a covariance's mean eigenvalue that is added to its diagonal
 
 
 class Aligned(NamedTuple):
@@ -38,12 +40,14 @@ class Aligned(NamedTuple):
 
 @dataclass
 class Moments(Summable):
-    """Of the vectors in each state.
+    """The counts, sums and sums of products of the vectors in each state.
 
     Attributes
     ----------
     counts : (states,)
+        The number of frames.
     sums : (states, dimensions)
+        The sum of x.
     products : (states, dimensions, dimensions), or one matrix for all the chosen states
         The sum of x x'.
     """
@@ -54,7 +58,7 @@ class Moments(Summable):
 
     @property
     def means(self) -> Array:
-        """Of shape (states, dimensions)."""
+        """The mean vector of each state, of shape (states, dimensions)."""
         return self.sums / np.maximum(self.counts, 1)[:, None]
 
 
@@ -67,31 +71,37 @@ class Classes(NamedTuple):
 
 
 def _classify(hmms: AcousticModel, clusters: Clusters | None, chunk: Dataset) -> Array:
-    """Each frame's state or, in an example of the background, its cluster, numbered after them."""
+    """Return each frame's class: its state or, in an example of the background, its cluster.
+
+    The clusters are numbered after the states.
+    """
     classes = []
     for part, batch in chunk.batches():
-        own = align(hmms, part, batch).states.astype(np.int32)
+        frame_classes = align(hmms, part, batch).states.astype(np.int32)
         if clusters is not None:
             times = batch.times_of(~part.has_words)
-            own[times] = hmms.state_count + clusters.nearest(batch.vectors[times])
-        classes.append(own)
+            frame_classes[times] = hmms.state_count + clusters.nearest(batch.vectors[times])
+        classes.append(frame_classes)
     return np.concatenate(classes)
 
 
-def _spliced_moments(reach: int, matters: Array, chunk: Aligned) -> Moments:
-    """Of the frames in the states that matter, with one matrix of products for them all."""
-    times = np.flatnonzero(matters[chunk.states])
+def _spliced_moments(reach: int, is_included: Array, chunk: Aligned) -> Moments:
+    """Return the moments of the included classes' frames, spliced with `reach` on each side.
+
+    There is one matrix of products for all those classes together.
+    """
+    times = np.flatnonzero(is_included[chunk.states])
     times = times[np.argsort(chunk.states[times], kind="stable")]
     vectors = chunk.data.spliced(reach, times)
-    counts = np.bincount(chunk.states[times], minlength=len(matters))
-    bounds, sums = bounds_of(counts), np.zeros((len(matters), vectors.shape[1]))
+    counts = np.bincount(chunk.states[times], minlength=len(is_included))
+    bounds, sums = bounds_of(counts), np.zeros((len(is_included), vectors.shape[1]))
     for state in np.flatnonzero(counts):
         sums[state] = vectors[bounds[state] : bounds[state + 1]].sum(axis=0)
     return Moments(counts, sums, (vectors.T @ vectors).astype(np.float64))
 
 
 def _projected_moments(state_count: int, chunk: Aligned) -> Moments:
-    """With a matrix of products for each state."""
+    """Return the moments of the projected frames, with a matrix of products for each state."""
     weights = np.ones(len(chunk.states))
     moments = full_moments(chunk.data.batch(), chunk.states, state_count, weights)
     last_rows = moments[:, -1].astype(np.float64)
@@ -99,7 +109,10 @@ def _projected_moments(state_count: int, chunk: Aligned) -> Moments:
 
 
 def _with_ridge(covariance: Array) -> Array:
-    """Positive definite, even where features are constant and rounding is all that varies."""
+    """Return the covariance with enough added to its diagonal to make it positive definite.
+
+    This holds even where features are constant, and only rounding errors vary.
+    """
     eigenvalues = np.linalg.eigvalsh(covariance)
     ridge = RIDGE * np.abs(eigenvalues).mean() + max(-2 * eigenvalues[0], 1e-10)
     return covariance + ridge * np.eye(len(covariance))
@@ -108,14 +121,16 @@ def _with_ridge(covariance: Array) -> Array:
 def discriminants(
     counts: Array, means: Array, products: Array, dims: int, shrinkage: float = 0
 ) -> Array:
-    """LDA: the `dims` rows v with the largest v B v' / v W v', scaled so that v W v' = 1.
+    """Return LDA's matrix: the `dims` rows v with the largest v B v' / v W v', with v W v' = 1.
 
     B and W are the covariances between and within the classes.
 
     Parameters
     ----------
     counts : (classes,)
+        The number of frames in each class.
     means : (classes, inputs)
+        The mean vector of each class.
     products : (inputs, inputs)
         The sum of x x' over all classes.
     shrinkage
@@ -126,27 +141,32 @@ def discriminants(
 
     total = max(counts.sum(), 1)
     centre = counts @ means / total
-    of_means = (means.T * counts) @ means / total
-    within = products / total - of_means
+    mean_products = (means.T * counts) @ means / total
+    within = products / total - mean_products
     within += shrinkage * np.diag(within.diagonal())
-    between = of_means - np.outer(centre, centre)
+    between = mean_products - np.outer(centre, centre)
     _, vectors = scipy.linalg.eigh(between, _with_ridge(within))
-    return vectors[:, ::-1][:, :dims].T
+    largest_first = vectors[:, ::-1]
+    return largest_first[:, :dims].T
 
 
 def _transformed_variances(transform: Array, covariances: Array) -> Array:
-    """The diagonal of A C A', for each C."""
+    """Return the diagonal of A C A' for the transform A and each covariance C."""
     outer_products = transform[:, :, None] * transform[:, None, :]
     return np.tensordot(covariances, outer_products, ([1, 2], [1, 2]))
 
 
 def decorrelation(counts: Array, covariances: Array) -> Array:
-    """MLLT: the square transform under which diagonal Gaussians lose least likelihood.
+    """Return MLLT's matrix: the square transform that best suits diagonal Gaussians.
+
+    It is the transform under which they lose the least likelihood against full covariances.
 
     Parameters
     ----------
     counts : (classes,)
+        The number of frames in each class.
     covariances : (classes, dimensions, dimensions)
+        The full covariance of each class.
     """
     dims = covariances.shape[1]
     transform = np.eye(dims)
@@ -167,14 +187,18 @@ def fit_classes(
     settings: Ml,
     workers: Workers,
 ) -> Classes:
-    """From the `chosen` utterances: by LDA and MLLT, if the settings ask for them."""
+    """Align the `chosen` utterances, and fit one Gaussian to each state and background cluster.
+
+    If the settings ask for LDA, the Gaussians are in a new projection that LDA and MLLT find.
+    Otherwise they are in the `old` one.
+    """
 
     def chunks(matrix: Array) -> list[Dataset]:
         return data.projected(replace(old, matrix=matrix))[chosen].chunks()
 
     alignments = list(workers.map(partial(_classify, hmms, clusters), chunks(old.matrix)))
-    # Silence has most of the frames, and would take up directions that words need.
-    matters = np.append(~hmms.is_non_word, np.ones(len(clusters or ()), bool))
+    # Silence is left out: it has most of the frames, and would take up directions that words need.
+    is_included = np.append(~hmms.is_non_word, np.ones(len(clusters or ()), bool))
 
     def aligned(matrix: Array) -> list[Aligned]:
         return list(map(Aligned, chunks(matrix), alignments))
@@ -183,22 +207,24 @@ def fit_classes(
     if settings.lda:
         width = len(old.prior_mean)
         splice = min(settings.splice, max(MOST_INPUTS // width - 1, 0) // 2)
-        spliced = workers.sum(partial(_spliced_moments, splice, matters), aligned(matrix))
+        spliced = workers.sum(partial(_spliced_moments, splice, is_included), aligned(matrix))
         speech = data[chosen & data.has_words]
-        real_share = len(set(speech.ids)) / max(len(speech), 1)  # altered copies add no evidence
-        real_frames = spliced.counts[: hmms.state_count][~hmms.is_non_word].sum() * real_share
-        shrinkage = (FRAMES_PER_INPUT * len(spliced.products) / max(real_frames, 1)) ** 2
-        counts, means = spliced.counts[matters], spliced.means[matters]
+        # Augmented copies add no independent frames, so only the originals count.
+        original_share = len(set(speech.ids)) / max(len(speech), 1)
+        state_frames = spliced.counts[: hmms.state_count]
+        original_frames = state_frames[~hmms.is_non_word].sum() * original_share
+        shrinkage = (FRAMES_PER_INPUT * len(spliced.products) / max(original_frames, 1)) ** 2
+        counts, means = spliced.counts[is_included], spliced.means[is_included]
         matrix = discriminants(counts, means, spliced.products, settings.lda, shrinkage)
 
-    projected = workers.sum(partial(_projected_moments, len(matters)), aligned(matrix))
+    projected = workers.sum(partial(_projected_moments, len(is_included)), aligned(matrix))
     counts, means = projected.counts, projected.means
     scatter = projected.products - projected.sums[:, :, None] * means[:, None, :]
     pooled = _with_ridge(scatter.sum(axis=0) / counts.sum())
     covariances = (scatter + PRIOR_FRAMES * pooled) / (counts + PRIOR_FRAMES)[:, None, None]
     mllt = np.eye(len(matrix))
     if settings.lda:
-        mllt = decorrelation(counts[matters] + 1e-3, covariances[matters])
+        mllt = decorrelation(counts[is_included] + 1e-3, covariances[is_included])
 
     means, variances = means @ mllt.T, _transformed_variances(mllt, covariances)
     centre = np.average(means, axis=0, weights=counts)

@@ -28,22 +28,24 @@ from hmmdt.training.ml.lda import fit_classes
 from hmmdt.training.ml.sampling import Sampler, transcript_visits
 from hmmdt.training.ml.splitting import grow, grow_silence
 
-CLUSTER_SIZE = 8  # Gaussians at full size; merged, they still find nearly the same paths
-LDA_SAMPLE = 20  # LDA needs as many examples as this many Gaussians a state do
+# Gaussians in a cluster at full size. The coarse model merges each cluster into one Gaussian, and
+# still finds nearly the same paths.
+CLUSTER_SIZE = 8
+LDA_SAMPLE = 20  # LDA uses the sample that would suit this many Gaussians per state
 
 
 @dataclass(frozen=True, eq=False)
 class MlProgress:
-    """All that the steps so far have made.
+    """The state of maximum-likelihood training after some steps. A checkpoint holds it.
 
     Attributes
     ----------
     state_frames : (states,)
-        How many frames each state has in all the data, by the last pass.
+        The number of frames that each state has in all the data, as the last pass estimated it.
     adaptation_target, transforms
-        Of speaker-adaptive training.
+        The Gaussians that speaker-adaptive training adapts towards, and each speaker's transform.
     likelihoods
-        The log likelihood a frame, before each pass.
+        The log likelihood per frame before each pass.
     """
 
     hmms: AcousticModel
@@ -57,7 +59,7 @@ class MlProgress:
 
     @property
     def for_speech(self) -> AcousticModel:
-        """Without the background, which would take the words' faint edges and learn them."""
+        """The model without its background, which would take and learn the words' faint edges."""
         return replace(self.hmms, lexicon=self.hmms.lexicon.without(BACKGROUND))
 
 
@@ -67,18 +69,19 @@ Expect = Callable[[AcousticModel, Dataset], Expectation]
 
 @dataclass
 class MlTraining:
-    """Trains models of whole words, or of phones.
+    """The maximum-likelihood training of a model of whole words, or of phones.
 
     Attributes
     ----------
     data
-        Not yet projected.
+        The training utterances, not yet projected.
     word_states : (words,)
-        The states of each word, or `topology.MEASURED`.
+        The number of states of each word, or `topology.MEASURED`.
     check_topology
-        Called once the number of states is settled, so that it can stop a hopeless training.
+        A function that is called once the number of states is settled, and may stop the training.
     monophones, words
-        If given, the words are built from these phones, and `word_states` is only their number.
+        The phones to build words from, if any, and the vocabulary. With phones, only the length of
+        `word_states` is used.
     """
 
     data: Dataset
@@ -91,7 +94,10 @@ class MlTraining:
     words: Sequence[str] = ()
 
     def run(self, projection: Projection, checkpoint: Checkpoint = UNSAVED) -> MlProgress:
-        """Every step that the checkpoint lacks, starting in this projection."""
+        """Run the plan's steps, and return the final state.
+
+        Training resumes from the checkpoint, or else makes a flat start in this `projection`.
+        """
         progress = checkpoint.resume(MlProgress) or self._start(projection)
         steps = self._plan()[progress.steps_done :]
         for step in track(steps, "Baum-Welch", len(steps)):
@@ -104,6 +110,7 @@ class MlTraining:
         return progress
 
     def _plan(self) -> list[Step]:
+        """Return the steps that follow the flat start, in order."""
         settings = self.settings
         early_prior = max(settings.variance_prior, EARLY_VARIANCE_PRIOR)
         first_pass: Step = partial(self._reestimate, expect, early_prior)
@@ -111,28 +118,31 @@ class MlTraining:
         sample_pass = partial(self._reestimate, expect_best_path, settings.variance_prior)
         full_pass = partial(self._reestimate, expect, settings.variance_prior, on_all=True)
 
-        # At first the alignment is a guess, and a best path alone would hold on to it.
+        # The first passes use forward-backward, since Viterbi would cling to the rough flat start.
         plan: list[Step] = [first_pass] * 4 + [self._settle_topology] + [early_pass] * 3
-        if self.monophones and settings.lda:  # for better alignments, which the trees will trust
-            plan += [partial(self._classify_afresh, joins_background=False), *[early_pass] * 4]
+        if self.monophones and settings.lda:  # LDA improves the alignments that the trees use
+            plan += [partial(self._refit_classes, joins_background=False), *[early_pass] * 4]
         if self.monophones and settings.context == "triphone":
             plan += [self._tie, early_pass, early_pass]
         if settings.lda or self.has_background:
-            plan += [self._classify_afresh, early_pass, early_pass]
+            plan += [self._refit_classes, early_pass, early_pass]
         if settings.adapt:
             plan += [self._adapt, early_pass, self._adapt, early_pass]
-        doublings = max(math.ceil(math.log2(settings.mixtures)), 1)  # silence may grow alone
+        doublings = max(math.ceil(math.log2(settings.mixtures)), 1)  # silence may still grow
         for left in reversed(range(doublings)):
             plan += [partial(self._grow, doublings_left=left), sample_pass, sample_pass]
         return plan + [full_pass] * settings.iterations
 
     @cached_property
     def has_background(self) -> bool:
-        """Whether one is wanted, and there are examples to learn it from."""
+        """Whether a background model is wanted, and there are examples to learn it from."""
         return self.settings.background_mixtures > 0 and not self.data.has_words.all()
 
     def _usable(self, has_joined: bool) -> Array:
-        """The background's examples wait for it. Otherwise silence would learn them."""
+        """Return a mask of the utterances to train on, given whether the background has joined.
+
+        Its examples are left out until then, or silence would learn them.
+        """
         if self.has_background and not has_joined:
             return self.data.has_words
         return np.ones(len(self.data), bool)
@@ -143,13 +153,15 @@ class MlTraining:
 
     @cached_property
     def _projected(self) -> Callable[[Projection], Dataset]:
-        """Most steps keep the last one's projection."""
+        """A function that projects the data. It caches one result, which most steps reuse."""
         return lru_cache(maxsize=1)(self.data.projected)
 
     def _vectors(self, progress: MlProgress) -> Dataset:
+        """Return the data under the current projection and speaker transforms."""
         return self._projected(progress.projection).adapted(progress.transforms)
 
     def _start(self, projection: Projection) -> MlProgress:
+        """Return the state after a flat start in this projection."""
         if self.monophones:
             lexicon = triphones.first_lexicon(
                 self.monophones, self.words, self.settings.silence_states
@@ -164,25 +176,29 @@ class MlTraining:
     def _reestimate(
         self, expect: Expect, variance_prior: float, progress: MlProgress, on_all: bool = False
     ) -> MlProgress:
+        """Run one pass of expectation and maximisation, on a sample unless `on_all` is set."""
         hmms, chosen = progress.hmms, self._usable(progress.hmms.lexicon.has_background)
         if not on_all:
-            chosen &= self._sampler.enough_for(hmms.mixtures.sizes[~hmms.is_non_word].max())
+            largest_mixture = hmms.mixtures.sizes[~hmms.is_non_word].max()
+            chosen &= self._sampler.enough_for(largest_mixture)
         data = self._vectors(progress)[chosen]
         expectation = Expectation.zeros(hmms)
-        for model, own in ((progress.for_speech, data.has_words), (hmms, ~data.has_words)):
-            if own.any():
-                expectation += self.workers.sum(partial(expect, model), data[own].chunks())
+        for model, mask in ((progress.for_speech, data.has_words), (hmms, ~data.has_words)):
+            if mask.any():
+                expectation += self.workers.sum(partial(expect, model), data[mask].chunks())
         frames = hmms.mixtures.state_sums(expectation.statistics.occupancy)
-        in_sample, in_all = (transcript_visits(hmms.lexicon, own) for own in (data, self.data))
+        sample_visits = transcript_visits(hmms.lexicon, data)
+        all_visits = transcript_visits(hmms.lexicon, self.data)
         likelihood = expectation.log_likelihood / max(expectation.frames, 1)
         return replace(
             progress,
             hmms=maximise(hmms, expectation, variance_prior),
-            state_frames=frames * in_all / np.maximum(in_sample, 1),
+            state_frames=frames * all_visits / np.maximum(sample_visits, 1),
             likelihoods=(*progress.likelihoods, likelihood),
         )
 
     def _settle_topology(self, progress: MlProgress) -> MlProgress:
+        """Give each MEASURED word the states that its duration calls for, and check the result."""
         hmms, is_measured = progress.hmms, self.word_states == topology.MEASURED
         if is_measured.any() and not self.monophones:
             sample = self._vectors(progress)[self._sampler.enough_for(1)]
@@ -196,6 +212,7 @@ class MlTraining:
         return replace(progress, hmms=hmms)
 
     def _tie(self, progress: MlProgress) -> MlProgress:
+        """Replace the monophones with tied triphones."""
         assert progress.phones is not None
         data = self._vectors(progress)[self.data.has_words]
         hmms, phones, sources = triphones.tie(
@@ -205,8 +222,11 @@ class MlTraining:
             progress, hmms=hmms, phones=phones, state_frames=progress.state_frames[sources]
         )
 
-    def _classify_afresh(self, progress: MlProgress, joins_background: bool = True) -> MlProgress:
-        """Single Gaussians again: in the space that LDA finds, and with the background's."""
+    def _refit_classes(self, progress: MlProgress, joins_background: bool = True) -> MlProgress:
+        """Refit the states with single Gaussians, in a new LDA projection if the settings ask.
+
+        Silence then grows again. If `joins_background` is set, any background model is added too.
+        """
         hmms, settings, clusters = progress.hmms, self.settings, None
         chosen = self._sampler.enough_for(LDA_SAMPLE) & can_align(hmms, self.data)
         chosen &= self._usable(joins_background)
@@ -226,20 +246,23 @@ class MlTraining:
         progress = replace(progress, hmms=hmms, projection=classes.projection)
         if clusters is None:
             return progress
-        own = np.arange(hmms.state_count, len(classes.counts))
-        joined = with_background(hmms, classes.gaussians.of_states(own), classes.counts[own])
+        cluster_classes = np.arange(hmms.state_count, len(classes.counts))
+        gaussians = classes.gaussians.of_states(cluster_classes)
+        joined = with_background(hmms, gaussians, classes.counts[cluster_classes])
         return replace(progress, hmms=joined)
 
     def _adapt(self, progress: MlProgress) -> MlProgress:
+        """Estimate each speaker's feature transform, for speaker-adaptive training."""
         target, guide = progress.hmms.mixtures.merged(), partial(align, progress.for_speech)
         data = self._vectors(progress)
         transforms = estimate_transforms(target, data, guide, self.workers, passes=1)
         return replace(progress, adaptation_target=target, transforms=transforms)
 
     def _grow(self, progress: MlProgress, doublings_left: int) -> MlProgress:
+        """Grow each mixture to its final size over 2 ** `doublings_left`, if it has the frames."""
         hmms, settings = progress.hmms, self.settings
         mixtures = hmms.mixtures
-        if 2 ** (doublings_left + 1) >= CLUSTER_SIZE:  # each Gaussian now founds a cluster
+        if 2 ** (doublings_left + 1) >= CLUSTER_SIZE:  # each Gaussian starts its own cluster
             mixtures = replace(mixtures, clusters=np.arange(hmms.gaussian_count))
         for_silence = max(settings.silence_mixtures, settings.mixtures)
         final_sizes = np.where(hmms.is_non_word, for_silence, settings.mixtures)

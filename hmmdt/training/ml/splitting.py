@@ -9,12 +9,12 @@ from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.support.arrays import Array, ranges, row_numbers
 
 SPLIT_DISTANCE = 0.3  # standard deviations: enough for Baum-Welch to pull the halves apart
-EARLY_SILENCE_GAUSSIANS = 8  # in a state, while speech still has one
-EARLY_SILENCE_FRAMES = 50  # for each of them
+EARLY_SILENCE_GAUSSIANS = 8  # Gaussians in a silence state, while speech states still have one
+EARLY_SILENCE_FRAMES = 50  # frames that each of those Gaussians needs
 
 
 def split(mixtures: Mixtures, sizes: Array, rng: np.random.Generator) -> Mixtures:
-    """Split each state's heaviest Gaussians, once each at most, towards the wanted `sizes`."""
+    """Return the mixtures with their heaviest Gaussians split once each, towards `sizes`."""
     states = mixtures.state_of_gaussian
     rank_in_state = np.empty(len(states), np.int64)
     rank_in_state[np.lexsort((-mixtures.weights, states))] = ranges(0, mixtures.sizes)
@@ -36,14 +36,18 @@ def split(mixtures: Mixtures, sizes: Array, rng: np.random.Generator) -> Mixture
 
 
 def grow(mixtures: Mixtures, sizes: Array, rng: np.random.Generator) -> Mixtures:
-    """Split until each state has at least its size."""
+    """Return the mixtures after splitting until each state has at least its entry of `sizes`."""
     while (mixtures.sizes < sizes).any():
         mixtures = split(mixtures, sizes, rng)
     return mixtures
 
 
 def grow_silence(hmms: AcousticModel, state_frames: Array, most: int) -> AcousticModel:
-    """Backgrounds differ. If silence cannot cover them all, the ends of words learn to."""
+    """Return the model with up to `most` Gaussians in each silence state, as its frames allow.
+
+    Silence grows early because recordings differ in their noise. If silence cannot model it all,
+    the ends of words learn it instead.
+    """
     wanted = np.where(hmms.is_non_word, min(most, EARLY_SILENCE_GAUSSIANS), 1)
     sizes = np.minimum(wanted, state_frames // EARLY_SILENCE_FRAMES)
     return hmms.with_mixtures(grow(hmms.mixtures, sizes, np.random.default_rng(0)))

@@ -1,4 +1,4 @@
-"""How many states each whole word should have, from how long it lasts."""
+"""Choosing each whole word's number of states from its duration."""
 
 from functools import partial
 
@@ -13,14 +13,14 @@ from hmmdt.support.arrays import Array, bounds_of
 from hmmdt.support.errors import refuse
 from hmmdt.support.workers import Workers
 
-MEASURED = 0  # in place of a word's number of states: its duration decides
-PROVISIONAL_STATES = 8  # enough to find where each word is
-FEWEST_STATES = 3  # a beginning, a middle and an end
+MEASURED = 0  # stands for a number of states that the word's duration is to decide
+PROVISIONAL_STATES = 8  # states per word until then, which is enough to find where each word is
+FEWEST_STATES = 3  # states per word: a beginning, a middle and an end
 TOO_FAST = 0.02  # the share of examples that may have fewer frames than their word has states
 
 
 def whole_word_lexicon(word_states: Array, silence_states: int) -> Lexicon:
-    """Refused if it is over the limit."""
+    """Return a lexicon with these numbers of states. Raise InputError if they are too many."""
     if (total := word_states.sum() + silence_states) > limits.STATES:
         cause = f"gives {total:,} states in all; the limit is {limits.STATES:,}"
         raise refuse("ml.states", cause, "Use fewer states a word")
@@ -28,20 +28,25 @@ def whole_word_lexicon(word_states: Array, silence_states: int) -> Lexicon:
 
 
 def provisional_states(wanted: Array, data: Dataset) -> Array:
-    """For each word, the states that are `wanted` or, for MEASURED, enough to measure it."""
+    """Return each word's `wanted` number of states or, for MEASURED, enough to measure it."""
     word_counts = np.array([max(len(words), 1) for words in data.transcripts])
     fastest = np.quantile(data.frame_counts / word_counts, TOO_FAST)
     return np.where(wanted == MEASURED, int(np.clip(fastest, 1, PROVISIONAL_STATES)), wanted)
 
 
 def _segments(hmms: AcousticModel, chunk: Dataset) -> list[Segments]:
+    """Align a chunk of utterances, and return the word segments of each batch."""
     return [align(hmms, part, batch).segments() for part, batch in chunk.batches()]
 
 
 def measured_states(
     hmms: AcousticModel, data: Dataset, frames_per_state: float, workers: Workers
 ) -> Array:
-    """For each word, a state for every few frames, but no more than its fast examples have."""
+    """Return each word's number of states, from its durations in the aligned `data`.
+
+    A word gets one state for every `frames_per_state` frames of its median duration, but no more
+    states than its fast examples have frames.
+    """
     found = workers.sum(partial(_segments, hmms), data.chunks())
     words = np.concatenate([segments.words for segments in found])
     durations = np.concatenate([segments.ends - segments.starts for segments in found])
@@ -49,15 +54,16 @@ def measured_states(
     bounds = bounds_of(np.bincount(words))
     counts = hmms.lexicon.word_minima(hmms.lexicon.state_counts)
     for word in np.unique(words):
-        own = durations[bounds[word] : bounds[word + 1]]
-        median, fast = own[len(own) // 2], own[int(len(own) * TOO_FAST)]
+        sorted_durations = durations[bounds[word] : bounds[word + 1]]
+        median = sorted_durations[len(sorted_durations) // 2]
+        fast = sorted_durations[int(len(sorted_durations) * TOO_FAST)]
         wanted = round(min(median / frames_per_state, fast))
         counts[word] = np.clip(wanted, FEWEST_STATES, limits.STATES_PER_WORD)
     return counts
 
 
 def stretch(hmms: AcousticModel, lexicon: Lexicon) -> AcousticModel:
-    """The model under a lexicon with the same entries, but other numbers of states.
+    """Return the model under a lexicon with the same entries, but other numbers of states.
 
     Each new state copies the old one that is active at its time in the word.
     """

@@ -12,26 +12,30 @@ from hmmdt.support.arrays import Array
 
 
 class Contexts(NamedTuple):
-    """One part of one phone, in each pair of neighbours that it was seen between.
+    """The statistics of one part of one phone, for each pair of neighbours that it was seen with.
 
     Attributes
     ----------
     neighbours : (contexts, 2)
-        Left and right.
+        The phones to the left and to the right.
     sums : (contexts, 1 + 2 dimensions)
-        Of 1, x and x^2 over its frames.
+        The sums of 1, x and x^2 over each context's frames.
     """
 
     neighbours: Array
     sums: Array
 
     def at(self, chosen: Array) -> "Contexts":
-        """Some of them."""
+        """Return the contexts that the mask `chosen` selects."""
         return Contexts(self.neighbours[chosen], self.sums[chosen])
 
 
 class Split(NamedTuple):
-    """Is the neighbour on this side, 0 or 1, in this question's set of phones?"""
+    """A way to split a leaf, and the log likelihood that it gains.
+
+    It asks whether the neighbour on `side` (0 is left, 1 is right) is in the set of phones that has
+    the number `question`.
+    """
 
     gain: float
     side: int
@@ -47,21 +51,25 @@ class Leaf(NamedTuple):
 
 
 def moments(sums: Array, floor: Array) -> tuple[Array, Array]:
-    """The mean and variance for each row of sums."""
+    """Return the means and floored variances for each row of sums of 1, x and x^2."""
     first, second = np.split(sums[..., 1:] / np.maximum(sums[..., :1], 1e-9), 2, axis=-1)
     return first, np.maximum(second - first**2, floor)
 
 
 def log_likelihood(sums: Array, floor: Array) -> Array:
-    """Of each row's frames under their own Gaussian: a constant - n log(det(variances)) / 2."""
+    """Return the log likelihood of each row's n frames under the Gaussian that is fitted to them.
+
+    The result is -n log(det(variances)) / 2. A constant is left out, since it cancels in a split.
+    """
     _, variances = moments(sums, floor)
     return -sums[..., 0] * np.log(variances).sum(axis=-1) / 2
 
 
 def questions_from(means: Array) -> Array:
-    """Sets of phones that sound alike: every cluster that Ward's method forms on the way to one.
+    """Return sets of phones that sound alike: every cluster that Ward's method forms.
 
-    From (phones, dimensions) means, masks of shape (questions, phones + 1). A word's edge is last.
+    `means` has shape (phones, dimensions). The result is masks of shape (questions, phones + 1),
+    whose last column stands for the edge of a word.
     """
     from scipy.cluster.hierarchy import linkage
 
@@ -74,7 +82,10 @@ def questions_from(means: Array) -> Array:
 
 
 def best_split(contexts: Contexts, questions: Array, floor: Array, fewest_frames: float) -> Split:
-    """The question that gains most likelihood, and leaves enough frames on both sides."""
+    """Return the split that gains most likelihood and leaves `fewest_frames` on both sides.
+
+    Its gain is minus infinity if no question leaves enough frames.
+    """
     answers = questions[:, contexts.neighbours.T].swapaxes(0, 1)  # (sides, questions, contexts)
     total, yes = contexts.sums.sum(axis=0), answers @ contexts.sums
     no = total - yes
@@ -91,9 +102,12 @@ def grow_trees(
     fewest_frames: float,
     most_leaves: int,
 ) -> list[Leaf]:
-    """Split whichever leaf of all the trees gains most, until there are enough or none can be."""
+    """Grow a tree from each root, and return the leaves of all the trees, sorted by root.
+
+    Each step splits the leaf that gains most, until there are `most_leaves` or no split gains.
+    """
     size = questions.shape[1]
-    leaves = [Leaf(root, np.ones((size, size), bool), own) for root, own in roots.items()]
+    leaves = [Leaf(root, np.ones((size, size), bool), contexts) for root, contexts in roots.items()]
     queue: list[tuple[float, int, Split]] = []
 
     def consider(number: int) -> None:
@@ -105,7 +119,8 @@ def grow_trees(
         consider(number)
     while queue and len(leaves) < most_leaves:
         _, number, split = heapq.heappop(queue)
-        (root, covers, contexts), members = leaves[number], questions[split.question]
+        root, covers, contexts = leaves[number]
+        members = questions[split.question]
         in_set = members[:, None] if split.side == 0 else members[None, :]
         yes = members[contexts.neighbours[:, split.side]]
         leaves[number] = Leaf(root, covers & in_set, contexts.at(yes))

@@ -21,17 +21,22 @@ from hmmdt.support.errors import listing, refuse
 from hmmdt.support.workers import Summable, Workers
 from hmmdt.training.ml import tree
 
-FEWEST_FRAMES = 40  # in a tied state, not counting altered copies
+FEWEST_FRAMES = 40  # frames that a tied state needs, not counting augmented copies
 LEAVES_PER_ROOT_FRAME = 1.6  # the trees get this many leaves times the square root of the frames
-PRIOR_FRAMES = 10  # of its monophone in each new state
+PRIOR_FRAMES = 10  # frames' worth of its monophone's Gaussian that smooth each tied state
 
 
 def monophones(
     words: Sequence[str], pronunciations: Pronunciations, parts: int, where: str
 ) -> Phones:
-    """Of all the phones that the training words have."""
-    ways = [way for word in words for way in pronunciations[canonical(word)].pronunciations]
-    names = sorted({phone for way in ways for phone in way.phones})
+    """Return monophones of `parts` states each, for all the phones in the words' pronunciations.
+
+    Raise InputError, naming the lexicon file `where`, if there are too many phones.
+    """
+    variants = [
+        variant for word in words for variant in pronunciations[canonical(word)].pronunciations
+    ]
+    names = sorted({phone for variant in variants for phone in variant.phones})
     if len(names) > limits.PHONES:
         cause = (
             f"has {len(names)} phones, such as {listing(names, 5)}; the limit is {limits.PHONES}"
@@ -41,44 +46,58 @@ def monophones(
 
 
 def first_lexicon(phones: Phones, words: Sequence[str], silence_states: int) -> Lexicon:
-    """With silence's states after the phones'."""
+    """Return the lexicon that builds the words from phones, with silence's states numbered last."""
     silence = Lexicon.whole_words([int(phones.tying.max()) + 1], silence_states)
     return phones.lexicon(words, phones.pronunciations, silence)
 
 
 @dataclass
-class _Counts(Summable):
-    """Flat indices into `Phones.tying`, each with its sums of 1, x and x^2. They may repeat."""
+class _ContextSums(Summable):
+    """The statistics of each part of each phone, between each pair of neighbours.
+
+    Attributes
+    ----------
+    keys : (contexts,)
+        Flat indices into `Phones.tying`. They may repeat, until `+=` merges them.
+    sums : (contexts, 1 + 2 dimensions)
+        The sums of 1, x and x^2 over each context's frames.
+    """
 
     keys: Array
     sums: Array
 
-    def __iadd__(self, other: "_Counts") -> "_Counts":
+    def __iadd__(self, other: "_ContextSums") -> "_ContextSums":
         keys, sums = np.append(self.keys, other.keys), np.vstack([self.sums, other.sums])
         order = np.argsort(keys, kind="stable")
         distinct, firsts = np.unique(keys[order], return_index=True)
-        return _Counts(distinct, row_sums(sums[order], np.append(firsts, len(keys))))
+        return _ContextSums(distinct, row_sums(sums[order], np.append(firsts, len(keys))))
 
 
-def _count(hmms: AcousticModel, phones: Phones, chunk: Dataset) -> _Counts:
+def _sum_contexts(hmms: AcousticModel, phones: Phones, chunk: Dataset) -> _ContextSums:
+    """Align a chunk of utterances, and return the statistics of each triphone context in it."""
     state_phones, state_parts = phones.roots(hmms.state_count)
-    total = _Counts(np.empty(0, int), np.empty((0, 1 + 2 * chunk.dims)))
+    total = _ContextSums(np.empty(0, int), np.empty((0, 1 + 2 * chunk.dims)))
     for part, batch in chunk.batches():
         paths = align(hmms, part, batch)
         centres, starts, ends = phone_segments(paths, state_phones, state_parts)
-        is_first = paths.entered[starts] != CONTINUES  # in its word
-        left = np.where(is_first, len(phones.names), np.roll(centres, 1))
-        right = np.where(np.roll(is_first, -1), len(phones.names), np.roll(centres, -1))
+        begins_word = paths.entered[starts] != CONTINUES
+        ends_word, word_edge = np.roll(begins_word, -1), len(phones.names)
+        left = np.where(begins_word, word_edge, np.roll(centres, 1))
+        right = np.where(ends_word, word_edge, np.roll(centres, -1))
         times = ranges(starts, ends - starts)
-        centres, left, right = (own.repeat(ends - starts) for own in (centres, left, right))
+        centres, left, right = (phone.repeat(ends - starts) for phone in (centres, left, right))
         parts, x = state_parts[paths.states[times]], batch.vectors[times]
         keys = np.ravel_multi_index((centres, parts, left, right), phones.tying.shape)
-        total += _Counts(keys, np.column_stack([np.ones(len(x)), x, x**2]))
+        total += _ContextSums(keys, np.column_stack([np.ones(len(x)), x, x**2]))
     return total
 
 
 def _questions(monophone_states: Mixtures, phones: Phones) -> Array:
-    """From each part in turn: a left neighbour matters by its end, and a right one by its start."""
+    """Return the sets of similar phones that the trees may ask about, as masks.
+
+    The phones are clustered by each of their parts in turn, since a left neighbour matters by its
+    end and a right one by its start.
+    """
     means = monophone_states.means / np.sqrt(monophone_states.variances.mean(axis=0))
     sets = [tree.questions_from(means[phones.tying[:, part, 0, 0]]) for part in range(phones.parts)]
     return np.unique(np.vstack(sets), axis=0)
@@ -87,18 +106,23 @@ def _questions(monophone_states: Mixtures, phones: Phones) -> Array:
 def tie(
     hmms: AcousticModel, phones: Phones, words: Sequence[str], data: Dataset, workers: Workers
 ) -> tuple[AcousticModel, Phones, Array]:
-    """Single Gaussians for the tied states, their tying, and the old state that each comes from."""
-    counts = workers.sum(partial(_count, hmms, phones), data.chunks())
+    """Tie the states of triphones by decision trees, which are grown on the aligned `data`.
+
+    Return a model with one Gaussian in each tied state, the phones with their new tying, and the
+    old state that each new state comes from.
+    """
+    counts = workers.sum(partial(_sum_contexts, hmms, phones), data.chunks())
     centres, parts, *neighbours = np.unravel_index(counts.keys, phones.tying.shape)
-    everything = tree.Contexts(np.column_stack(neighbours), counts.sums)
+    all_contexts = tree.Contexts(np.column_stack(neighbours), counts.sums)
     roots = {
-        (phone, part): everything.at((centres == phone) & (parts == part))
+        (phone, part): all_contexts.at((centres == phone) & (parts == part))
         for phone, part in np.ndindex(len(phones.names), phones.parts)
     }
-    old, copies = hmms.mixtures.merged(), len(data) / len(set(data.ids))
-    most = int(LEAVES_PER_ROOT_FRAME * np.sqrt(counts.sums[:, 0].sum() / copies))
+    old = hmms.mixtures.merged()
+    copies = len(data) / len(set(data.ids))  # augmented copies share their original's id
+    most_leaves = int(LEAVES_PER_ROOT_FRAME * np.sqrt(counts.sums[:, 0].sum() / copies))
     leaves = tree.grow_trees(
-        roots, _questions(old, phones), old.variance_floor, FEWEST_FRAMES * copies, most
+        roots, _questions(old, phones), old.variance_floor, FEWEST_FRAMES * copies, most_leaves
     )
 
     tying = np.empty_like(phones.tying)
