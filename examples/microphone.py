@@ -12,7 +12,7 @@ BLOCK = RATE // 20
 
 
 def show(result: hmmdt.Result) -> None:
-    if result.kind == "partial":  # a guess, which the next result replaces
+    if result.kind == "partial":  # the words so far, which the next result replaces
         print(f"... {result.text}", file=sys.stderr)
     elif result.kind == "no-match":
         print("(that is not in the grammar)", flush=True)

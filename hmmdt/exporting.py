@@ -25,7 +25,7 @@ from hmmdt.features.corpora import Corpora
 from hmmdt.features.dataset import Dataset
 from hmmdt.search.forward_backward import as_matrix, posteriors
 from hmmdt.search.graph import transcript_graphs
-from hmmdt.search.scoring import score_own_states
+from hmmdt.search.scoring import score_graph_states
 from hmmdt.search.viterbi import align, best_paths, can_align
 from hmmdt.support import archive
 from hmmdt.support.arrays import Array
@@ -63,7 +63,7 @@ def _export_chunk(hmms: AcousticModel, with_posteriors: bool, chunk: Dataset) ->
     exported = []
     for part, batch in chunk.batches(hmms.state_count):
         graphs = transcript_graphs(part.transcripts, hmms)
-        scores = score_own_states(hmms, batch, graphs)
+        scores = score_graph_states(hmms, batch, graphs)
         states = best_paths(scores, graphs).states.astype(np.int32)
         pairs: list[list[tuple[int, float]]] = [[] for _ in states]
         if with_posteriors:

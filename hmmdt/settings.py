@@ -266,7 +266,7 @@ class Discriminative(Section, frozen=True):
         return self.epochs or (20 if self.optimiser == "rprop" else 4)
 
     @property
-    def epochs_a_search(self) -> int:
+    def epochs_per_search(self) -> int:
         """The epochs between searches for rivals: `search_every`, with 0 resolved."""
         return self.search_every or min(math.ceil(self.epoch_count / 2), 5)
 

@@ -245,9 +245,12 @@ def misclassification_measure(model: Model, x: Array, text: str, rivals: int = 1
     """Return the misclassification measure d of each rival of `text`, of shape (rivals,).
 
     d = (g(rival) - g(text)) / the number of frames in which their paths differ, where g is a path's
-    log score. The best rival is first, and d >= 0 is an error.
+    log score. The best rival is first, and d >= 0 is an error. With single words or phrases the
+    nearest different one is a rival too, as in training, and the highest values of d are returned.
     """
-    return measure(model.hmms.mixtures, _rivals(model, x, text, rivals)).d[0]
+    found = _rivals(model, x, text, rivals)
+    (d,) = measure(model.hmms.mixtures, found).d
+    return np.sort(d)[::-1][:rivals] if found.first_always_counts else d
 
 
 def loss(

@@ -130,7 +130,7 @@ class Model:
         """The bigram of the training text, or None if its word pairs were not counted."""
         return None if self.word_pairs is None else ngram.bigram(self.word_pairs, len(self.words))
 
-    def own_grammar(self) -> Grammar:
+    def default_grammar(self) -> Grammar:
         """Return the default grammar for decoding: the bigram if it helped, or `flat_grammar`."""
         bigram = self.bigram if self.tuning.bigram_scale else None
         return bigram or self.flat_grammar()

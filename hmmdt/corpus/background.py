@@ -11,13 +11,13 @@ from hmmdt.corpus.reading import read_inputs
 from hmmdt.corpus.records import Corpus, Recording, Utterance
 from hmmdt.support.errors import InputError
 
-PIECE_SECONDS = 2.0  # per background segment; about what the decoder takes at a time
+SEGMENT_SECONDS = 2.0  # per background segment; about what the decoder takes at a time
 
 
 def _segments(recording: Recording) -> list[Recording]:
-    """Return the recording cut into equal segments of about PIECE_SECONDS."""
+    """Return the recording cut into equal segments of about SEGMENT_SECONDS."""
     seconds = sum(block.seconds for block in audio.read_blocks(recording))
-    count = round(seconds / PIECE_SECONDS)
+    count = round(seconds / SEGMENT_SECONDS)
     if count <= 1:
         return [recording]
     edges = (recording.start + np.linspace(0, seconds, count + 1)).round(3).tolist()

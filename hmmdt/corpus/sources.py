@@ -19,7 +19,7 @@ from hmmdt.support.files import Where, is_audio
 SoundLike = Where | Array | Bytes | BinaryIO
 
 
-class Source(NamedTuple):
+class OpenedSound(NamedTuple):
     """An opened sound: the id for its result, its name for messages, and its blocks."""
 
     id: str
@@ -35,21 +35,21 @@ def checked_rate(sample_rate: int | None) -> int:
     return sample_rate
 
 
-def open_sound(sound: Any, sample_rate: int | None) -> Source:
-    """Return a path, an open file, bytes or an array of samples as a Source.
+def open_sound(sound: Any, sample_rate: int | None) -> OpenedSound:
+    """Return a path, an open file, bytes or an array of samples as a OpenedSound.
 
     Bytes are read as an audio file's content. If they have no audio header and `sample_rate` is
     given, they are read as 16-bit mono samples instead.
     """
     if isinstance(sound, str | PathLike):
         (utterance,) = read_files([Path(sound)])
-        return Source(utterance.id, os.fspath(sound), audio.read_blocks(utterance.recording))
+        return OpenedSound(utterance.id, os.fspath(sound), audio.read_blocks(utterance.recording))
     if hasattr(sound, "read"):
         if isinstance(sound, io.TextIOBase):
             raise refuse("The file", "is open as text", 'Open it with "rb"')
         sound = sound.read()
     if is_bytes(sound) and (sample_rate is None or is_audio(bytes(sound))):
-        return Source("", "The bytes", audio.read_blocks(Recording("The bytes"), bytes(sound)))
+        return OpenedSound("", "The bytes", audio.read_blocks(Recording("The bytes"), bytes(sound)))
     samples = Chunks().samples(sound)
     rate, starts = checked_rate(sample_rate), range(0, max(len(samples), 1), BLOCK_SAMPLES)
-    return Source("", "samples", (Sound(samples[n : n + BLOCK_SAMPLES], rate) for n in starts))
+    return OpenedSound("", "samples", (Sound(samples[n : n + BLOCK_SAMPLES], rate) for n in starts))

@@ -26,20 +26,23 @@ from hmmdt.search.viterbi import Paths
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Summable, Workers
 
-PRIOR_FRAMES = 200.0  # that pull towards the identity, since a transform has a thousand entries
-ENOUGH_FRAMES = 4000  # of one speaker; more hardly change the transform
-SILENCE_WEIGHT = 0.2  # of a frame; a pause tells of the room, and little of the voice
-ROW_PASSES = 5  # over the transform's rows, each of which depends on the others
-PASSES = 2  # of aligning and estimating, for a new speaker; a third gains nothing
+PRIOR_FRAMES = 200.0  # the weight of the pull towards the identity; a transform has many entries
+ENOUGH_FRAMES = 4000  # a speaker's transform is estimated from so many frames at most
+SILENCE_WEIGHT = 0.2  # what a frame of a pause counts for: it tells of the room, not of the voice
+ROW_PASSES = 5  # each row of a transform depends on the others, so they are improved in turn
+PASSES = 2  # how often a new speaker is aligned and their transform estimated
 SPEAKERS_IN_A_CHUNK = 4
 
-# Gives the paths that say which state each frame is in.
+# A function that says which state each frame is in, by alignment or by a first recognition.
 Guide = Callable[[Dataset, Batch], Paths]
 
 
 @dataclass
 class TransformSums(Summable):
-    """For row i of a transform, with x a frame and a 1, and its state's mu and sigma:
+    """The sums from which one speaker's transform is estimated.
+
+    Below, i is a row of the transform, x is a frame with a 1 appended, and mu and sigma belong to
+    the target's Gaussian for the state of that frame.
 
     Attributes
     ----------
@@ -56,7 +59,7 @@ class TransformSums(Summable):
 
     @staticmethod
     def of(moments: Array, means: Array, variances: Array) -> "TransformSums":
-        """From some states' `full_moments`, and the target's (states, dimensions) for them."""
+        """Return the sums for some states, from their `full_moments` and the target's Gaussians."""
         precisions = 1 / variances.T
         g = np.tensordot(precisions, moments, 1)
         k = (precisions * means.T) @ moments[:, -1]
@@ -64,7 +67,10 @@ class TransformSums(Summable):
         return TransformSums(g.astype(np.float64), k.astype(np.float64), frames)
 
     def best_transform(self, passes: int = ROW_PASSES) -> Array:
-        """The W = [A | b] that maximises frames log|det A| + sum of (w_i k_i - w_i G_i w_i / 2)."""
+        """Return the best transform W = [A | b], whose rows are w_i.
+
+        It maximises frames * log|det A| + the sum over i of (w_i k_i - w_i G_i w_i / 2).
+        """
         matrix = np.eye(*self.k.shape)
         inverse, k = np.eye(len(matrix)), np.ascontiguousarray(self.k)
         improve_rows(matrix, inverse, np.linalg.cholesky(self.g), k, self.frames, passes)
@@ -72,7 +78,7 @@ class TransformSums(Summable):
 
 
 def _prior(target: Mixtures) -> TransformSums:
-    """What frames drawn from the target itself would give: E[x x'] = mu mu' + diag(sigma^2)."""
+    """Return the sums of frames drawn from the target itself: E[x x'] = mu mu' + diag(sigma^2)."""
     count, dims = target.means.shape
     extended = np.column_stack([target.means, np.ones(count, np.float32)])
     moments = extended[:, :, None] * extended[:, None, :]
@@ -112,7 +118,7 @@ def _samples_by_speaker(data: Dataset) -> dict[int, Dataset]:
 def estimate_transforms(
     target: Mixtures, data: Dataset, guide: Guide, workers: Workers, passes: int = PASSES
 ) -> Array:
-    """Each speaker's transform, of shape (speakers, dimensions, dimensions + 1).
+    """Return each speaker's transform, of shape (speakers, dimensions, dimensions + 1).
 
     In each pass, `guide` sees the frames under the last pass's transforms. In the first, it sees
     them as `data` has them now.
@@ -139,7 +145,7 @@ def _first_pass(graph: DecodingGraph, hmms: AcousticModel, _: Dataset, batch: Ba
 def adapted(
     model: Model, data: Dataset, graph: DecodingGraph, workers: Workers
 ) -> tuple[Dataset, Array | None]:
-    """The data as the model sees it, with no transcripts to go by; and each speaker's transform."""
+    """Return the data as the model sees it, and each speaker's transform. No transcript is used."""
     data = data.projected(model.projection)
     if model.adaptation_target is None or (data.speakers == UNKNOWN).all():
         return data, None
@@ -165,7 +171,7 @@ def estimate_speakers(
     speakers, firsts, rows = np.unique(
         [s for s, _ in speech], return_index=True, return_inverse=True
     )
-    is_adapted = model.adaptation_target is not None  # the digests pick its samples
+    is_adapted = model.adaptation_target is not None  # fMLLR samples the segments by their digests
     store = Store.of([frames for _, frames in speech], digests=is_adapted)
     data, transforms = adapted(model, Dataset.of(store, None, rows.tolist()), graph, Workers())
     each_transform = [None] * len(speakers) if transforms is None else transforms
@@ -176,7 +182,7 @@ def estimate_speakers(
 def prepare(
     model: Model, segments: Sequence[Frames], adaptations: Sequence[Adaptation | None]
 ) -> Dataset:
-    """Return the segments as the model sees them. One with no adaptation loses its own mean."""
+    """Return the segments as the model sees them. With no adaptation, each loses its mean."""
     known = [adaptation for adaptation in adaptations if adaptation]
     rows = np.where([*map(bool, adaptations)], np.cumsum([*map(bool, adaptations)]) - 1, UNKNOWN)
     data = Dataset.of(Store.of(segments, digests=False), None, rows.tolist())

@@ -1,4 +1,4 @@
-"""The features by which a recognised word is judged. `training.calibration` learns their weights."""
+"""The features by which a recognised word is judged. `training.calibration` weighs them."""
 
 import numpy as np
 
@@ -27,12 +27,12 @@ def features(
 
     The utterance begins at the node `start` of the graph. The columns are:
 
-    - the word's margin over any other word of `graph`, or over none;
-    - its log likelihood a frame;
-    - how far that is behind each frame's best state;
+    - the word's margin: the best path's score minus that of the best path without the word;
+    - its log likelihood per frame;
+    - how far its states are behind each frame's best state, per frame;
     - how unusual its duration is;
-    - its advantage a frame over the best state of silence or the background;
-    - the same in its worst stretch, since a word that only rhymes fails in one place;
+    - its advantage per frame over the best state of silence or the background;
+    - that advantage in its worst stretch, since a word that only rhymes fails in one place;
     - the share of its states that it left at once, as it does in a part that was not said;
     - a 1, for the bias.
     """
@@ -53,18 +53,21 @@ def features(
         is_new_state[:-1],
         is_new_state[:-1] & is_new_state[1:],
     ]
+    # With running sums, the sum over any stretch of frames is the difference of two of them.
     running = np.zeros((len(by_frame), len(on_path) + 1))
     np.cumsum(by_frame, axis=1, out=running[:, 1:])
     log_likelihood, shortfall, advantage, visits, brief_visits = (
         running[:, ends] - running[:, starts]
     )
 
-    def worst_advantage(start: int, end: int) -> float:
-        size, sums = max(round(WORST_SHARE * (end - start)), 1), running[2, start : end + 1]
-        return (sums[size:] - sums[:-size]).min() / size
+    running_advantage = running[2]
 
-    states = graph.in_continuous_speech if in_continuous_speech else graph.states
-    rivals = graph.shortlist(states, scores, start)
+    def worst_advantage(start: int, end: int) -> float:
+        size = max(round(WORST_SHARE * (end - start)), 1)
+        sums = running_advantage[start : end + 1]
+        return min((sums[size:] - sums[:-size]).tolist()) / size
+
+    rivals = graph.shortlist(graph.states_in(in_continuous_speech), scores, start)
     margins = np.minimum(word_margins(scores, rivals, segments), LARGEST_MARGIN * model.unit)
     frames = ends - starts
     columns = [

@@ -14,13 +14,16 @@ from hmmdt.features.streams import Stream, contents_of
 from hmmdt.support.errors import InputError, Problem
 from hmmdt.support.workers import Workers
 
-GROUPS = 16  # enough to keep the workers busy
-GROUP_SIZES = (8, 64)  # utterances; in fewer, Python's overhead outweighs the searches
-LARGEST_SPEAKER = 400  # utterances that adapt together; a quarter as many would be enough
+GROUPS = 16  # units of work to aim for, so that the workers stay busy
+GROUP_SIZES = (8, 64)  # the fewest and most utterances in one, apart from a large speaker's
+LARGEST_SPEAKER = 400  # a speaker with more utterances is divided, and each part adapted alone
 
 
 def _groups(utterances: Sequence[Utterance]) -> list[list[int]]:
-    """The utterances' numbers in units of work. A speaker's stay together, or else a file's."""
+    """Return the utterances' numbers, divided into units of work.
+
+    A speaker's utterances stay together. Where the speaker is unknown, those of a file do.
+    """
     together: dict[object, list[int]] = defaultdict(list)
     for number, utterance in enumerate(utterances):
         together[utterance.speaker or utterance.recording.whole].append(number)
@@ -79,7 +82,7 @@ def _decode_group(
 def decode_utterances(
     pipeline: Pipeline, utterances: Sequence[Utterance], workers: Workers, aligning: bool = False
 ) -> Iterator[Result | Problem]:
-    """For each utterance in turn, its result or what is wrong with it."""
+    """Yield the result of each utterance in turn, or else what is wrong with it."""
     groups = _groups(utterances)
     work = [[utterances[n] for n in group] for group in groups]
     ready: dict[int, Result | Problem] = {}
@@ -87,8 +90,8 @@ def decode_utterances(
     outcomes = workers.for_python().map(
         partial(_decode_group, pipeline, aligning), work, "Decoding"
     )
-    for group, own in zip(groups, outcomes, strict=True):
-        ready.update(zip(group, own, strict=True))
+    for group, of_group in zip(groups, outcomes, strict=True):
+        ready.update(zip(group, of_group, strict=True))
         while next_number in ready:
             yield ready.pop(next_number)
             next_number += 1

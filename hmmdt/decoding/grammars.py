@@ -33,7 +33,7 @@ def grammar_for(
         if grammar is None or is_rule(grammar):
             model = vocabulary.with_words(model, added, lexicon)
     if grammar is None:
-        return model, model.own_grammar(), Spelling()
+        return model, model.default_grammar(), Spelling()
     if is_rule(grammar):
         return model, rule_grammar(str(grammar), len(model.words)), Spelling()
     is_file = isinstance(grammar, str | Path)

@@ -94,7 +94,7 @@ class Listener:
         return self._decoder.partial_result(self._ahead)
 
     def _show(self, partial: Result) -> list[Result]:
-        """Return the partial result if it is news, after withdrawing one that has come to nothing."""
+        """Return the partial result if it is new, after withdrawing one that came to nothing."""
         results = self._withdraw() if self._shown and self._shown.id != partial.id else []
         if partial.words and (self._shown is None or self._shown.text != partial.text):
             self._shown = partial

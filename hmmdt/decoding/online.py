@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from itertools import pairwise
 
 from hmmdt.decoding.endpointing import Rule, endpoint_rules, is_endpoint
 from hmmdt.decoding.results import Alternative, Result, Span, Word, joined, stream_id
@@ -15,6 +14,10 @@ from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.support.arrays import Array
 
 WORDLESS_SECONDS = 4.0  # when so much continuous sound has held no word, its first half is dropped
+
+
+def _span_of(words: tuple[Word, ...]) -> Span:
+    return Span(" ".join(word.text for word in words), words[0].start, words[-1].end)
 
 
 class OnlineDecoder:
@@ -36,7 +39,9 @@ class OnlineDecoder:
         pause: float | None,
         alternatives: int,
     ) -> None:
-        self.search, self._acceptor, self._spelling = search, graph.acceptor, spelling
+        self.search = search
+        self._acceptor = graph.acceptor
+        self._spelling = spelling
         self._alternatives = alternatives
         self._rules = self._search_rules = endpoint_rules(graph.point, pause)
         # Where any string is allowed, `pause` must change no word. The search then keeps to the
@@ -48,7 +53,8 @@ class OnlineDecoder:
 
     def hear(self, timing: Timing, times: Array, scores: Scores) -> list[Result]:
         """Take the times and scores of the next segment's frames."""
-        search, results = self.search, self.wait(timing.onset)
+        search = self.search
+        results = self.wait(timing.onset)
         search.extend(timing, times, scores)
         results += self._endpoint(timing.end)
         if search.words:
@@ -65,7 +71,7 @@ class OnlineDecoder:
 
     def partial_result(self, search: StreamSearch) -> Result:
         """Return the words so far, by this decoder's search or by a copy that has gone ahead."""
-        words = self._spelt([w for w in search.detailed(len(search.words)) if w.margin >= 0])
+        words = self._spelt([w for w in search.detailed(len(search.words)) if w.clearance >= 0])
         key = self._held.id if self._held else stream_id(search.begins)
         words = (*self._held.words, *words) if self._held else words
         return Result(key, words, seconds=words[-1].end if words else 0.0, kind="partial")
@@ -76,10 +82,8 @@ class OnlineDecoder:
         """Return whether a string ends between these two words of a path."""
         if not self._acceptor.continues(word.target, following.source):
             return True
-        position, silence = (
-            self._acceptor.position(word.target),
-            following.word.start - word.word.end,
-        )
+        position = self._acceptor.position(word.target)
+        silence = following.word.start - word.word.end
         return position == Position.COMPLETE and is_endpoint(rules, position, silence, length)
 
     def _finished_count(self, now: float) -> int:
@@ -87,48 +91,51 @@ class OnlineDecoder:
         words, rules = self.search.words, self._search_rules
         for count in range(len(words), max(self.search.settled - 1, 0), -1):
             last = words[count - 1]
-            silence, length = now - last.word.end, last.word.end - words[0].word.start
+            silence = now - last.word.end
+            length = last.word.end - words[0].word.start
             if count == len(words):
-                if is_endpoint(rules, self._acceptor.position(last.target), silence, length):
-                    return count
-            elif self._ends_string(rules, last, words[count], length) and is_endpoint(
-                rules, Position.CLOSED, silence
-            ):
+                position = self._acceptor.position(last.target)
+            elif self._ends_string(rules, last, words[count], length):
+                position = Position.CLOSED  # the next string has begun, so this one cannot grow
+            else:
+                continue
+            if is_endpoint(rules, position, silence, length):
                 return count
         return 0
 
     def _endpoint(self, now: float) -> list[Result]:
-        search, results = self.search, []
-        if count := self._finished_count(now):
-            if not self._acceptor.is_complete(search.words[count - 1].target):
-                search.finish()  # the time is up, so a whole string is likelier
-                count = len(search.words)
-            words, begins = search.detailed(count), search.begins
-            ends = [
-                n for n in range(1, count) if self._ends_string(self._rules, words[n - 1], words[n])
-            ]
-            for first, end in pairwise([0, *ends, count] if count else []):
-                if result := self._result(stream_id(begins), words, first, end):
-                    results.append(result)
-                begins = words[end - 1].word.end
-            is_more_to_come = count < len(search.words) or search.is_cut_short
-            if count and is_more_to_come and now < math.inf:
-                search.drop(words[-1].end_frame if count > search.settled else 0)
-            else:
-                search.drop(len(search.times), since=words[-1].word.end if words else None)
+        """Return the results that are final at this time."""
+        count = self._finished_count(now)
+        results = self._take_results(count, now) if count else []
         return self._regrouped(results, now) if self._holds_for else results
+
+    def _take_results(self, count: int, now: float) -> list[Result]:
+        """Take the first `count` words out of the search, and return a result for each string."""
+        search = self.search
+        if not self._acceptor.is_complete(search.words[count - 1].target):
+            search.finish()  # no more words will come, so a path with a whole string may now win
+            count = len(search.words)
+        words, begins, first = search.detailed(count), search.begins, 0
+        results = []
+        for end in range(1, count + 1):
+            if end == count or self._ends_string(self._rules, words[end - 1], words[end]):
+                results.append(self._result(stream_id(begins), words, first, end))
+                begins, first = words[end - 1].word.end, end
+        is_more_to_come = now < math.inf and (count < len(search.words) or search.is_cut_short)
+        if words and is_more_to_come:
+            search.drop(words[-1].end_frame if count > search.settled else 0)
+        else:
+            search.drop(len(search.times), until=words[-1].word.end if words else None)
+        return [result for result in results if result]
 
     def _regrouped(self, results: list[Result], now: float) -> list[Result]:
         """Join the results that are less than the user's pause apart, and hold back the last."""
         finished = []
         for result in results:
             if self._held and result.words[0].start - self._held.words[-1].end < self._holds_for:
-                both = joined(
-                    self._held.id, [self._held, result], result.seconds, self._alternatives
-                )
-                result = replace(
-                    both, utterances=(Span(both.text, both.words[0].start, both.words[-1].end),)
-                )
+                parts = [self._held, result]
+                both = joined(self._held.id, parts, result.seconds, self._alternatives)
+                result = replace(both, utterances=(_span_of(both.words),))
             elif self._held:
                 finished.append(self._held)
             self._held = result
@@ -145,31 +152,25 @@ class OnlineDecoder:
     def _result(self, key: str, words: list[PathWord], first: int, end: int) -> Result | None:
         """Return the result of the string words[first:end], or None if it is rejected."""
         string = words[first:end]
-        kept = [word for word in string if word.margin >= 0]
+        kept = [word for word in string if word.clearance >= 0]
         if not self._acceptor.is_free:  # a grammar's string stands or falls as a whole
-            kept = string if sum(word.margin for word in string) >= 0 else []
+            kept = string if sum(word.clearance for word in string) >= 0 else []
         if not kept:
             return None
-        start, seconds = string[0].word.start, string[-1].word.end
+        seconds = string[-1].word.end
         if not self._acceptor.is_complete(string[-1].target):
-            return Result(
-                key, seconds=seconds, utterances=(Span(None, start, seconds),), kind="no-match"
-            )
+            span = Span(None, string[0].word.start, seconds)
+            return Result(key, seconds=seconds, utterances=(span,), kind="no-match")
         spelt = self._spelt(kept)
-        text = " ".join(word.text for word in spelt)
-        alternatives: tuple[Alternative, ...] = ()
-        if self._alternatives:
-            ranked = self.search.best_strings(first, end, self._alternatives)
-            alternatives = tuple(
-                Alternative(" ".join(self._spelling(texts)), round(score, 3))
-                for texts, score in ranked
-            )
-        if alternatives and alternatives[0].text != text:  # some of its words were rejected
+        span = _span_of(spelt)
+        alternatives = self._alternatives_to(first, end) if self._alternatives else ()
+        if alternatives and alternatives[0].text != span.text:  # some words were rejected
             alternatives = ()
-        return Result(
-            key,
-            spelt,
-            alternatives,
-            seconds,
-            utterances=(Span(text, spelt[0].start, spelt[-1].end),),
+        return Result(key, spelt, alternatives, seconds, utterances=(span,))
+
+    def _alternatives_to(self, first: int, end: int) -> tuple[Alternative, ...]:
+        ranked = self.search.best_strings(first, end, self._alternatives)
+        return tuple(
+            Alternative(" ".join(self._spelling(texts)), round(log_score, 3))
+            for texts, log_score in ranked
         )

@@ -14,7 +14,7 @@ from hmmdt.support.files import write
 
 
 def as_text(result: Result) -> str:
-    """One line or, as in Kaldi's N-best lists, one for each string with its rank in the id."""
+    """Return one line or, as in Kaldi's N-best lists, a line for each string with its rank."""
     if result.kind == "partial":
         return f"{result.id} (partial) {result.text}\n"
     if not result.alternatives:
@@ -24,12 +24,12 @@ def as_text(result: Result) -> str:
 
 
 def as_json(result: Result, live: bool = False) -> str:
-    """One line, with each word's times and confidence."""
+    """Return one line of JSON, with each word's times and confidence."""
     return json.dumps(result.as_dict(live), ensure_ascii=False) + "\n"
 
 
 def as_ctm(result: Result, tier: Sequence[Word]) -> str:
-    """A line for each word or phone. A segment's are in the name and the time of its recording."""
+    """Return a CTM line for each word or phone, in the name and the time of the whole recording."""
     file, channel, offset = result.placement or Placement(result.id, "1", 0.0)
     return "".join(
         f"{file} {channel} {offset + word.start:.3f} {word.end - word.start:.3f} {word.text}"
@@ -49,7 +49,7 @@ def sorted_ctm(lines: Iterable[str]) -> list[str]:
 
 
 def as_textgrid(result: Result) -> bytes:
-    """Praat's long format: a tier of words, and one of phones if it has any."""
+    """Return a TextGrid in Praat's long format, with a tier of words and any tier of phones."""
     from praatio.textgrid import IntervalTier, Textgrid
 
     end = max(result.seconds, *(word.end for word in result.words), 0)
@@ -67,7 +67,7 @@ def as_textgrid(result: Result) -> bytes:
 
 
 def formatted(result: Result, form: str, live: bool = False) -> str:
-    """As "text", "json", "ctm", or "phones", which is CTM of those."""
+    """Return the result as "text", "json" or "ctm". The form "phones" is CTM of its phones."""
     if form == "json":
         return as_json(result, live)
     if form == "text":
@@ -76,7 +76,7 @@ def formatted(result: Result, form: str, live: bool = False) -> str:
 
 
 def file_name(key: str) -> str:
-    """An id, with what a file's name cannot hold written as in a URL."""
+    """Return an id as a file's name, with any unsafe characters escaped as in a URL."""
     return re.sub(r'[/\\%:*?"<>|\0]', lambda unsafe: quote(unsafe[0], ""), key)
 
 

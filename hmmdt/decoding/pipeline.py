@@ -164,8 +164,8 @@ class Pipeline:
             speakers: dict[int, Adaptation] = {}
             for held in _rounds(analyse_streams(self.model.front_end, streams, segmentation)):
                 speech = [
-                    (s.speaker, own.frames)
-                    for s, own in held
+                    (s.speaker, segment.frames)
+                    for s, segment in held
                     if s.speaker not in (UNKNOWN, *speakers)
                 ]
                 speakers |= estimate_speakers(self.model, self.graph, speech)

@@ -49,8 +49,8 @@ class Result:
     utterances : tuple of Span
         Each whole string of the grammar that the words make up, and each no-match.
     kind : "final", "partial" or "no-match"
-        A partial result gives the words so far, and a later result with the same id replaces it. A no-match
-        has no words: something was said that no string of the grammar fits.
+        A partial result gives the words so far, and a later result with the same id replaces it.
+        A no-match has no words: something was said that no string of the grammar fits.
     phones : tuple of Word
         From aligning with a model of phones.
     """
@@ -70,7 +70,7 @@ class Result:
         return " ".join(word.text for word in self.words)
 
     def as_dict(self, live: bool = False) -> dict[str, Any]:
-        """What `decode --json` prints. In a `live` stream, only a final result has "words"."""
+        """Return what `decode --json` prints. When `live`, only a final result has "words"."""
         if self.kind == "partial":
             return {"id": self.id, "partial": self.text}
         if live and self.kind == "no-match":
@@ -98,16 +98,14 @@ class Result:
 
 
 def _joined_alternatives(results: Sequence[Result], count: int) -> tuple[Alternative, ...]:
-    """The best combinations of one alternative from each."""
+    """Return the `count` best strings that are made of one alternative from each result."""
     best = [Alternative("", 0.0)]
     for result in results:
         scores: dict[str, float] = {}
         for before in best:
-            for own in result.alternatives or [Alternative(result.text, 0.0)]:
-                text, score = (
-                    f"{before.text} {own.text}".strip(),
-                    round(before.score + own.score, 3),
-                )
+            for after in result.alternatives or [Alternative(result.text, 0.0)]:
+                text = f"{before.text} {after.text}".strip()
+                score = round(before.score + after.score, 3)
                 scores[text] = max(score, scores.get(text, score))
         best = sorted(map(Alternative._make, scores.items()), key=lambda each: -each.score)[:count]
     return tuple(best)

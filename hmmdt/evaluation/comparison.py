@@ -17,7 +17,7 @@ def independent_groups(speakers: Mapping[str, str | None]) -> dict[str, str]:
     The group is the utterance's speaker, because one speaker's errors are correlated. If the
     speaker is unknown or there are too few speakers, it is the utterance's own id.
     """
-    enough_speakers = len(set(speakers.values())) >= FEWEST_SPEAKERS
+    enough_speakers = len(set(speakers.values()) - {None}) >= FEWEST_SPEAKERS
     return {
         key: speaker if speaker and enough_speakers else key for key, speaker in speakers.items()
     }

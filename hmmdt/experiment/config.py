@@ -127,7 +127,7 @@ def _unread_keys(settings: Settings) -> dict[str, str]:
     if isinstance(settings.ml.states, int):
         unread["ml.frames_per_state"] = "ml.states gives the number"
     if not (settings.examples.speeds or settings.examples.telephone):
-        unread["examples.noise"] = "there are no altered copies to add it to"
+        unread["examples.noise"] = "there are no augmented copies to add it to"
     if settings.decoding.grammar not in ("auto", "loop"):
         unread["decoding.bigram"] = "the grammar is not a loop"
     return unread

@@ -165,7 +165,7 @@ def _system_record(seeds: Mapping[int, Outcome], baseline: Mapping[int, Outcome]
     }
 
 
-def has_meaning(figures: Mapping[str, Any] | None) -> bool:
+def has_enough_words(figures: Mapping[str, Any] | None) -> bool:
     """Return whether a dev set's figures rest on enough words to show, or to choose by."""
     return figures is not None and figures["words"] >= FEWEST_DEV_WORDS
 
@@ -183,7 +183,7 @@ def compare(config: Config, outcomes: Mapping[str, Mapping[int, Outcome]]) -> Re
 
     def dev_errors(name: str) -> tuple[float, float]:
         dev = systems[name]["dev"]
-        return (dev["wer"], dev["ser"]) if has_meaning(dev) else (0, 0)
+        return (dev["wer"], dev["ser"]) if has_enough_words(dev) else (0, 0)
 
     return {
         "version": VERSION,

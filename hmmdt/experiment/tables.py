@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hmmdt.experiment.results import Results, has_meaning
+from hmmdt.experiment.results import Results, has_enough_words
 from hmmdt.training.splits import CAVEATS
 
 SMALLEST_P = 0.001  # the smallest p-value that the permutation test can resolve
@@ -21,7 +21,7 @@ def scored_part(results: Results) -> str | None:
     system = results["systems"][results["best"]]
     if "test" in system:
         return "test"
-    return "dev" if has_meaning(system["dev"]) else None
+    return "dev" if has_enough_words(system["dev"]) else None
 
 
 def _heading(results: Results, part: str) -> str:
@@ -34,7 +34,7 @@ def caveats(results: Results) -> list[str]:
     """Return what the figures mean, for each set whose speakers may have been trained on."""
     system = results["systems"][results["best"]]
     shown = {
-        "dev": system["dev"] if has_meaning(system["dev"]) else None,
+        "dev": system["dev"] if has_enough_words(system["dev"]) else None,
         "test": system.get("test"),
     }
     return [
@@ -65,7 +65,7 @@ def _row(results: Results, name: str, part: str) -> dict[str, str]:
     figures = system[part]
     row = {"System": _label(name, system, results)}
     if part != "dev":
-        dev_wer = f"{system['dev']['wer']:.2f}" if has_meaning(system["dev"]) else "-"
+        dev_wer = f"{system['dev']['wer']:.2f}" if has_enough_words(system["dev"]) else "-"
         row[f"{_heading(results, 'dev')} WER"] = dev_wer
     row[f"{_heading(results, part)} WER (95%)"] = _with_interval(figures, "wer")
     row["SER (95%)"] = _with_interval(figures, "ser")
@@ -88,10 +88,10 @@ def tables(results: Results) -> dict[str, Rows]:
             by_title[title] = [list(rows[0]), *(list(row.values()) for row in rows)]
     by_fold = {name: system[part].get("folds") for name, system in results["systems"].items()}
     if folds := by_fold[results["best"]]:
-        rows = [["System", *folds]]
+        fold_rows = [["System", *folds]]
         for name, rates in by_fold.items():
-            rows.append([name, *(f"{fold['wer']:.2f}" for fold in rates.values())])
-        by_title["Word errors in each fold"] = rows
+            fold_rows.append([name, *(f"{fold['wer']:.2f}" for fold in rates.values())])
+        by_title["Word errors in each fold"] = fold_rows
     return by_title
 
 
@@ -113,7 +113,7 @@ def summary(results: Results) -> str:
         is_known = results["systems"][best]["test"]["speakers"] != "unknown"
         over = "speakers" if is_known else "utterances"
         parts.append(f"Cross-validated over {over}, in {results['folds']} folds.")
-    elif has_meaning(results["systems"][best]["dev"]):
+    elif has_enough_words(results["systems"][best]["dev"]):
         parts.append(f"Best on dev: {best}")
     else:
         parts.append(f"With no dev set to choose by, model.npz is the last system: {best}")

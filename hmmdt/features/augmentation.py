@@ -80,7 +80,7 @@ class Augmentation(NamedTuple):
         return Sound(sound.samples, sound.sample_rate * self.speed)
 
 
-UNALTERED = Augmentation()
+NO_AUGMENTATION = Augmentation()
 BACKGROUND = Augmentation(noise=True, background=True)
 
 

@@ -24,7 +24,7 @@ SAMPLE = 31  # the most recordings that are read to find a corpus's sample rate 
 # for each of its dimensions.
 ENCODER_SAMPLE = 100
 # In Hz. Audio at a rate above the second is analysed at the first, since speech needs no more.
-WIDEBAND, HIGHEST_OWN_RATE = 16000, 20000
+WIDEBAND, HIGHEST_NATIVE_RATE = 16000, 20000
 
 
 def _survey(
@@ -47,7 +47,7 @@ def _corpus_rate(recordings: Sequence[Recording]) -> int:
         recordings, SAMPLE, lambda recording: next(audio.read_blocks(recording.whole)).sample_rate
     )
     median = sorted(rates)[(len(rates) - 1) // 2] if rates else WIDEBAND
-    return int(median) if median <= HIGHEST_OWN_RATE else WIDEBAND
+    return int(median) if median <= HIGHEST_NATIVE_RATE else WIDEBAND
 
 
 def _external_front_end(settings: Features, recordings: Sequence[Recording]) -> External:

@@ -11,7 +11,7 @@ from hmmdt.corpus.records import UNKNOWN, Corpus, Utterance, speaker_numbers
 from hmmdt.corpus.split import Fingerprint
 from hmmdt.corpus.words import canonical, numbering
 from hmmdt.features import extraction
-from hmmdt.features.augmentation import UNALTERED, Augmentation
+from hmmdt.features.augmentation import NO_AUGMENTATION, Augmentation
 from hmmdt.features.choice import AnyFrontEnd, choose_front_end
 from hmmdt.features.dataset import Dataset
 from hmmdt.features.front_end import FrontEnd
@@ -50,7 +50,7 @@ class Corpora:
         self._numbers = {everything[n]: n for n in reversed(range(len(everything)))}
         self._bounds = bounds_of([len(corpus.utterances) for corpus in parts.values()])
 
-    def alone(self) -> "Corpora":
+    def without_workers(self) -> "Corpora":
         """Return a copy that shares these caches, but works only in the calling thread."""
         other = copy(self)
         other.workers = Workers()
@@ -66,7 +66,7 @@ class Corpora:
         return self._front_ends[settings]
 
     def store(
-        self, part: str, front_end: FrontEnd, copies: tuple[Augmentation, ...] = (UNALTERED,)
+        self, part: str, front_end: FrontEnd, copies: tuple[Augmentation, ...] = (NO_AUGMENTATION,)
     ) -> Store:
         """Return the frames of one part, with each utterance's augmented `copies` in turn."""
         key = part, front_end.digest, copies
@@ -130,7 +130,7 @@ class Corpora:
         front_end: FrontEnd,
         vocabulary: Sequence[str],
         use_speakers: bool = True,
-        copies: tuple[Augmentation, ...] = (UNALTERED,),
+        copies: tuple[Augmentation, ...] = (NO_AUGMENTATION,),
         copy_number: int = 0,
     ) -> Dataset:
         """Return a dataset of these utterances, which may come from any of the parts.

@@ -60,7 +60,7 @@ class Batch(NamedTuple):
         """The number of frames in each utterance."""
         return np.diff(self.bounds)
 
-    def times_of(self, chosen: Array) -> Array:
+    def frames_of(self, chosen: Array) -> Array:
         """Return the column numbers of all the frames of the chosen utterances."""
         return ranges(self.bounds[:-1][chosen], self.frame_counts[chosen])
 
@@ -71,7 +71,7 @@ class Batch(NamedTuple):
 
     def subset(self, chosen: Array) -> "Batch":
         """Return a batch of the chosen utterances."""
-        return self.at(self.times_of(chosen), self.frame_counts[chosen])
+        return self.at(self.frames_of(chosen), self.frame_counts[chosen])
 
 
 def _for_kernel(matrices: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from hmmdt.corpus.audio import SpanReader, joined
 from hmmdt.corpus.records import Recording
 from hmmdt.corpus.samples import Sound
-from hmmdt.features.augmentation import UNALTERED, Augmentation
+from hmmdt.features.augmentation import NO_AUGMENTATION, Augmentation
 from hmmdt.features.external import External
 from hmmdt.features.front_end import Frames, FrontEnd, without_padding
 from hmmdt.features.store import Store, find_on_disk, join_in_memory, join_on_disk, short_hash
@@ -101,7 +101,7 @@ class Extraction:
     """
 
     front_end: FrontEnd
-    augmentations: tuple[Augmentation, ...] = (UNALTERED,)
+    augmentations: tuple[Augmentation, ...] = (NO_AUGMENTATION,)
 
     def run(
         self,

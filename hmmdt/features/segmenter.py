@@ -125,7 +125,7 @@ class Segmenter:
                 segments.append(self._segment(self._scanned * self._step_samples))
                 self._drop(self._scanned - LEAD_IN)
                 self._onset, self._keep_from = NO_ONSET, 0.0
-            elif outcome == kernel.DROWNED:  # a far louder sound came in
+            elif outcome == kernel.LOUDER_SOUND:  # a far louder sound came in
                 # Cut two steps back, since it may have begun in the step before the last.
                 segments.append(self._segment((self._scanned - 2) * self._step_samples))
                 self._drop(self._scanned - 2 - LEAD_IN)

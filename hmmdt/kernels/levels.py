@@ -24,7 +24,7 @@ SHORTEST_WORD = 4  # steps; a shorter sound is not cut off from a louder one tha
 NO_ONSET, AT_START = -1, -2
 # The outcomes of `scan`. The steps ran out before an onset (STEADY) or after one (SOUNDING). Or a
 # segment ended: in a pause, at its greatest length, at a far louder sound, or in an abrupt stop.
-STEADY, SOUNDING, PAUSED, TOO_LONG, DROWNED, STOPPED = range(6)
+STEADY, SOUNDING, PAUSED, TOO_LONG, LOUDER_SOUND, STOPPED = range(6)
 
 
 @helper
@@ -154,7 +154,7 @@ def scan(
         elif done - onset > pause and _ends_in_pause(levels[first:done], pause):
             return PAUSED, first, done, onset
         elif done - onset > SHORTEST_WORD + 2 and _ends_in_jump(levels[first:done]):
-            return DROWNED, first, done, onset
+            return LOUDER_SOUND, first, done, onset
         elif done - first >= 3 and _stops_abruptly(levels[first:done]):
             return STOPPED, first, done, onset
         elif done - first >= longest:

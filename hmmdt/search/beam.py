@@ -115,12 +115,12 @@ class BeamSearch:
         return self._trace_back(self.graph.finals)
 
     def arcs_by_promise(self) -> Array:
-        """Return the arcs that some path in the beam has completed, the nearest to the best first."""
+        """Return the arcs that some path completed, ordered by how near it was to the best."""
         gaps = self._tokens.best_exits
         return np.argsort(-gaps, kind="stable")[: np.isfinite(gaps).sum()]
 
     def with_states(self, path: ArcPath, scores: Scores) -> Paths:
-        """Return a path of this search with the state of each frame, from all the frames' scores."""
+        """Return a path of this search with each frame's state, given all the frames' scores."""
         frame_count = len(scores.values)
         states, starts = np.zeros(frame_count, np.uint16), np.append(0, path.ends)
         kernel.align_arcs(scores, self.graph, self._number, path.arcs, path.ends, states)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
+from hmmdt.acoustic.lexicon import BACKGROUND
 from hmmdt.acoustic.model import Model
 from hmmdt.grammar import automata
 from hmmdt.grammar.acceptor import Acceptor
@@ -25,6 +26,7 @@ from hmmdt.search.graph import compile_graph, slot_count, subgraph, with_backgro
 from hmmdt.search.operating_point import OperatingPoint, operating_point
 from hmmdt.search.scoring import utterance_scores
 from hmmdt.search.viterbi import Paths, best_paths
+from hmmdt.support.arrays import Array
 
 DENSE_CELLS = 20_000_000  # frames times slots; a whole trellis of this size takes 80 MB
 
@@ -45,7 +47,7 @@ class DecodingGraph:
     @staticmethod
     def of(model: Model, grammar: Grammar | None = None, **options: Any) -> "DecodingGraph":
         """Return a model's graph, by default for its own grammar. See `operating_point`."""
-        grammar = grammar or model.own_grammar()
+        grammar = grammar or model.default_grammar()
         return DecodingGraph(model.hmms, grammar, operating_point(model, grammar, **options))
 
     def at(self, **costs: float) -> "DecodingGraph":
@@ -76,9 +78,14 @@ class DecodingGraph:
         return self.acceptor.repeated(self.point.restart_cost, self.point.unfinished_cost)
 
     @property
+    def can_repeat(self) -> bool:
+        """Whether a path may say one string after another."""
+        return self.point.restart_cost < math.inf
+
+    @property
     def other_string_count(self) -> int | None:
-        """How many rivals a string has if the graph only picks one word, and otherwise None."""
-        is_a_choice = self.grammar.has_single_words and self.point.restart_cost == math.inf
+        """How many rivals a word has if the graph only picks one word, and otherwise None."""
+        is_a_choice = self.grammar.has_single_words and not self.can_repeat
         return len(self.grammar.words) - 1 if is_a_choice else None
 
     def _compiled(self, grammar: Grammar) -> Graph:
@@ -91,9 +98,27 @@ class DecodingGraph:
         return self._compiled(self._any_strings)
 
     @cached_property
-    def in_continuous_speech(self) -> Graph:
-        """The same where there are no pauses. Other talk is the rule there, so it costs nothing."""
+    def _with_free_background(self) -> Graph:
         return with_background_cost(self.states, self.hmms, 0.0)
+
+    def states_in(self, continuous_speech: bool) -> Graph:
+        """Return `states`, in which the background costs nothing if the speech is continuous.
+
+        Where there are no pauses, other talk is far likelier than a word of the grammar.
+        """
+        return self._with_free_background if continuous_speech else self.states
+
+    def with_continuous_speech(self, scores: Scores, is_continuous: Array) -> Scores:
+        """Return scores under which `states` takes some of the utterances for continuous speech.
+
+        The background's cost is added to its scores in those utterances, so that it cancels.
+        """
+        if not is_continuous.any():
+            return scores
+        values, frames = scores.values.copy(), is_continuous.repeat(np.diff(scores.bounds))
+        for state in np.unique(self.hmms.lexicon.states_used_by([BACKGROUND])):
+            values[frames, state] += self.point.background_cost
+        return scores._replace(values=values)
 
     @cached_property
     def one_string(self) -> Graph:
@@ -136,7 +161,7 @@ class DecodingGraph:
         return BeamSearch(self.states, self._fanout, self.point.search_beam, start=start)
 
     def best_paths(self, scores: Scores) -> Paths:
-        """Return the best path of each whole utterance: exactly, unless the trellis is too large."""
+        """Return each whole utterance's best path, by beam search if the trellis is too large."""
         if np.diff(scores.bounds).max() * slot_count(self.states) <= DENSE_CELLS:
             return best_paths(scores, self.states)
         paths = []

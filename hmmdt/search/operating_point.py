@@ -48,9 +48,9 @@ class OperatingPoint:
         What a path pays to begin another string with no pause before it.
     unfinished_cost
         What a path pays to stop in the middle of a string.
-    least_known
+    known_threshold
         A word is rejected if the log odds that it is in the vocabulary are lower.
-    least_correct
+    correct_threshold
         In continuous speech, a word is rejected if the log odds that it is right are lower.
     search_beam
         The narrowest beam of the search.
@@ -65,8 +65,8 @@ class OperatingPoint:
     background_cost: float = 0.0
     restart_cost: float = math.inf
     unfinished_cost: float = math.inf
-    least_known: float = -math.inf
-    least_correct: float = -math.inf
+    known_threshold: float = -math.inf
+    correct_threshold: float = -math.inf
     search_beam: float = math.inf
     selection_beam: float = 0.0
     short_pause: float = SHORT_PAUSE
@@ -75,17 +75,17 @@ class OperatingPoint:
     @property
     def rejects(self) -> bool:
         """Whether every word must pass a threshold, as with `--reject`."""
-        return self.least_known > -math.inf
+        return self.known_threshold > -math.inf
 
     @property
     def tests_continuous_speech(self) -> bool:
         """Whether a word must pass a threshold where there are no pauses around it."""
-        return self.least_correct > -math.inf
+        return self.correct_threshold > -math.inf
 
-    def margins(self, correct: Array, known: Array, in_continuous_speech: bool) -> Array:
+    def clearances(self, correct: Array, known: Array, in_continuous_speech: bool) -> Array:
         """Return how far words with these log odds are above the nearest threshold that applies."""
-        least_correct = self.least_correct if in_continuous_speech else -math.inf
-        return np.minimum(known - self.least_known, correct - least_correct)
+        correct_threshold = self.correct_threshold if in_continuous_speech else -math.inf
+        return np.minimum(known - self.known_threshold, correct - correct_threshold)
 
 
 def _logit(probability: float) -> float:
@@ -100,7 +100,7 @@ def operating_point(
     pause: float | None = None,
     exact: bool = False,
 ) -> OperatingPoint:
-    """Return the operating point of a model under this grammar, with the options of `hmmdt.load`."""
+    """Return a model's operating point under this grammar, for the options of `hmmdt.load`."""
     tuning, unit, is_closed_set = model.tuning, model.unit, grammar.kind == "closed set"
     has_background = model.hmms.lexicon.has_background
 
@@ -117,12 +117,12 @@ def operating_point(
     # A closed set's first word is spared the penalty, but a second one may well be an insertion.
     restart_cost = RESTART_COST * unit * closed_pause + max(tuning.penalty - penalty, 0)
 
-    least_known, least_correct = -math.inf, _logit(CONTINUOUS_CONFIDENCE)
+    known_threshold, correct_threshold = -math.inf, _logit(CONTINUOUS_CONFIDENCE)
     if sensitivity is not None and model.calibration:
         leniency = SENSITIVITY_SCALE * _logit(sensitivity)
-        least_known = model.calibration.reject_below - leniency
-        least_correct = _logit(SPOTTED_CONFIDENCE if is_closed_set else CONTINUOUS_CONFIDENCE)
-        least_correct -= leniency
+        known_threshold = model.calibration.reject_below - leniency
+        correct_threshold = _logit(SPOTTED_CONFIDENCE if is_closed_set else CONTINUOUS_CONFIDENCE)
+        correct_threshold -= leniency
 
     return OperatingPoint(
         word_penalty=penalty,
@@ -130,8 +130,8 @@ def operating_point(
         background_cost=unit * (CLOSED_SET_BACKGROUND_COST if is_closed_set else BACKGROUND_COST),
         restart_cost=restart_cost,
         unfinished_cost=UNFINISHED_COST * unit,
-        least_known=least_known,
-        least_correct=least_correct if has_background else -math.inf,
+        known_threshold=known_threshold,
+        correct_threshold=correct_threshold if has_background else -math.inf,
         search_beam=math.inf if exact else SEARCH_BEAM * unit,
         # A lone word often vies with silence, which the coarse model judges worst.
         selection_beam=0.0 if exact or is_closed_set else tuning.beam,

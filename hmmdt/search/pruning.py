@@ -7,7 +7,7 @@ from hmmdt.acoustic.statistics import Cells
 from hmmdt.features.dataset import Batch
 from hmmdt.kernels.trellis import Graph, Scores
 from hmmdt.search.forward_backward import PrunedTrellis, within_beam
-from hmmdt.search.scoring import score_near, score_own_states, score_strided
+from hmmdt.search.scoring import score_graph_states, score_near, score_strided
 from hmmdt.search.viterbi import Paths
 from hmmdt.support.arrays import Array
 
@@ -35,8 +35,8 @@ def score_coarsely(hmms: AcousticModel, batch: Batch) -> Scores:
 def score_transcripts(hmms: AcousticModel, batch: Batch, graphs: Graph) -> Scores:
     """Return the scores that are needed to align each utterance with its own graph."""
     if not is_worthwhile(hmms):
-        return score_own_states(hmms, batch, graphs)
-    coarse = score_own_states(hmms.coarse, batch, graphs)
+        return score_graph_states(hmms, batch, graphs)
+    coarse = score_graph_states(hmms.coarse, batch, graphs)
     pruned = within_beam(coarse, graphs, ALIGNMENT_BEAM)
     return score_near(hmms, batch, pruned.cells)
 

@@ -56,7 +56,7 @@ def score_strided(hmms: AcousticModel, batch: Batch, stride: int) -> Scores:
     return Scores(values, peaks, batch.bounds, sampled.columns)
 
 
-def score_own_states(hmms: AcousticModel, batch: Batch, graphs: Graph) -> Scores:
+def score_graph_states(hmms: AcousticModel, batch: Batch, graphs: Graph) -> Scores:
     """Return the scores of each utterance n in only the states that graph n uses."""
     return score_pairs(hmms, batch, *states_in_each(graphs, hmms.state_count))
 

@@ -12,7 +12,7 @@ from hmmdt.grammar.automata import String
 from hmmdt.kernels import trellis
 from hmmdt.kernels.trellis import Graph, Scores
 from hmmdt.search.graph import graph_of_each, transcript_graphs, trellis_room
-from hmmdt.search.scoring import peak_sums, score_own_states
+from hmmdt.search.scoring import peak_sums, score_graph_states
 from hmmdt.support.arrays import Array, bounds_of
 
 CONTINUES = -1  # the value of `Paths.entered` at a frame where no word or non-word begins
@@ -119,7 +119,7 @@ def best_paths(scores: Scores, graph: Graph, utterances: Array | None = None) ->
 def align(hmms: AcousticModel, part: Dataset, batch: Batch) -> Paths:
     """Return the forced alignment of each utterance: its best path through its transcript."""
     graphs = transcript_graphs(part.transcripts, hmms)
-    return best_paths(score_own_states(hmms, batch, graphs), graphs)
+    return best_paths(score_graph_states(hmms, batch, graphs), graphs)
 
 
 def can_align(hmms: AcousticModel, data: Dataset) -> Array:

@@ -12,7 +12,7 @@ from hmmdt.corpus.pronunciations import Pronunciations
 from hmmdt.corpus.records import UNKNOWN, Utterance
 from hmmdt.corpus.split import dev_share
 from hmmdt.corpus.words import Units, canonical, vocabulary_of
-from hmmdt.features.augmentation import UNALTERED, Augmentation, augmentations_for
+from hmmdt.features.augmentation import NO_AUGMENTATION, Augmentation, augmentations_for
 from hmmdt.features.choice import AnyFrontEnd
 from hmmdt.features.corpora import Corpora
 from hmmdt.features.dataset import Dataset
@@ -74,7 +74,7 @@ class TrainingData:
 
     def without_workers(self) -> "TrainingData":
         """Return a copy that works in one thread, and can be sent to another machine."""
-        return replace(self, corpora=self.corpora.alone())
+        return replace(self, corpora=self.corpora.without_workers())
 
     def with_dev(self) -> "TrainingData | None":
         """Return the data of the final pass, which trains on dev too, or None if there is none."""
@@ -101,11 +101,11 @@ class TrainingData:
         return vocabulary_of(u.words or () for u in utterances)
 
     def dataset(
-        self, utterances: Sequence[Utterance], augmentation: Augmentation = UNALTERED
+        self, utterances: Sequence[Utterance], augmentation: Augmentation = NO_AUGMENTATION
     ) -> Dataset:
         """Return the features and transcripts of some utterances, under one augmentation."""
-        copies: tuple[Augmentation, ...] = (UNALTERED,)
-        if augmentation != UNALTERED:
+        copies: tuple[Augmentation, ...] = (NO_AUGMENTATION,)
+        if augmentation != NO_AUGMENTATION:
             copies = tuple(self._augmentations_and_background)
         use_speakers, number = self.settings.examples.speakers, copies.index(augmentation)
         return self.corpora.dataset(
@@ -123,9 +123,9 @@ class TrainingData:
         return [kind._replace(share=share) for kind in kinds]
 
     def _augmentations(self) -> list[Augmentation]:
-        """Return UNALTERED and then each augmentation, without the synthetic background."""
+        """Return NO_AUGMENTATION and then each augmentation, without the synthetic background."""
         return [
-            UNALTERED,
+            NO_AUGMENTATION,
             *(kind for kind in self._augmentations_and_background if not kind.background),
         ]
 

@@ -33,7 +33,7 @@ def train(
     if dev is not None:
         dev = _as_examples(data, start.model, dev[can_align(hmms, dev)])
     descent, progress = loop.choose_on_dev(descent, hmms, dev, checkpoint)
-    d_after = descent.measure_afresh(progress.best, descent.data.sample(HISTOGRAM_UTTERANCES))
+    d_after = descent.search_and_measure(progress.best, descent.data.sample(HISTOGRAM_UTTERANCES))
     record = DiscriminativeRecord(
         epochs=progress.history,
         shifts=descent.shifts,

@@ -19,7 +19,7 @@ from hmmdt.support.errors import InputError, Problem
 from hmmdt.training.calibration import UNCALIBRATED, calibrate
 from hmmdt.training.data import TrainingData
 from hmmdt.training.records import Hypotheses
-from hmmdt.training.tuning import affordable, tune, untuned
+from hmmdt.training.tuning import sample_for_search, tune, untuned
 
 BEYOND_CHANCE = 1.645  # standard errors: a one-sided test at the 5% level
 CALIBRATION_SEARCHES = 20  # plain searches that cost about as much as the confidence features
@@ -85,7 +85,7 @@ def without_speaker_ids(model: Model, parts: Sequence[Dataset]) -> Dataset:
     known speakers.
     """
     joined, graph = Dataset.join(parts), DecodingGraph.of(model)
-    sample = affordable(joined[joined.frame_counts > 0], [graph] * CALIBRATION_SEARCHES)
+    sample = sample_for_search(joined[joined.frame_counts > 0], [graph] * CALIBRATION_SEARCHES)
     return sample.without_speakers().projected(model.projection)
 
 

@@ -140,7 +140,7 @@ def split_after(
         cause = "was trained on nearly all of this data, so none is left to judge the training by"
         raise refuse("The model", cause, remedy)
     log.info(f"Holding out {len(dev)} utterances that the model has not heard as the dev set")
-    return split
+    return _log_caveats(split)
 
 
 def cross_validation(

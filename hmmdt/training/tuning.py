@@ -82,7 +82,7 @@ def nearest_of_the_best(errors: Array, usual: int) -> int:
     return int(good[np.abs(good - usual).argmin()])
 
 
-def affordable(dev: Dataset, graphs: list[DecodingGraph]) -> Dataset:
+def sample_for_search(dev: Dataset, graphs: list[DecodingGraph]) -> Dataset:
     """Return all of dev or, if the graphs are large, a sample that is quick to search in each."""
     cells = int(dev.frame_counts.sum()) * sum(slot_count(graph.states) for graph in graphs)
     return dev[:: cells // MOST_CELLS + 1]
@@ -119,7 +119,9 @@ def tune(model: Model, dev: Dataset, workers: Workers, penalty: float | None = N
     usual = PENALTIES.index(USUAL_PENALTY) if penalty is None else 0
     # If the background has its own model, tune on speech alone. Otherwise the penalty would grow to
     # suppress false alarms, and faint words would be lost.
-    sample = affordable(dev[dev.has_words] if model.hmms.lexicon.has_background else dev, graphs)
+    sample = sample_for_search(
+        dev[dev.has_words] if model.hmms.lexicon.has_background else dev, graphs
+    )
     trials = workers.sum(partial(_try_graphs, hmms, graphs, usual), sample.chunks(), "Tuning")
     beam = pruning.choose_beam(np.array(trials.needed_beams))
     flat_errors, bigram_errors = np.split(trials.errors, [len(penalties)])

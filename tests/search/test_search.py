@@ -24,7 +24,7 @@ from hmmdt.search.operating_point import OperatingPoint
 from hmmdt.search.scoring import (
     frames_between,
     score_all,
-    score_own_states,
+    score_graph_states,
     score_strided,
 )
 from hmmdt.search.viterbi import best_paths
@@ -123,7 +123,7 @@ def test_aligning_a_decoded_string_gives_back_its_score(grammar):
     graph = DecodingGraph(hmms, grammar, OperatingPoint(PENALTY, 2.0, 0.3, 1.5, 0.8))
     decoded = best_paths(score_all(hmms, batch), graph.states)
     graphs = graph.transcripts(decoded.strings())
-    aligned = best_paths(score_own_states(hmms, batch, graphs), graphs)
+    aligned = best_paths(score_graph_states(hmms, batch, graphs), graphs)
     assert aligned.log_scores == pytest.approx(decoded.log_scores, abs=1e-2)
     assert (aligned.states == decoded.states).all()
 
@@ -163,7 +163,7 @@ def test_own_states_take_no_more_columns_than_the_longest_transcript_needs():
     rng = np.random.default_rng(0)
     hmms, frames = naive.random_hmms(rng, (4, 7, 5, 9, 3)), rng.normal(size=(2, 30, 3))
     batch, graphs = naive.dataset([*frames]).batch(), transcript_graphs([(2, 0), (1,)], hmms)
-    own, every = score_own_states(hmms, batch, graphs), score_all(hmms, batch)
+    own, every = score_graph_states(hmms, batch, graphs), score_all(hmms, batch)
     assert own.values.shape[1] == 5 + 4 + 3
     compact, full = (as_matrix(posteriors(s, graphs, 1e-9), s) for s in (own, every))
     assert compact == pytest.approx(full, abs=1e-3)

@@ -33,7 +33,9 @@ def trade_off(data: TrainingData, model: Model) -> dict[str, Any] | None:
     )
     words = sum(map(len, speech.transcripts))
     hours = background.frame_counts.sum() * model.front_end.hop / 3600
-    thresholds = [DecodingGraph.of(model, sensitivity=s).point.least_known for s in SENSITIVITIES]
+    thresholds = [
+        DecodingGraph.of(model, sensitivity=s).point.known_threshold for s in SENSITIVITIES
+    ]
     return {
         "sensitivities": SENSITIVITIES,
         "missed": [100 - 100 * float(np.sum(hits >= least)) / words for least in thresholds],

@@ -48,16 +48,16 @@ class Candidate:
     rprop_steps: Gradient | None = None
     transform: Array | None = None
 
-    def sees(self, data: Dataset) -> Dataset:
+    def transform_data(self, data: Dataset) -> Dataset:
         """Return the data with this model's feature transform applied, if it has one."""
         return data if self.transform is None else data.transformed(self.transform)
 
-    def faces(self, rivals: list[Rivals]) -> list[Rivals]:
+    def transform_rivals(self, rivals: list[Rivals]) -> list[Rivals]:
         """Return each chunk of rivals with this model's feature transform applied to its data."""
-        return [replace(chunk, data=self.sees(chunk.data)) for chunk in rivals]
+        return [replace(chunk, data=self.transform_data(chunk.data)) for chunk in rivals]
 
 
-class Trained(NamedTuple):
+class EpochResult(NamedTuple):
     """The model after an epoch, with the mean loss and string error rate (%) during the epoch."""
 
     candidate: Candidate
@@ -143,7 +143,7 @@ class Descent:
     def find_rivals(self, model: Candidate, pool: Array) -> list[Rivals]:
         """Return the rivals of the utterances whose numbers are in `pool`, in chunks."""
         chunks = self.data[pool].split(CHUNKING.frames(self.data))
-        transformed = [model.sees(chunk) for chunk in chunks]
+        transformed = [model.transform_data(chunk) for chunk in chunks]
         find = partial(self.search.find, model.hmms)
         found = self.workers.map(find, transformed, "Finding rivals")
         # The rivals keep the untransformed data, since the transform changes at each step.
@@ -152,23 +152,23 @@ class Descent:
     def assess(self, model: Candidate, rivals: list[Rivals]) -> Assessment:
         """Return each utterance's loss and best d, by rescoring the rivals' fixed paths."""
         assess = partial(_assess, model.hmms.mixtures, self.criterion)
-        chunks = self.workers.map(assess, model.faces(rivals))
+        chunks = self.workers.map(assess, model.transform_rivals(rivals))
         return Assessment(*map(np.concatenate, zip(*chunks, strict=True)))
 
-    def measure_afresh(self, model: Candidate, data: Dataset, **changes: Any) -> Array:
+    def search_and_measure(self, model: Candidate, data: Dataset, **changes: Any) -> Array:
         """Return the d of each utterance's best rival, by a new search.
 
         `changes` replaces fields of the `RivalSearch` for this call.
         """
         search = replace(self.search, **changes)
-        chunks = model.sees(data).chunks()
+        chunks = model.transform_data(data).chunks()
         return np.concatenate(
-            [*self.workers.map(partial(search.measure_afresh, model.hmms), chunks)]
+            [*self.workers.map(partial(search.search_and_measure, model.hmms), chunks)]
         )
 
     def train_epoch(
         self, start: Candidate, rivals: list[Rivals], learning_rate: float, number: int
-    ) -> Trained:
+    ) -> EpochResult:
         """Train from `start` for one pass over the rivals, in an order that `number` seeds."""
         model, preconditioner = start, Preconditioner.for_criterion(self.criterion)
         total_loss = wrong_strings = 0.0
@@ -183,7 +183,7 @@ class Descent:
             wrong_strings += loss.wrong_strings
             model = self._step(model, loss, learning_rate)
         model = replace(model, learning_rates=(*start.learning_rates, learning_rate))
-        return Trained(model, total_loss / len(self.data), 100 * wrong_strings / len(self.data))
+        return EpochResult(model, total_loss / len(self.data), 100 * wrong_strings / len(self.data))
 
     def _jittered(
         self, model: Candidate, batch: list[Rivals], rng: np.random.Generator
@@ -192,7 +192,7 @@ class Descent:
 
         The offset imitates a new speaker, so that training does not run out of errors.
         """
-        batch = model.faces(batch)
+        batch = model.transform_rivals(batch)
         if not self.settings.jitter:
             return batch
         spread = self.settings.jitter * np.sqrt(model.hmms.mixtures.variances.mean(axis=0))

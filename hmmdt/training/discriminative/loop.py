@@ -142,7 +142,7 @@ class DiscriminativeTraining:
         epochs = settings.epoch_count if self.fixed_rates is None else len(self.fixed_rates)
         remaining = range(len(progress.history) - 1, epochs)
         for done in track(remaining, settings.criterion, len(remaining)):
-            if done and done % settings.epochs_a_search == 0:
+            if done and done % settings.epochs_per_search == 0:
                 pool = self._still_in_reach(progress, search)
                 progress = replace(progress, searched_with=progress.current, pool=pool)
                 del search  # two sets of rivals would double the peak memory
@@ -170,7 +170,7 @@ class DiscriminativeTraining:
 
     def _measure_dev(self, model: Candidate, dev: Dataset) -> Array:
         """Return each dev utterance's d, searching every frame and with RISK's divisor."""
-        return self.descent.measure_afresh(model, dev, divisor="differing", stride=1)
+        return self.descent.search_and_measure(model, dev, divisor="differing", stride=1)
 
     def _evaluate(self, model: Candidate, search: Search) -> Verdict:
         """Return the model's verdict on dev, searching again the utterances that are near an error.

@@ -43,16 +43,16 @@ def mce_gradient(
         """Return g, the path's log likelihood over the differing frames, and its gradient."""
         g, slope = 0.0, Gradient(*(np.zeros(a.shape) for a in (sigmas, sigmas, model.weights)))
         for t in differing:
-            own = model.state_of_gaussian == states[t]  # this state's Gaussians
-            c, mu, sigma = model.weights[own], model.means[own], sigmas[own]
+            k = model.state_of_gaussian == states[t]  # this state's Gaussians
+            c, mu, sigma = model.weights[k], model.means[k], sigmas[k]
             log_parts = np.log(c) + norm.logpdf(x[t], mu, sigma).sum(axis=1)
             log_b = logsumexp(log_parts)  # the state's log likelihood
             r = np.exp(log_parts - log_b)  # each Gaussian's posterior
             z = (x[t] - mu) / sigma
             g += log_b
-            slope.means[own] += r[:, None] * z
-            slope.log_sigmas[own] += r[:, None] * (z**2 - 1)
-            slope.logits[own] += r - c
+            slope.means[k] += r[:, None] * z
+            slope.log_sigmas[k] += r[:, None] * (z**2 - 1)
+            slope.logits[k] += r - c
         return g, slope
 
     # 1. How wrong is the utterance?
@@ -101,8 +101,8 @@ def training_step(
         for t in differing:
             log_parts = np.log(model.weights) + norm.logpdf(x[t], model.means, sigmas).sum(axis=1)
             for state in (reference[t], rival[t]):
-                own = model.state_of_gaussian == state
-                activity[own] += loss_slope(d) / peak_slope * softmax(log_parts[own])
+                k = model.state_of_gaussian == state
+                activity[k] += loss_slope(d) / peak_slope * softmax(log_parts[k])
 
     # 5. The step. A Gaussian that many frames pull at takes a smaller one, or it would overshoot.
     rates = rate / (1 + rate * activity)

@@ -20,7 +20,6 @@ from hmmdt.search.viterbi import Paths, best_paths
 from hmmdt.support.arrays import Array, ranges, row_numbers
 from hmmdt.training.discriminative.rivals import Rivals, rank
 
-NEAREST_STRINGS = 2  # of a closed set; one of them may be the empty string
 SLACK = 60  # nats; over a few frames, a rival can gain this much between searches
 
 
@@ -46,14 +45,14 @@ class _Differences(NamedTuple):
     rival_states: Array  # (differing frames,)
 
 
-def _as_heard(hmms: AcousticModel, strings: list[String]) -> list[String]:
-    """With homophones as one word, since no training can tell them apart."""
+def _without_homophones(hmms: AcousticModel, strings: list[String]) -> list[String]:
+    """Return the strings with homophones as one word, since no training can tell them apart."""
     first = hmms.lexicon.first_homophones.tolist()
     return [tuple(first[word] for word in string) for string in strings]
 
 
 def _distinct(cells: Cells) -> tuple[Cells, Array]:
-    """Each cell once, sorted by state and then time; and which of those each given cell is."""
+    """Return the distinct cells, sorted by state and time, and each given cell's place there."""
     packed = cells.states.astype(np.int64) << 32 | cells.times
     unique, which = np.unique(packed, return_inverse=True)
     distinct = Cells(times=unique.astype(np.uint32), states=(unique >> 32).astype(np.uint16))
@@ -75,9 +74,11 @@ class RivalSearch:
     spares
         Further strings to keep, which take over when the model beats the first ones.
     horizon
-        A rival with a lower d keeps that d until the next search, and none of its frames.
+        A rival whose d is lower than this is too far behind to matter. Its frames are not kept,
+        so its d stays as it is until the next search.
     stride
-        Where the graph has no selection beam, the search scores one frame in so many. Training scores them all.
+        Where the graph has no selection beam, the search scores one frame in so many.
+        Training still scores every frame of the paths that it finds.
     """
 
     graph: DecodingGraph
@@ -88,34 +89,33 @@ class RivalSearch:
     stride: int = 1
 
     @property
-    def _is_closed_set(self) -> bool:
-        return self.graph.grammar.kind == "closed set"
+    def _adds_nearest(self) -> bool:
+        """Whether the nearest different string of a closed set counts as one more rival.
 
-    @property
-    def _places(self) -> int:
-        """How many rivals an utterance may have."""
-        return self.counted + self.spares + (NEAREST_STRINGS if self._is_closed_set else 0)
+        The best rival by score is mostly the right word with another added in a pause, since that
+        changes only a few frames. Alone, it would hide the words that are easily confused.
+        """
+        return self.graph.grammar.kind == "closed set" and self.graph.can_repeat
 
     def find(self, hmms: AcousticModel, chunk: Dataset) -> Rivals:
-        """The rivals of these utterances under this model."""
+        """Return the rivals of these utterances under this model."""
         parts = []
         first_utterance = first_frame = 0
         for part, batch in chunk.batches(hmms.state_count):
             scores = self._scores(hmms, part, batch)
-            own = self._differences(self._pairs(part, scores), scores)
-            parts.append(
-                own._replace(
-                    utterances=own.utterances + first_utterance, times=own.times + first_frame
-                )
-            )
+            # An example of the background stands for continuous sound, as decoding meets it.
+            searched = self.graph.with_continuous_speech(scores, ~part.has_words)
+            found = self._differences(self._pairs(part, searched), scores)
+            utterances, times = found.utterances + first_utterance, found.times + first_frame
+            parts.append(found._replace(utterances=utterances, times=times))
             first_utterance += len(part)
             first_frame += batch.bounds[-1]
         return self._collect(chunk, _Differences(*map(np.concatenate, zip(*parts, strict=True))))
 
-    def measure_afresh(self, hmms: AcousticModel, chunk: Dataset) -> Array:
-        """d of each utterance's best rival, by a search of its own: of shape (utterances,)."""
+    def search_and_measure(self, hmms: AcousticModel, chunk: Dataset) -> Array:
+        """Search anew, and return each utterance's highest d, of shape (utterances,)."""
         rivals = replace(self, counted=1, spares=0, horizon=np.inf).find(hmms, chunk)
-        return rank(rivals, rivals.offsets).measures.d[:, 0]
+        return rank(rivals, rivals.offsets).measures.d.max(axis=1)
 
     def _scores(self, hmms: AcousticModel, part: Dataset, batch: Batch) -> Scores:
         """Score every cell that the reference or a rival may pass, however far behind they are."""
@@ -123,7 +123,9 @@ class RivalSearch:
         if beam == pruning.EXACT:
             return score_strided(hmms, batch, self.stride)
         coarse = pruning.score_coarsely(hmms, batch)
-        references = best_paths(coarse, graph.transcripts(_as_heard(hmms, part.transcripts)))
+        references = best_paths(
+            coarse, graph.transcripts(_without_homophones(hmms, part.transcripts))
+        )
         lists = best_strings(coarse, graph.states, self.counted + 1)
         best = np.array([ranked[0].log_score if ranked else 0 for ranked in lists])
         last = np.array([ranked[-1].log_score if ranked else 0 for ranked in lists])
@@ -131,30 +133,30 @@ class RivalSearch:
         return score_near(hmms, batch, within_beam(coarse, graph.states, best - worst + beam).cells)
 
     def _rival_strings(self, references: list[String], scores: Scores) -> list[list[String]]:
-        """Return each utterance's best strings but its reference.
+        """Return each utterance's rivals, best first, but with any nearest string before all."""
 
-        In a closed set those are mostly the right word with another added, which differ from the
-        reference in only a few frames. So the nearest different words are rivals as well.
-        """
-
-        def best_in(graph: Graph, count: int) -> list[list[String]]:
-            lists = zip(references, best_strings(scores, graph, count + 1), strict=True)
-            return [[h.words for h in ranked if h.words != said][:count] for said, ranked in lists]
+        def best_in(graph: Graph, count: int, excluded: set[String]) -> list[list[String]]:
+            lists = best_strings(scores, graph, count + 1 + len(excluded))
+            return [
+                [words for words, _ in ranked if words != reference and words not in excluded][
+                    :count
+                ]
+                for reference, ranked in zip(references, lists, strict=True)
+            ]
 
         graph = self.graph.without_homophones
-        rivals = best_in(graph.states, self.counted + self.spares)
-        if not self._is_closed_set:
+        rivals = best_in(graph.states, self.counted + self.spares, set())
+        if not self._adds_nearest:
             return rivals
-        nearest = best_in(graph.one_string, NEAREST_STRINGS)
-        return [
-            list(dict.fromkeys(best + others)) for best, others in zip(rivals, nearest, strict=True)
-        ]
+        nearest = best_in(graph.one_string, 1, excluded={()})
+        return [list(dict.fromkeys(one + best)) for one, best in zip(nearest, rivals, strict=True)]
 
     def _pairs(self, part: Dataset, scores: Scores) -> _Pairs:
-        references = _as_heard(self.graph.hmms, part.transcripts)
+        """Return the best path of each reference and of each of its rivals."""
+        references = _without_homophones(self.graph.hmms, part.transcripts)
         rivals = self._rival_strings(references, scores)
-        utterances = row_numbers(np.array([len(own) for own in rivals]))
-        strings = references + [string for own in rivals for string in own]
+        utterances = row_numbers(np.array([len(strings) for strings in rivals]))
+        strings = references + [string for of_utterance in rivals for string in of_utterance]
         graphs = self.graph.without_homophones.transcripts(strings)
         paths = best_paths(scores, graphs, np.append(np.arange(len(part)), utterances))
         pairs = zip(utterances, strings[len(part) :], strict=True)
@@ -163,6 +165,7 @@ class RivalSearch:
         return _Pairs(paths, len(part) + usable, utterances[usable], errors[usable])
 
     def _differences(self, pairs: _Pairs, scores: Scores) -> _Differences:
+        """Return the frames in which each rival's path is in another state than its reference's."""
         paths, rival_paths, utterances, errors = pairs
         count = len(utterances)
         all_frames = np.diff(scores.bounds)[utterances]
@@ -195,10 +198,11 @@ class RivalSearch:
         )
 
     def _collect(self, chunk: Dataset, found: _Differences) -> Rivals:
+        """Lay the rivals out in tables, with a row for each utterance."""
         places = ranges(0, np.bincount(found.utterances))
 
         def by_place(values: Array, kind: str) -> Array:
-            table = np.zeros((len(chunk), self._places), kind)
+            table = np.zeros((len(chunk), self.counted + self.spares + self._adds_nearest), kind)
             table[found.utterances, places] = values
             return table
 
@@ -207,8 +211,8 @@ class RivalSearch:
         reference_cells, rival_cells = which.reshape(2, -1)
         return Rivals(
             data=chunk,
-            counted=self.counted,
-            are_ranked_by_d=self._is_closed_set,
+            counted=self.counted + self._adds_nearest,
+            first_always_counts=self._adds_nearest,
             cells=cells,
             reference_cells=reference_cells,
             rival_cells=rival_cells,

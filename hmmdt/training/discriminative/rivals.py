@@ -27,9 +27,8 @@ class Rivals:
         The utterances.
     counted
         How many of an utterance's rivals count at a time. The rest are spares.
-    are_ranked_by_d
-        Whether those that count have the highest d, or else the highest scores. In a closed set,
-        another word differs in many frames, and so can be the nearer rival with a lower score.
+    first_always_counts
+        Whether the rival in the first place counts even when others score better.
     cells
         Every cell that some path needs, once, sorted by state.
     reference_cells, rival_cells : (differing frames of all rivals,)
@@ -46,7 +45,7 @@ class Rivals:
 
     data: Dataset
     counted: int
-    are_ranked_by_d: bool
+    first_always_counts: bool
     cells: Cells
     reference_cells: Array
     rival_cells: Array
@@ -57,17 +56,19 @@ class Rivals:
 
 
 class Ranking(NamedTuple):
-    """The rivals that now score best, best first: their measures, and their places in `Rivals`."""
+    """The rivals that count now: their measures, and their places in the tables of `Rivals`."""
 
     measures: Measures
     places: Array
 
 
 def rank(rivals: Rivals, advantages: Array) -> Ranking:
-    """From each rival's log score less the reference's."""
+    """Return the rivals that count now, given each one's log score less the reference's."""
     advantages = np.where(rivals.divisors > 0, advantages, -np.inf)
-    nearness = advantages / np.maximum(rivals.divisors, 1) if rivals.are_ranked_by_d else advantages
-    places = np.argsort(-nearness, axis=1, kind="stable")[:, : rivals.counted]
+    priorities = advantages.copy()
+    if rivals.first_always_counts:
+        priorities[:, 0] = np.inf
+    places = np.argsort(-priorities, axis=1, kind="stable")[:, : rivals.counted]
     advantages, divisors, errors = (
         np.take_along_axis(table, places, axis=1)
         for table in (advantages, np.maximum(rivals.divisors, 1), rivals.errors)
@@ -78,7 +79,10 @@ def rank(rivals: Rivals, advantages: Array) -> Ranking:
 
 
 def misclassification_measure(mixtures: Mixtures, rivals: Rivals, batch: Batch) -> Ranking:
-    """d = (g(rival) - g(reference)) / n, where g is a path's log score; Ratnagiri et al., eq. 4."""
+    """Score the fixed paths under these mixtures, and return the rivals that count with their d.
+
+    d = (g(rival) - g(reference)) / n, where g is a path's log score (Ratnagiri et al., eq. 4).
+    """
     scores = score_cells(mixtures, batch, rivals.cells)
     by_frame = scores[rivals.rival_cells] - scores[rivals.reference_cells]
     rival_of_frame = row_numbers(rivals.frame_counts.ravel())
@@ -87,5 +91,5 @@ def misclassification_measure(mixtures: Mixtures, rivals: Rivals, batch: Batch) 
 
 
 def measure(mixtures: Mixtures, rivals: Rivals) -> Measures:
-    """The measures alone, of shape (utterances, counted)."""
+    """Return just the measures, each of shape (utterances, counted)."""
     return misclassification_measure(mixtures, rivals, rivals.data.batch()).measures

@@ -78,7 +78,7 @@ def expect_best_path(hmms: AcousticModel, chunk: Dataset) -> Expectation:
     total = Expectation.zeros(hmms)
     for part, batch in chunk.batches():
         paths = align(hmms.coarse, part, batch)
-        times = batch.times_of(paths.found)
+        times = batch.frames_of(paths.found)
         states = paths.states[times]
         total.statistics.add(hmms.mixtures, batch, Cells(times, states), np.ones(len(times)))
         begins_word = paths.entered[times] != CONTINUES

@@ -79,7 +79,7 @@ def _classify(hmms: AcousticModel, clusters: Clusters | None, chunk: Dataset) ->
     for part, batch in chunk.batches():
         frame_classes = align(hmms, part, batch).states.astype(np.int32)
         if clusters is not None:
-            times = batch.times_of(~part.has_words)
+            times = batch.frames_of(~part.has_words)
             frame_classes[times] = hmms.state_count + clusters.nearest(batch.vectors[times])
         classes.append(frame_classes)
     return np.concatenate(classes)
