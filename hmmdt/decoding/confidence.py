@@ -3,8 +3,7 @@
 import numpy as np
 
 from hmmdt.acoustic.model import CONFIDENCE_FEATURES, Model
-from hmmdt.kernels.trellis import Scores
-from hmmdt.search.decoding_graph import DecodingGraph
+from hmmdt.kernels.trellis import Graph, Scores
 from hmmdt.search.forward_backward import word_margins
 from hmmdt.search.viterbi import Paths
 from hmmdt.support.arrays import Array
@@ -15,17 +14,10 @@ SMALL_MARGIN = 10.0  # above it, only a margin's logarithm counts
 WORST_SHARE = 0.25  # of a word's frames, which is about one of its phones
 
 
-def features(
-    model: Model,
-    graph: DecodingGraph,
-    scores: Scores,
-    path: Paths,
-    start: int = 0,
-    in_continuous_speech: bool = False,
-) -> Array:
+def features(model: Model, rivals: Graph, scores: Scores, path: Paths) -> Array:
     """Return a row for each word on one utterance's path, of shape (words, CONFIDENCE_FEATURES).
 
-    The utterance begins at the node `start` of the graph. The columns are:
+    `rivals` is the decoding graph, or a shortlist of its arcs. The columns are:
 
     - the word's margin: the best path's score minus that of the best path without the word;
     - its log likelihood per frame;
@@ -67,7 +59,6 @@ def features(
         sums = running_advantage[start : end + 1]
         return min((sums[size:] - sums[:-size]).tolist()) / size
 
-    rivals = graph.shortlist(graph.states_in(in_continuous_speech), scores, start)
     margins = np.minimum(word_margins(scores, rivals, segments), LARGEST_MARGIN * model.unit)
     frames = ends - starts
     columns = [

@@ -218,9 +218,13 @@ class StreamSearch:
     ) -> list[PathWord]:
         if (calibration := self._model.calibration) is None:
             return words
-        start_node = 0 if self._is_aligning else self._start_node
         in_speech = self._in_continuous_speech
-        rows = confidence.features(self._model, self._graph, scores, path, start_node, in_speech)
+        states = self._graph.states_in(in_speech)
+        if self._is_aligning:
+            rivals = self._graph.shortlist(states, scores)
+        else:
+            rivals = self._graph.shortlist(states, scores, self._start_node, self._frontier)
+        rows = confidence.features(self._model, rivals, scores, path)
         correct = rows @ calibration.correct  # the log odds that each word is right
         confidences = np.exp(-np.logaddexp(0, -correct)).round(4).tolist()  # their sigmoid
         clearances = [0.0] * len(rows)

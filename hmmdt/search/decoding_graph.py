@@ -29,6 +29,7 @@ from hmmdt.search.viterbi import Paths, best_paths
 from hmmdt.support.arrays import Array
 
 DENSE_CELLS = 20_000_000  # frames times slots; a whole trellis of this size takes 80 MB
+SHORTLIST_SLOTS = 8_000  # a few hundred words; the margins of more take longer than the search
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,17 +172,21 @@ class DecodingGraph:
             paths.append(search.with_states(search.finish(), one))
         return Paths.join(paths)
 
-    def shortlist(self, graph: Graph, scores: Scores, start: int = 0) -> Graph:
+    def shortlist(
+        self, graph: Graph, scores: Scores, start: int = 0, search: BeamSearch | None = None
+    ) -> Graph:
         """Return as much of one of the graphs above as a whole trellis has room for.
 
         Margins and N-best lists need such a trellis. In a large graph, a beam search of the
         utterance picks the arcs that came nearest to winning. `start` becomes the first node.
+        If a `search` of `states` has taken these frames already, it need not be done again.
         """
-        room = DENSE_CELLS // len(scores.values)
+        room = min(DENSE_CELLS // len(scores.values), SHORTLIST_SLOTS)
         if slot_count(graph) <= room:
             return subgraph(graph, np.arange(len(graph.arcs)), start) if start else graph
-        search = self.search(start)
-        search.advance(scores)
+        if search is None:
+            search = self.search(start)
+            search.advance(scores)
         arcs = search.arcs_by_promise()
         slots = np.cumsum(graph.arcs["after"][arcs] - graph.arcs["before"][arcs])
         on_best_paths = np.append(search.best_path().arcs, search.finish().arcs)

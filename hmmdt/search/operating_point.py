@@ -20,7 +20,7 @@ BACKGROUND_COST, CLOSED_SET_BACKGROUND_COST = 4.0, 2.0
 UNFINISHED_COST = 150.0  # at an utterance's end, a whole string wins unless it fits this much worse
 RESTART_COST = 200.0  # for each second of the pause that should have come between two strings
 BIGRAM_SCALE, BIGRAM_PENALTY = 13.0, 15.0  # where the model has tuned no bigram of its own
-SEARCH_BEAM = 250.0
+SEARCH_BEAM = 170.0
 
 # The confidence that a word needs in continuous speech: always, and when a closed set is spotted.
 CONTINUOUS_CONFIDENCE, SPOTTED_CONFIDENCE = 0.4, 0.85
@@ -110,6 +110,9 @@ def operating_point(
     elif grammar.kind == "bigram":
         scale, penalty = BIGRAM_SCALE * unit, BIGRAM_PENALTY * unit
 
+    # A path pays a word's whole bigram cost as it enters the word, so the beam must allow for it.
+    bigram_cost = scale * math.log(len(model.words)) if grammar.kind == "bigram" else 0.0
+
     short_pause = SHORT_PAUSE if has_background else PAUSE_WITHOUT_BACKGROUND
     closed_pause = short_pause
     if pause is not None:
@@ -132,7 +135,7 @@ def operating_point(
         unfinished_cost=UNFINISHED_COST * unit,
         known_threshold=known_threshold,
         correct_threshold=correct_threshold if has_background else -math.inf,
-        search_beam=math.inf if exact else SEARCH_BEAM * unit,
+        search_beam=math.inf if exact else SEARCH_BEAM * unit + bigram_cost,
         # A lone word often vies with silence, which the coarse model judges worst.
         selection_beam=0.0 if exact or is_closed_set else tuning.beam,
         short_pause=short_pause,

@@ -58,7 +58,12 @@ class Examples(Summable):
 def _confidence_features(model: Model, graph: DecodingGraph, scores: Scores, paths: Paths) -> Array:
     """Return the confidence features of all the words on the paths, just as decoding finds them."""
     utterances = zip(utterance_scores(scores), paths.split(), strict=True)
-    return np.vstack([confidence.features(model, graph, one, path) for one, path in utterances])
+    return np.vstack(
+        [
+            confidence.features(model, graph.shortlist(graph.states, one), one, path)
+            for one, path in utterances
+        ]
+    )
 
 
 def collect_examples(
