@@ -35,7 +35,7 @@ def endpoint_rules(point: OperatingPoint, pause: float | None = None) -> list[Ru
         Rule(Position.CLOSED, silence=point.closed_pause),
         Rule(Position.COMPLETE, silence=pause or point.short_pause),
         Rule(Position.OPEN, silence=pause or HESITATION),
-        # Someone who never pauses should still get results, where ending loses no words.
+        # Someone who never pauses should still get results, if their next words can begin a string.
         Rule(
             Position.COMPLETE, silence=BRIEFEST_PAUSE, length=max(LONG_UTTERANCE, 2 * (pause or 0))
         ),

@@ -48,7 +48,7 @@ class OnlineDecoder:
         # default rules, and a result is held back in case the next one follows within the pause.
         self._holds_for = 0.0
         self._held: Result | None = None
-        if graph.grammar.is_free and pause:
+        if graph.grammar.allows_any_string and pause:
             self._search_rules, self._holds_for = endpoint_rules(graph.point), pause
 
     def hear(self, timing: Timing, times: Array, scores: Scores) -> list[Result]:
@@ -153,7 +153,7 @@ class OnlineDecoder:
         """Return the result of the string words[first:end], or None if it is rejected."""
         string = words[first:end]
         kept = [word for word in string if word.clearance >= 0]
-        if not self._acceptor.is_free:  # a grammar's string stands or falls as a whole
+        if not self._acceptor.allows_any_string:  # a grammar's string stands or falls as a whole
             kept = string if sum(word.clearance for word in string) >= 0 else []
         if not kept:
             return None

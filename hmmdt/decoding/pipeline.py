@@ -1,7 +1,7 @@
 """The one way from sound to words: segment it, analyse, adapt, score, search and endpoint.
 
 A file is a stream that has ended. Many files go through together only so that they share batches,
-and so that a speaker's files share one adaptation. No result depends on another speaker's files.
+and so that a speaker's files share one adaptation. No speaker's files affect another's words.
 """
 
 import math
@@ -33,9 +33,9 @@ from hmmdt.support.arrays import Array, row_numbers
 from hmmdt.support.blas import one_blas_thread
 from hmmdt.support.errors import Problem
 
-HELD_FRAMES = 60_000  # ten minutes of cepstra; a speaker is adapted to by so many first frames
-# Continuous sound is cut short after so many seconds. Spotting searches every 0.4 s, since a
-# spotted word cannot wait for a pause.
+HELD_FRAMES = 60_000  # ten minutes of cepstra; adaptation uses so many of a speaker's first frames
+# Continuous sound is cut short after so many seconds. A keyword in talk cannot wait for a pause, so
+# spotting uses short segments. They overlap by 1.1 s, which gives a search every 0.4 s.
 LONGEST_SEGMENT, SPOTTING_SEGMENT = 10.0, 1.5
 BEAM_MARGIN = 1.4  # new speakers can need a wider selection beam than any in dev did
 
@@ -71,7 +71,8 @@ class Pipeline:
         """Score every state, or only those that a coarse pass selects where that saves time."""
         hmms, point = self.model.hmms, self.graph.point
         needs_all = self.confidence or self.alternatives or point.rejects
-        is_small = slot_count(self.graph.states) < hmms.gaussian_count  # or the pass costs too much
+        # In a larger graph, the coarse pass costs more than it saves.
+        is_small = slot_count(self.graph.states) < hmms.gaussian_count
         if needs_all or not (point.selection_beam and is_small):
             return score_all(hmms, batch)
         beam = BEAM_MARGIN * point.selection_beam
@@ -94,7 +95,10 @@ class Pipeline:
 
     @one_blas_thread()
     def decode(self, streams: Sequence[Stream]) -> list[Result | Problem]:
-        """Return all the words of each stream, or what is wrong with it. Sort them by speaker."""
+        """Return all the words of each stream, or what is wrong with it.
+
+        The streams must be sorted by speaker.
+        """
         results: dict[Stream, list[Result]] = {stream: [] for stream in streams}
         for stream, segments in self._by_stream(streams, self.segmentation, self.score):
             decoder = self.online_decoder()
@@ -178,7 +182,7 @@ def _rounds(segments: Iterable[Item]) -> Iterator[list[Item]]:
     """Divide the segments into lists that fit in memory.
 
     A list ends within a speaker's segments only after HELD_FRAMES of that speaker's own, so that
-    what a speaker is adapted by never depends on the files before theirs.
+    the frames that adapt to a speaker never depend on the files of earlier speakers.
     """
     held: list[Item] = []
     frames_held = 0

@@ -1,8 +1,8 @@
 """The beam search of one stream, together with the frames that have not yet given a result.
 
 The search itself needs no past frames. They are kept because confidences, phones and N-best lists
-are worked out afterwards, and only for the words that win. When words are taken away, the few
-frames after them are searched again from the grammar's start.
+are worked out afterwards, and only for the words that win. When words have given a result, the
+few frames after them are searched again from the grammar's start.
 """
 
 from collections.abc import Callable
@@ -70,7 +70,7 @@ class StreamSearch:
     times : (frames,)
         When each frame that is held begins.
     begins : float
-        The time from which the stream has given no result.
+        When the search for the current utterance began.
     is_cut_short : bool
         Whether the last segment's sound goes on in the next one.
     """
@@ -95,9 +95,9 @@ class StreamSearch:
         self._in_continuous_speech = False  # the last segment was cut short at one end or both
         self._dropped_until = 0.0  # no frame before this time is searched again
         self._scores: Scores | None = None
-        self._final_frames = 0  # how many of the frames are not provisional
+        self._firm_frames = 0  # how many of the frames are not provisional
         self._start_node = 0
-        self._search: BeamSearch | None = None  # it has taken just the final frames
+        self._search: BeamSearch | None = None  # it has taken no provisional frames
         self._frontier: BeamSearch  # a search that has taken the provisional frames too
         self._path: ArcPath  # the frontier's best path
 
@@ -124,11 +124,11 @@ class StreamSearch:
         first_provisional = int(times.searchsorted(timing.provisional_from - TIME_TOLERANCE))
         if first:
             times, scores = times[first:], frames_between(scores, first, len(times))
-        if self._scores is not None and self._final_frames:
-            times = np.append(self.times[: self._final_frames], times)
-            scores = followed_by(frames_between(self._scores, 0, self._final_frames), scores)
+        if self._scores is not None and self._firm_frames:
+            times = np.append(self.times[: self._firm_frames], times)
+            scores = followed_by(frames_between(self._scores, 0, self._firm_frames), scores)
         self.times, self._scores = times, scores
-        self._final_frames += max(first_provisional - first, 0)
+        self._firm_frames += max(first_provisional - first, 0)
         if not is_partial:
             self._in_continuous_speech = self.is_cut_short or timing.is_cut_short
         self.is_cut_short = timing.is_cut_short
@@ -146,7 +146,7 @@ class StreamSearch:
         if self._scores is None:
             return
         if self.times[-1] - self.times[0] > MOST_SECONDS or self._scores.values.size > MOST_SCORES:
-            middle = min(len(self.times) // 2, self._final_frames)
+            middle = min(len(self.times) // 2, self._firm_frames)
             later = [word for word in self.words[self.settled :] if word.end_frame > middle]
             cut = min(middle, later[0].first_frame) if later else middle
             self._restart(self.detailed(len(self.words) - len(later)), cut)
@@ -243,7 +243,7 @@ class StreamSearch:
         if self._scores and frame_count < len(self.times):
             self._scores = frames_between(self._scores, frame_count, len(self.times))
         self.times, self._search = self.times[frame_count:], None
-        self._final_frames = max(self._final_frames - frame_count, 0)
+        self._firm_frames = max(self._firm_frames - frame_count, 0)
         self._advance()
 
     def _advance(self) -> None:
@@ -255,15 +255,15 @@ class StreamSearch:
         if not self._is_aligning:
             self._search.graph = self._graph.states_in(self._in_continuous_speech)
         self._search.advance(
-            frames_between(self._scores, self._search.frame_count, self._final_frames)
+            frames_between(self._scores, self._search.frame_count, self._firm_frames)
         )
         self._frontier = self._search
-        if self._final_frames < len(self.times):
-            provisional = frames_between(self._scores, self._final_frames, len(self.times))
+        if self._firm_frames < len(self.times):
+            provisional = frames_between(self._scores, self._firm_frames, len(self.times))
             self._frontier = self._search.copy()
             self._frontier.advance(provisional)
         # Where every string is allowed, the cost of ending it is part of choosing among them.
-        may_end_anywhere = self._graph.grammar.is_free and not self._is_aligning
+        may_end_anywhere = self._graph.grammar.allows_any_string and not self._is_aligning
         self._take(self._frontier.finish() if may_end_anywhere else self._frontier.best_path())
 
     def _take(self, path: ArcPath) -> None:

@@ -36,7 +36,7 @@ class Timing(NamedTuple):
     keep_from
         The time from which its frames are kept. Earlier frames are only context.
     onset
-        The time up to which no new sound had begun.
+        When its new sound begins, after any lead-in or overlap.
     provisional_from
         If the sound goes on in the next segment, that one replaces the frames from this time on.
     """

@@ -13,7 +13,7 @@ class Position(Enum):
 
     CLOSED = "The string is whole, and nothing can be added."
     COMPLETE = "The string is whole, and whatever can be added could also begin a new one."
-    OPEN = "The string needs more words, or would lose some by ending here."
+    OPEN = "The string is unfinished, or may go on in a way that a new string could not."
 
 
 class Acceptor:
@@ -21,7 +21,7 @@ class Acceptor:
 
     def __init__(self, grammar: Grammar) -> None:
         self._grammar = grammar
-        self.is_free = grammar.is_free
+        self.allows_any_string = grammar.allows_any_string
         self._closures: dict[int, dict[int, float]] = {}
         self._positions: dict[int, Position] = {}
         self._log_weights: dict[String, float] = {}
@@ -67,11 +67,11 @@ class Acceptor:
 
     def is_complete(self, node: int) -> bool:
         """Return whether a string may end at this node."""
-        return self.is_free or self._final_weight(node) > -math.inf
+        return self.allows_any_string or self._final_weight(node) > -math.inf
 
     def position(self, node: int) -> Position:
         """Return what may follow a word that leads to this node."""
-        if self.is_free:
+        if self.allows_any_string:
             return Position.COMPLETE
         if node not in self._positions:
             steps = self._next_steps(node)
@@ -83,7 +83,7 @@ class Acceptor:
 
     def continues(self, node: int, next_source: int) -> bool:
         """Return whether an arc that leaves `next_source` can continue a string at `node`."""
-        return self.is_free or next_source in self._closure(node)
+        return self.allows_any_string or next_source in self._closure(node)
 
     def log_weight(self, string: String) -> float:
         """Return the log weight of the string's best path, or minus infinity if it has none."""

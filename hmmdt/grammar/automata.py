@@ -53,7 +53,7 @@ class Grammar(NamedTuple):
     kind: Literal["loop", "bigram", "closed set", "strings"] = "strings"
 
     @property
-    def is_free(self) -> bool:
+    def allows_any_string(self) -> bool:
         """True if the grammar allows every string of its words."""
         return self.kind in ("loop", "bigram")
 

@@ -123,7 +123,7 @@ def advance(
     """Pass the tokens through graph g, over one utterance's frames from `first_frame` on.
 
     The beam widens while fewer than `wanted_arcs` are active, and otherwise narrows as far as
-    `narrowest`. So a small graph is searched exactly.
+    `narrowest`. So in a small graph, pruning stops after the first frames.
 
     Returns
     -------
@@ -148,7 +148,8 @@ def advance(
         if t == len(values) or status.links + len(at_nodes) > len(links):
             return t
 
-        # 2. Move each node's token to the gates of the arcs that leave it.
+        # 2. Move each node's token to the gate of each arc that leaves it. The gate is the slot
+        # `before` the arc's first state, and emits no frame.
         cutoff, active_count = np.float32(status.best - status.beam), status.arcs
         for n in range(status.nodes):
             node = np.uint32(live_nodes[n])

@@ -2,7 +2,9 @@
 
 It is built from a model's HMMs, the grammar in use and an operating point. Decoding searches it,
 and so do the search for rivals, tuning, calibration and the one-utterance API. That is why MCE
-minimises the errors that decoding makes, and not those of some other rule.
+minimises the errors that decoding makes, and not those of some other rule. The one
+exception is a bigram of the training text, which would hide the rivals of that very text. The
+search for rivals uses the graph of a word loop in its place.
 """
 
 import math
@@ -28,8 +30,9 @@ from hmmdt.search.scoring import utterance_scores
 from hmmdt.search.viterbi import Paths, best_paths
 from hmmdt.support.arrays import Array
 
+# A graph's size is its count of slots: an arc has one for each state, and one at its entry.
 DENSE_CELLS = 20_000_000  # frames times slots; a whole trellis of this size takes 80 MB
-SHORTLIST_SLOTS = 8_000  # a few hundred words; the margins of more take longer than the search
+SHORTLIST_SLOTS = 8_000  # a few hundred words; with more, confidences take longer than the search
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +77,7 @@ class DecodingGraph:
 
     @cached_property
     def _any_strings(self) -> Grammar:
-        if self.grammar.is_free:
+        if self.grammar.allows_any_string:
             return self._one_string
         return self.acceptor.repeated(self.point.restart_cost, self.point.unfinished_cost)
 
@@ -110,7 +113,7 @@ class DecodingGraph:
         return self._with_free_background if continuous_speech else self.states
 
     def with_continuous_speech(self, scores: Scores, is_continuous: Array) -> Scores:
-        """Return scores under which `states` takes some of the utterances for continuous speech.
+        """Return scores that make the background cost nothing in the utterances that are marked.
 
         The background's cost is added to its scores in those utterances, so that it cancels.
         """
@@ -124,7 +127,7 @@ class DecodingGraph:
     @cached_property
     def one_string(self) -> Graph:
         """The part of `states` whose paths say exactly one whole string. Its arcs are the same."""
-        return self.states if self.grammar.is_free else self._compiled(self._one_string)
+        return self.states if self.grammar.allows_any_string else self._compiled(self._one_string)
 
     @cached_property
     def for_selection(self) -> list[Graph]:
@@ -132,7 +135,7 @@ class DecodingGraph:
 
         A segment may begin in the middle of a string, so any string of the words is tried too.
         """
-        if self.grammar.is_free:
+        if self.grammar.allows_any_string:
             return [self.states]
         loop = automata.loop(np.unique(self.grammar.words[self.grammar.words >= 0]).tolist())
         return [self.states, self._compiled(loop.weighted(1.0, self.point.word_penalty))]

@@ -1,7 +1,8 @@
 """The operating point: every cost and threshold that decides between words and no words.
 
 It depends on the model, the grammar in use and the user's options, and never on the grammar that
-the model was trained with. The constants are in the model's units (see `Model.unit`).
+the model was trained with. The costs and beams below are multiplied by `Model.unit` to give
+nats.
 """
 
 import math
@@ -15,10 +16,11 @@ from hmmdt.support.arrays import Array
 
 # What the background pays for each frame between pauses. A word that is short or slurred fits the
 # background about as well as itself, while a noise fits the background far better than any word.
-# A closed set's words pay no penalty, so the higher cost would turn breaths and bumps into them.
+# A closed set, which is a list of words or phrases, has no word penalty. It gets the lower cost,
+# or breaths and bumps would become words.
 BACKGROUND_COST, CLOSED_SET_BACKGROUND_COST = 4.0, 2.0
 UNFINISHED_COST = 150.0  # at an utterance's end, a whole string wins unless it fits this much worse
-RESTART_COST = 200.0  # for each second of the pause that should have come between two strings
+RESTART_COST = 200.0  # times the seconds that should part two strings: the cost of not waiting
 BIGRAM_SCALE, BIGRAM_PENALTY = 13.0, 15.0  # where the model has tuned no bigram of its own
 SEARCH_BEAM = 170.0
 
@@ -29,7 +31,7 @@ SENSITIVITY_SCALE = 2.0  # the logits of a threshold for each logit of the sensi
 # The seconds without a word that end an utterance by default. The first is longer than the closure
 # of a stop consonant. A model with no background needs the second, or a breath would be a word.
 SHORT_PAUSE, PAUSE_WITHOUT_BACKGROUND = 0.3, 1.0
-CLOSED_SHARE = 0.1  # of the user's pause, that must follow a string to which nothing can be added
+CLOSED_SHARE = 0.1  # a string that cannot grow ends after this share of the user's pause
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class OperatingPoint:
     grammar_scale
         What the grammar's log weights are multiplied by.
     background_cost
-        What a path pays for each frame of the background, except in continuous speech.
+        What a path pays for each frame of the background, except in continuous speech. That is a
+        segment which had to be cut short, or goes on from one, because no pause came.
     restart_cost
         What a path pays to begin another string with no pause before it.
     unfinished_cost
@@ -74,7 +77,7 @@ class OperatingPoint:
 
     @property
     def rejects(self) -> bool:
-        """Whether every word must pass a threshold, as with `--reject`."""
+        """Whether a threshold applies to every word, as with `--reject`."""
         return self.known_threshold > -math.inf
 
     @property
@@ -115,10 +118,11 @@ def operating_point(
 
     short_pause = SHORT_PAUSE if has_background else PAUSE_WITHOUT_BACKGROUND
     closed_pause = short_pause
-    if pause is not None:
-        closed_pause = min(max(SHORT_PAUSE, CLOSED_SHARE * pause), pause)
+    if pause is not None and not grammar.allows_any_string:
+        closed_pause = min(max(short_pause, CLOSED_SHARE * pause), pause)
     # A closed set's first word is spared the penalty, but a second one may well be an insertion.
-    restart_cost = RESTART_COST * unit * closed_pause + max(tuning.penalty - penalty, 0)
+    restart_cost = RESTART_COST * unit * max(closed_pause, short_pause)
+    restart_cost += max(tuning.penalty - penalty, 0)
 
     known_threshold, correct_threshold = -math.inf, _logit(CONTINUOUS_CONFIDENCE)
     if sensitivity is not None and model.calibration:

@@ -58,7 +58,9 @@ def _decode(content: bytes, name: object, encoding: str) -> str:
     if "\0" in text:  # NUL is valid UTF-8, but in practice means UTF-16 or binary data
         if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise refuse(name, "is UTF-16, and not UTF-8 text", "Save the file as UTF-8")
-        raise refuse(name, "holds binary data, and is not UTF-8 text", "Give a text file in UTF-8")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        cause = "holds binary data, and is not UTF-8 text"
+        raise refuse(f"{name}:{line}", cause, "Give a text file in UTF-8")
     return text
 
 

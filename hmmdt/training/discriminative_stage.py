@@ -82,7 +82,9 @@ def _descent(data: TrainingData, start: System) -> Descent:
 
 
 def _as_examples(data: TrainingData, model: Model, utterances: Dataset) -> Dataset:
-    if not model.flat_grammar().is_free:  # a part of a phrase would be no string of the grammar
+    if (
+        not model.flat_grammar().allows_any_string
+    ):  # a part of a phrase would be no string of the grammar
         return utterances
     return cut_long_utterances(model.hmms, utterances, data.workers)
 

@@ -104,7 +104,7 @@ def _discriminative(data: TrainingData, start: System, checkpoint: Checkpoint) -
 def _repeat_discriminative(
     data: TrainingData, start: System, chosen: System, checkpoint: Checkpoint
 ) -> System:
-    """Train from `start` with the shifts and learning rates that led to the `chosen` system."""
+    """Train from `start` with the loss's shifts and the rates that led to the `chosen` system."""
     assert chosen.discriminative is not None
     return System(discriminative_stage.repeat(data, start, chosen.discriminative, checkpoint))
 

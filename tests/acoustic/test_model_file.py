@@ -50,8 +50,9 @@ def test_a_migrated_model_is_saved_in_todays_format_and_unchanged(tmp_path):
     assert old == new
 
 
-def test_the_first_releases_folders_open(tmp_path):
-    shutil.copytree(STORED / "0.1.0", tmp_path, dirs_exist_ok=True)
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_the_folders_of_earlier_releases_open(release, tmp_path):
+    shutil.copytree(STORED / release, tmp_path, dirs_exist_ok=True)
     shutil.copytree(ROOT / "tests/ldc-layout", tmp_path / "ldc-layout")
     hmmdt.prepare("tidigits", tmp_path / "ldc-layout", tmp_path / "data")
     for system in ("ml", "lm-mce"):
@@ -68,10 +69,12 @@ def test_the_first_releases_folders_open(tmp_path):
     assert "| lm-mce" in cli(*again, "--overwrite", cwd=tmp_path).stdout
 
 
-def test_a_stored_model_of_format_2_gives_its_words_and_phones():
+@pytest.mark.parametrize("number", [2, 3])
+def test_a_stored_model_gives_its_words_and_phones(number):
     """It has triphones, a background, LDA and adaptation."""
-    recognizer = hmmdt.load(STORED / "format-2.npz")
-    assert recognizer.model.format == 2
+    recognizer = hmmdt.load(STORED / f"format-{number}.npz")
+    assert recognizer.model.format == number
+    assert recognizer.model.info()["background"]
     for example, line in zip(
         hmmdt.demo_examples("train", 5),
         (STORED / "format-2.txt").read_text().splitlines(),

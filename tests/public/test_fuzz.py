@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from conftest import ROOT, read_grammar
+from conftest import ROOT, SECOND, make, read_grammar
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,8 +16,10 @@ import hmmdt
 from hmmdt import InputError
 from hmmdt.corpus.pronunciations import read_lexicon
 from hmmdt.corpus.reading import read_corpus
+from hmmdt.corpus.records import Recording
 from hmmdt.experiment.config import load_config, parse_assignments
 from hmmdt.experiment.schema import schema
+from hmmdt.features.external import read_matrix
 from hmmdt.grammar import arpa
 from hmmdt.support import archive
 
@@ -65,6 +67,29 @@ def test_kaldi_tables(folder, contents):
 
 
 @given(
+    soup(*(SECOND / "textgrids/anna/take1.TextGrid").read_text().split("=")), st.integers(0, 450)
+)
+def test_textgrids(folder, content, place):
+    whole = (SECOND / "textgrids/anna/take1.TextGrid").read_bytes()
+    make(
+        folder, {"grids/a.wav": "", "grids/a.TextGrid": whole[:place] + content[:9] + whole[place:]}
+    )
+    corpus = read_corpus(folder / "grids")
+    assert corpus.problems or all(u.recording.start >= 0 for u in corpus.utterances)
+
+
+@given(
+    soup("[", "]", "1 ", "2.5 ", "\n"),
+    st.sampled_from(["", "[0:1]", "[:,0:0]", "[9:1]", "[,,]", "[x]"]),
+)
+def test_text_archives(folder, content, ranges):
+    (folder / "f.ark").write_bytes(b" [" + content)
+    with suppress(InputError):
+        matrix = read_matrix(Recording(str(folder / "f.ark"), offset=0, ranges=ranges), 0.01)
+        assert matrix.ndim == 2 and np.isfinite(matrix).all()
+
+
+@given(
     st.sampled_from([b"", b"path,text\n", b"path\ttext\n", b"path,start,end,text\n"]),
     soup("path", "text", ",", ";", "a.wav", "/", "~"),
 )
@@ -84,7 +109,9 @@ def test_grammars(folder, header, content):
         assert grammar.targets.max(initial=0) < grammar.node_counts[0]
 
 
-@given(soup("a ", "b(2) ", "AH0 ", "K ", "0.5 ", "1 ", "#", ";;;", "\u02c8", "."))
+@given(
+    soup("a ", "b(2) ", "AH0 ", "K ", "0.5 ", "1 ", "#", "[a] ", "SIL ", "3 ", ";;;", "\u02c8", ".")
+)
 def test_lexicons(folder, content):
     (folder / "l").write_bytes(content)
     with suppress(InputError):

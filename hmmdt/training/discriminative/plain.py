@@ -58,7 +58,7 @@ def mce_gradient(
     # 1. How wrong is the utterance?
     g_reference, reference_slope = path_score(reference)
     g_rival, rival_slope = path_score(rival)
-    n = len(differing)
+    n = max(len(differing), 1)
     d = (g_rival - g_reference + offset) / n
 
     # 2. The loss is the mean of shifted sigmoids.
@@ -78,7 +78,10 @@ def training_step(
     shifts: tuple[int, int] = (-3, 7),
     gamma: float = 1.3,
 ) -> Mixtures:
-    """Return the model after one step of GPD on a batch of (x, reference, rival, offset)."""
+    """Return the model after one step of gradient descent on a batch of utterances.
+
+    Each utterance is (x, reference, rival, offset), as `mce_gradient` takes them.
+    """
 
     def loss_slope(d: Array | float) -> Array:
         """Return the slope of the LM-MCE loss at d."""

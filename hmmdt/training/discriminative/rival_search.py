@@ -20,7 +20,7 @@ from hmmdt.search.viterbi import Paths, best_paths
 from hmmdt.support.arrays import Array, ranges, row_numbers
 from hmmdt.training.discriminative.rivals import Rivals, rank
 
-SLACK = 60  # nats; over a few frames, a rival can gain this much between searches
+SLACK = 60  # nats; a rival so near the horizon is kept, as it may catch up before the next search
 
 
 class _Pairs(NamedTuple):
@@ -90,7 +90,7 @@ class RivalSearch:
 
     @property
     def _adds_nearest(self) -> bool:
-        """Whether the nearest different string of a closed set counts as one more rival.
+        """Whether the best-scoring wrong word or phrase of a closed set is always a rival too.
 
         The best rival by score is mostly the right word with another added in a pause, since that
         changes only a few frames. Alone, it would hide the words that are easily confused.
@@ -118,7 +118,7 @@ class RivalSearch:
         return rank(rivals, rivals.offsets).measures.d.max(axis=1)
 
     def _scores(self, hmms: AcousticModel, part: Dataset, batch: Batch) -> Scores:
-        """Score every cell that the reference or a rival may pass, however far behind they are."""
+        """Score each cell, a frame and a state, that the reference or a rival is likely to use."""
         graph, beam = self.graph.without_homophones, self.graph.point.selection_beam
         if beam == pruning.EXACT:
             return score_strided(hmms, batch, self.stride)
