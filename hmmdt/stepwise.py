@@ -169,7 +169,7 @@ def _scores(model: Model, x: Array, text: str | None = None) -> Scores:
 
 
 def _decoding_graph(model: Model) -> DecodingGraph:
-    """Return the graph that training uses: the decoding graph with no bigram and no pruning."""
+    """Return the decoding graph with no bigram and no pruning."""
     return DecodingGraph.of(model, model.flat_grammar(), exact=True)
 
 
@@ -228,9 +228,8 @@ def nbest_paths(model: Model, x: Array, n: int = 5) -> list[Path]:
 def _rivals(model: Model, x: Array, text: str, count: int) -> Rivals:
     if not 1 <= count <= limits.RIVALS:
         raise refuse("rivals", f"is {count}", f"Ask for 1 to {limits.RIVALS}")
-    return RivalSearch(_decoding_graph(model), count, spares=SPARES).find(
-        model.hmms, _dataset(model, x, text)
-    )
+    search = RivalSearch(DecodingGraph.for_training(model, exact=True), count, spares=SPARES)
+    return search.find(model.hmms, _dataset(model, x, text))
 
 
 def _criterion(criterion: str | Criterion) -> Criterion:

@@ -54,6 +54,15 @@ class DecodingGraph:
         grammar = grammar or model.default_grammar()
         return DecodingGraph(model.hmms, grammar, operating_point(model, grammar, **options))
 
+    @staticmethod
+    def for_training(model: Model, exact: bool = False) -> "DecodingGraph":
+        """Return a model's graph without the two costs that would hide rivals from training.
+
+        A bigram was counted on the training transcripts, so it favours them. The cost of a second
+        string keeps inserted words so far behind that training would not learn to avoid them.
+        """
+        return DecodingGraph.of(model, model.flat_grammar(), exact=exact).at(restart_cost=0.0)
+
     def at(self, **costs: float) -> "DecodingGraph":
         """Return the same graph with some fields of its operating point changed."""
         return replace(self, point=replace(self.point, **costs))

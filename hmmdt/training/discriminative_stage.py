@@ -71,8 +71,7 @@ def _descent(data: TrainingData, start: System) -> Descent:
         transforms = estimate_transforms(model.adaptation_target, examples, guide, data.workers)
     return Descent(
         data=_as_examples(data, model, examples.adapted(transforms)),
-        # A bigram was counted on these very transcripts, so it would hide their rivals.
-        graph=DecodingGraph.of(model, model.flat_grammar(), exact=settings.decoding.exact),
+        graph=DecodingGraph.for_training(model, settings.decoding.exact),
         settings=settings.discriminative,
         seed=settings.seed,
         workers=data.workers,
@@ -82,10 +81,8 @@ def _descent(data: TrainingData, start: System) -> Descent:
 
 
 def _as_examples(data: TrainingData, model: Model, utterances: Dataset) -> Dataset:
-    if (
-        not model.flat_grammar().allows_any_string
-    ):  # a part of a phrase would be no string of the grammar
-        return utterances
+    if not model.flat_grammar().allows_any_string:
+        return utterances  # a part of a phrase would be no string of the grammar
     return cut_long_utterances(model.hmms, utterances, data.workers)
 
 

@@ -105,7 +105,7 @@ def _with_and_without_ids(
     return rates
 
 
-HEADLINE = ["Test set", "Front end", "System", "With ids", "Lone files"]
+HEADLINE = ["Test set", "Front end", "System", "With speaker ids", "Without"]
 
 
 def headline(setup: Setup) -> None:
@@ -141,7 +141,7 @@ def left_out(setup: Setup) -> None:
 
 
 def peers(setup: Setup) -> None:
-    """Against ready-made recognisers, on one core, on the same lone files."""
+    """Against ready-made recognisers, on one core, on the same files with no speaker ids."""
     rows = []
     for corpus, every in (("an4", 4), ("commands", 10)):
         test = held_out(setup, corpus)[::every]
@@ -267,7 +267,7 @@ def mismatch(setup: Setup) -> None:
             for harm in channels.values()
         ]
     rows = [*zip(channels, *columns.values(), strict=True)]
-    table("Word errors in percent, on lone files", ["Audio", *columns], rows)
+    table("Word errors in percent, with no speaker ids", ["Audio", *columns], rows)
 
 
 def pruning(setup: Setup) -> None:

@@ -41,11 +41,11 @@ class Trial(NamedTuple):
 
 ENCODER = ("--encoder", "whisper-tiny")
 TRIALS = [
-    Trial("AN4, with ids", "an4", (), "an4"),
-    Trial("AN4, lone files", "an4", (), "an4-lone"),
+    Trial("AN4, with speaker ids", "an4", (), "an4"),
+    Trial("AN4, no speaker ids", "an4", (), "an4-lone"),
     Trial("AN4, encoder", "an4", ENCODER, "an4-lone"),
-    Trial("Commands, with ids", "commands", (), "commands"),
-    Trial("Commands, lone files", "commands", (), "commands-lone"),
+    Trial("Commands, with speaker ids", "commands", (), "commands"),
+    Trial("Commands, no speaker ids", "commands", (), "commands-lone"),
     Trial("Commands, after room noise", "commands", (), "commands-padded"),
     Trial("Commands, `--reject`", "commands", (), "commands-lone", ("--reject",)),
     Trial("Commands, encoder", "commands", ENCODER, "commands-lone"),
