@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from hmmdt.corpus.samples import Chunks
@@ -20,6 +21,13 @@ from hmmdt.support.errors import refuse
 PARTIAL_INTERVAL, PROVISIONAL, CONTEXT = 0.3, 1.0, 0.5
 
 
+def _scored(pipeline: Pipeline, segment: Segment) -> Iterator[tuple[Timing, Array, Scores]]:
+    """Yield the segment's timing, and its frames' times and scores, unless it has no frames."""
+    (analysed,) = analyse(pipeline.model.front_end, [segment])
+    for *_, scores in pipeline.scored([(Stream("", "", ()), analysed)], {}, pipeline.score):
+        yield analysed.timing, analysed.frames.times, scores
+
+
 class Listener:
     """One live stream. `Recognizer.listen` makes it, and one thread at a time may use it.
 
@@ -30,6 +38,8 @@ class Listener:
     def __init__(self, pipeline: Pipeline, rate: int, partial: bool) -> None:
         self._segmenter = live_segmenter(pipeline.model.front_end, rate, pipeline.segmentation)
         self._pipeline = pipeline
+        # Partial results have no confidences or alternatives, so they need fewer states scored.
+        self._partial_pipeline = replace(pipeline, confidence=False, alternatives=0)
         self._decoder = pipeline.online_decoder()
         self._chunks = Chunks()
         self._is_over = False
@@ -60,17 +70,10 @@ class Listener:
         results = self._hear(list(filter(None, [self._segmenter.unfinished()])), math.inf)
         return results + self._withdraw()
 
-    def _scored(self, segment: Segment) -> Iterator[tuple[Timing, Array, Scores]]:
-        """Yield the segment's timing, and its frames' times and scores, unless it has no frames."""
-        pipeline = self._pipeline
-        (analysed,) = analyse(pipeline.model.front_end, [segment])
-        for *_, scores in pipeline.scored([(Stream("", "", ()), analysed)], {}, pipeline.score):
-            yield analysed.timing, analysed.frames.times, scores
-
     def _hear(self, segments: list[Segment], quiet_until: float) -> list[Result]:
         results = []
         for segment in segments:  # one at a time, since a batch's rounding would depend on chunks
-            for scored in self._scored(segment):
+            for scored in _scored(self._pipeline, segment):
                 results += self._decoder.hear(*scored)
         results += self._decoder.wait(quiet_until)
         if segments or results:
@@ -89,7 +92,7 @@ class Listener:
         self._ahead_until = max(segment.timing.end - PROVISIONAL, keep_from)
         timing = segment.timing._replace(keep_from=keep_from, provisional_from=self._ahead_until)
         latest = segment._replace(timing=timing).since(keep_from - CONTEXT)
-        for scored in self._scored(latest):
+        for scored in _scored(self._partial_pipeline, latest):
             self._ahead.extend(*scored, is_partial=True)
         return self._decoder.partial_result(self._ahead)
 

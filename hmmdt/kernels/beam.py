@@ -21,10 +21,11 @@ WIDEST_BEAM = 1e6  # nats
 
 TOKEN = np.dtype([("score", "f4"), ("link", "i4")])
 LINK = np.dtype([("arc", "i4"), ("end", "i4"), ("previous", "i4")])
-# How many frames are done, and how much of `active_arcs`, `live_nodes` and `links` is in use. The
-# tokens' scores are kept near zero for precision: `offset` is what has been subtracted from them.
+# How many frames are done, how much of `active_arcs`, `live_nodes` and `links` is in use, and how
+# many epsilon arcs were tried after the last frame. The tokens' scores are kept near zero for
+# precision: `offset` is what has been subtracted from them.
 STATUS = np.dtype(
-    [(name, "i8") for name in ("frames", "arcs", "nodes", "links")]
+    [(name, "i8") for name in ("frames", "arcs", "nodes", "links", "epsilons")]
     + [(name, "f8") for name in ("beam", "best", "offset")]
 )
 
@@ -70,18 +71,15 @@ class Tokens(NamedTuple):
 
 
 @inlined
-def _offer(
+def _put_token(
     at_nodes: Array, live_nodes: Array, status: Any, node: int, score: float, link: int
-) -> bool:
-    """Put a token on a node if it beats the one there, and return whether it did."""
+) -> None:
+    """Put a token on a node, in place of any worse one that is there."""
     token = at_nodes[node]
-    if not score > token.score:
-        return False
     if token.score == IMPOSSIBLE:
-        live_nodes[status.nodes] = node
+        live_nodes[np.uint32(status.nodes)] = node
         status.nodes += 1
     token.score, token.link = score, link
-    return True
 
 
 @helper
@@ -90,19 +88,21 @@ def _follow_epsilons(
     status: Any, queue: Array, is_queued: Array,
 ) -> None:  # fmt: skip
     """Pass the nodes' tokens along the arcs that take no time, breadth first."""
-    cutoff, waiting, head = status.best - status.beam, status.nodes, 0
+    cutoff, waiting, head = np.float32(status.best - status.beam), status.nodes, 0
+    status.epsilons = 0
     for n in range(waiting):
         queue[n] = live_nodes[n]
         is_queued[queue[n]] = True
     while waiting:
         node = queue[head]
         head, waiting, is_queued[node] = (head + 1) % len(queue), waiting - 1, False
-        for e in range(bounds[node], bounds[node + 1]):
-            arc = epsilons[order[e]]
-            score, target = at_nodes[node].score + arc.weight, np.uint32(arc.target)
-            if score > cutoff and _offer(
-                at_nodes, live_nodes, status, target, score, at_nodes[node].link
-            ):
+        token = at_nodes[node]
+        status.epsilons += bounds[node + 1] - bounds[node]
+        for e in range(np.uint64(bounds[node]), np.uint64(bounds[node + 1])):
+            arc = epsilons[np.uint32(order[e])]
+            score, target = token.score + arc.weight, np.uint32(arc.target)
+            if score > max(cutoff, at_nodes[target].score):
+                _put_token(at_nodes, live_nodes, status, target, score, token.link)
                 has_epsilons = bounds[target + 1] > bounds[target]
                 if has_epsilons and not is_queued[target]:
                     queue[(head + waiting) % len(queue)] = target
@@ -122,8 +122,8 @@ def advance(
 ) -> int:
     """Pass the tokens through graph g, over one utterance's frames from `first_frame` on.
 
-    The beam widens while fewer than `wanted_arcs` are active, and otherwise narrows as far as
-    `narrowest`. So in a small graph, pruning stops after the first frames.
+    The beam widens while a frame uses fewer than `wanted_arcs`, epsilon arcs included. Otherwise
+    it narrows as far as `narrowest`. So in a small graph, pruning stops after the first frames.
 
     Returns
     -------
@@ -201,7 +201,9 @@ def advance(
             if last == arcs[a].after - 1:
                 score = at_slots[np.uint32(last)].score
                 best_exits[a] = max(best_exits[a], score - best)
-                _offer(at_nodes, live_nodes, status, np.uint32(arcs[a].target), score, a)
+                target = np.uint32(arcs[a].target)
+                if score > at_nodes[target].score:
+                    _put_token(at_nodes, live_nodes, status, target, score, a)
 
         # 5. Each node's token holds the arc that it came by. Record that in a new link.
         for n in range(status.nodes):
@@ -211,7 +213,7 @@ def advance(
             token.link = status.links
             status.links += 1
 
-        if status.arcs < wanted_arcs:
+        if status.arcs + status.epsilons < wanted_arcs:
             status.beam = max(min(status.beam * BEAM_STEP, WIDEST_BEAM), narrowest)
         else:
             status.beam = max(status.beam / BEAM_STEP, narrowest)

@@ -16,7 +16,7 @@ from hmmdt.kernels.trellis import Graph, Scores
 from hmmdt.search.viterbi import CONTINUES, Paths
 from hmmdt.support.arrays import Array, bounds_of, row_numbers
 
-WANTED_ARCS = 1000  # while fewer are active, a wider beam costs little
+WANTED_ARCS = 300  # while fewer are active, a wider beam costs little
 FIRST_LINKS = 4096
 
 
@@ -81,7 +81,7 @@ class BeamSearch:
             active_arcs=np.empty(arcs, np.int32),
             live_nodes=np.full(nodes, start, np.int32),
             links=np.empty(FIRST_LINKS + nodes, kernel.LINK),
-            status=np.array([(0, 0, 1, 0, beam, 0, 0)], kernel.STATUS),
+            status=np.array([(0, 0, 1, 0, 0, beam, 0, 0)], kernel.STATUS),
         )
         self._tokens.at_nodes["score"] = -np.inf
         self._tokens.at_nodes[start] = 0, kernel.NO_LINK
