@@ -21,7 +21,7 @@ from hmmdt.corpus import audio
 from hmmdt.corpus.reading import read_corpus
 from hmmdt.experiment.config import load_config
 from hmmdt.support.source import DEMO
-from hmmdt.training.discriminative.plain import mce_gradient
+from hmmdt.training.discriminative import plain
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("recipes/*/*.md")]
 
@@ -73,7 +73,7 @@ def test_the_generated_references_are_current():
 
 
 def test_the_method_page_quotes_the_plain_step_as_it_is():
-    source = inspect.getsource(mce_gradient)
+    source = inspect.getsource(plain)
     page = (ROOT / "docs/method.md").read_text()
     quoted = re.findall(r"(?ms)^```py\n(.*?)^```", page)
     lines = [line.strip() for block in quoted for line in block.splitlines() if line.strip()]

@@ -146,7 +146,8 @@ def unit_gaussians(*means):
 
 
 def test_a_spare_rival_takes_over_when_the_first_is_beaten():
-    search = RivalSearch(DecodingGraph(unit_gaussians(0, 1, 2), counted(3, 1, 1), OperatingPoint()))
+    graph = DecodingGraph(unit_gaussians(0, 1, 2), counted(3, 1, 1), OperatingPoint())
+    search = RivalSearch(graph, spares=2)
     rivals = search.find(unit_gaussians(0, 1, 2), naive.dataset([np.zeros((4, 1))], [(0,)]))
     assert measure(unit_gaussians(0, 1, 2).mixtures, rivals).d[0] == pytest.approx([-0.5], abs=1e-4)
     assert measure(unit_gaussians(0, 9, 2).mixtures, rivals).d[0] == pytest.approx([-2], abs=1e-4)
