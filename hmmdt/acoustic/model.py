@@ -93,6 +93,8 @@ class Model:
         Whether each of `words` is a word or a character.
     phones
         The phone models from which more words can be built, or None for whole-word models.
+    has_background
+        Whether it has a model of any other sound, beside silence.
     unit
         The size in nats of the unit in which penalties, beams and margins are stated, so that they
         suit any front end.
@@ -124,6 +126,11 @@ class Model:
     seen: Array | None = None
     training: dict[str, Any] = field(default_factory=dict)
     format: int = FORMAT
+
+    @property
+    def has_background(self) -> bool:
+        """Whether the lexicon has an entry for any other sound, beside silence."""
+        return self.hmms.lexicon.has_background
 
     @property
     def bigram(self) -> Grammar | None:

@@ -52,7 +52,7 @@ class Inputs:
         if model:
             data = msgspec.structs.replace(data, units=model.units, source=model.front_end.reads)
             lexicon = model.phones.pronunciations if model.phones else {}
-            has_phones, with_background = bool(lexicon), model.hmms.lexicon.has_background
+            has_phones, with_background = bool(lexicon), model.has_background
         self._data, self._model = data, model
         self._needs: Needs = partial(phones_of, lexicon) if has_phones else words_of
 

@@ -105,7 +105,7 @@ def operating_point(
 ) -> OperatingPoint:
     """Return a model's operating point under this grammar, for the options of `hmmdt.load`."""
     tuning, unit, is_closed_set = model.tuning, model.unit, grammar.kind == "closed set"
-    has_background = model.hmms.lexicon.has_background
+    has_background = model.has_background
 
     scale, penalty = 1.0, tuning.lone_penalty if is_closed_set else tuning.penalty
     if grammar.kind == "bigram" and tuning.bigram_scale:

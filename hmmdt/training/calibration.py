@@ -133,7 +133,7 @@ def calibrate(model: Model, dev: Dataset, workers: Workers) -> Calibration:
     wrong = np.vstack(examples.wrong + examples.false_alarms)
     if not len(right):
         return UNCALIBRATED
-    borrowed = BORROWED_ERRORS * len(right) if model.hmms.lexicon.has_background else FEWEST_ERRORS
+    borrowed = BORROWED_ERRORS * len(right) if model.has_background else FEWEST_ERRORS
     unknown_weight = borrowed / max(len(unknown), borrowed)
     weights = np.append(np.ones(len(wrong)), np.full(len(unknown), unknown_weight))
     correct = regress(right, np.vstack([wrong, unknown]), weights)

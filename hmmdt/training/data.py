@@ -69,7 +69,7 @@ class TrainingData:
     @property
     def _has_background(self) -> bool:
         if self.given_model:
-            return self.given_model.hmms.lexicon.has_background
+            return self.given_model.has_background
         return self.settings.ml.background_mixtures > 0
 
     def without_workers(self) -> "TrainingData":

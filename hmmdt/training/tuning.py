@@ -93,9 +93,7 @@ def untuned(model: Model, penalty: float | None = None) -> Tuning:
     usual, closed_set_penalty = USUAL_PENALTY * model.unit, FEW_TAKES_PENALTY * model.unit
     if penalty is not None:
         usual = closed_set_penalty = penalty
-    return Tuning(
-        usual, lone_penalty=closed_set_penalty if model.hmms.lexicon.has_background else 0.0
-    )
+    return Tuning(usual, lone_penalty=closed_set_penalty if model.has_background else 0.0)
 
 
 def tune(model: Model, dev: Dataset, workers: Workers, penalty: float | None = None) -> Tuning:
@@ -119,16 +117,12 @@ def tune(model: Model, dev: Dataset, workers: Workers, penalty: float | None = N
     usual = PENALTIES.index(USUAL_PENALTY) if penalty is None else 0
     # If the background has its own model, tune on speech alone. Otherwise the penalty would grow to
     # suppress false alarms, and faint words would be lost.
-    sample = sample_for_search(
-        dev[dev.has_words] if model.hmms.lexicon.has_background else dev, graphs
-    )
+    sample = sample_for_search(dev[dev.has_words] if model.has_background else dev, graphs)
     trials = workers.sum(partial(_try_graphs, hmms, graphs, usual), sample.chunks(), "Tuning")
     beam = pruning.choose_beam(np.array(trials.needed_beams))
     flat_errors, bigram_errors = np.split(trials.errors, [len(penalties)])
     best = nearest_of_the_best(flat_errors, usual)
-    closed_set_penalty = (
-        penalty if penalty is not None and model.hmms.lexicon.has_background else 0.0
-    )
+    closed_set_penalty = penalty if penalty is not None and model.has_background else 0.0
     tuning = Tuning(penalties[best], beam=beam, lone_penalty=closed_set_penalty)
     if bigram is not None:
         bigram_errors = bigram_errors.reshape(len(scales), len(bigram_penalties))

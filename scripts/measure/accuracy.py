@@ -286,7 +286,7 @@ def pruning(setup: Setup) -> None:
             for exact in (False, True)
         )
         unlike = sum(a != b for a, b in zip(pruned, exact, strict=True))
-        beam = hmmdt.load(out).model.beam
+        beam = hmmdt.load(out).model.tuning.beam
         rows.append(
             [corpus, beam, f"{unlike} of {len(test):,}", wer(test, pruned), wer(test, exact)]
         )
