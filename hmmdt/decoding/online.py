@@ -147,7 +147,7 @@ class OnlineDecoder:
 
     def _spelt(self, words: list[PathWord]) -> tuple[Word, ...]:
         texts = self._spelling([word.word.text for word in words])
-        return tuple(Word(text, *word.word[1:]) for word, text in zip(words, texts, strict=True))
+        return tuple(word.word._replace(text=text) for word, text in zip(words, texts, strict=True))
 
     def _result(self, key: str, words: list[PathWord], first: int, end: int) -> Result | None:
         """Return the result of the string words[first:end], or None if it is rejected."""

@@ -232,7 +232,7 @@ class StreamSearch:
             known = rows @ calibration.known
             clearances = self._graph.point.clearances(correct, known, in_speech).tolist()
         return [
-            word._replace(word=Word(*word.word[:3], probability), clearance=clearance)
+            word._replace(word=word.word._replace(confidence=probability), clearance=clearance)
             for word, probability, clearance in zip(words, confidences, clearances, strict=False)
         ]
 

@@ -81,8 +81,10 @@ class BeamSearch:
             active_arcs=np.empty(arcs, np.int32),
             live_nodes=np.full(nodes, start, np.int32),
             links=np.empty(FIRST_LINKS + nodes, kernel.LINK),
-            status=np.array([(0, 0, 1, 0, 0, beam, 0, 0)], kernel.STATUS),
+            status=np.zeros(1, kernel.STATUS),
         )
+        self._tokens.status["beam"] = beam
+        self._tokens.status["nodes"] = 1  # the start node holds the only token
         self._tokens.at_nodes["score"] = -np.inf
         self._tokens.at_nodes[start] = 0, kernel.NO_LINK
         self.frame_count = 0

@@ -2,9 +2,8 @@
 
 It is built from a model's HMMs, the grammar in use and an operating point. Decoding searches it,
 and so do the search for rivals, tuning, calibration and the one-utterance API. That is why MCE
-minimises the errors that decoding makes, and not those of some other rule. The one
-exception is a bigram of the training text, which would hide the rivals of that very text. The
-search for rivals uses the graph of a word loop in its place.
+minimises the errors that decoding makes, and not those of some other rule. The search for rivals
+leaves out two of its costs, for the reasons that `DecodingGraph.for_training` gives.
 """
 
 import math
@@ -76,18 +75,18 @@ class DecodingGraph:
         )
 
     @cached_property
-    def _one_string(self) -> Grammar:
+    def _grammar_of_one_string(self) -> Grammar:
         return self.grammar.weighted(self.point.grammar_scale, self.point.word_penalty)
 
     @cached_property
     def acceptor(self) -> Acceptor:
         """What answers questions about the grammar's nodes."""
-        return Acceptor(self._one_string)
+        return Acceptor(self._grammar_of_one_string)
 
     @cached_property
-    def _any_strings(self) -> Grammar:
+    def _grammar_of_any_strings(self) -> Grammar:
         if self.grammar.allows_any_string:
-            return self._one_string
+            return self._grammar_of_one_string
         return self.acceptor.repeated(self.point.restart_cost, self.point.unfinished_cost)
 
     @property
@@ -108,7 +107,7 @@ class DecodingGraph:
     @cached_property
     def states(self) -> Graph:
         """The graph of HMM states, for an utterance that stands between pauses."""
-        return self._compiled(self._any_strings)
+        return self._compiled(self._grammar_of_any_strings)
 
     @cached_property
     def _with_free_background(self) -> Graph:
@@ -136,7 +135,11 @@ class DecodingGraph:
     @cached_property
     def one_string(self) -> Graph:
         """The part of `states` whose paths say exactly one whole string. Its arcs are the same."""
-        return self.states if self.grammar.allows_any_string else self._compiled(self._one_string)
+        return (
+            self.states
+            if self.grammar.allows_any_string
+            else self._compiled(self._grammar_of_one_string)
+        )
 
     @cached_property
     def for_selection(self) -> list[Graph]:
@@ -151,7 +154,7 @@ class DecodingGraph:
 
     @cached_property
     def _strings_acceptor(self) -> Acceptor:
-        return Acceptor(self._any_strings)
+        return Acceptor(self._grammar_of_any_strings)
 
     def transcripts(self, strings: Sequence[String]) -> Graph:
         """Return a graph for each string, in which its paths score just as they do in `states`.

@@ -33,9 +33,7 @@ class _Trials(Summable):
     """The results of decoding some utterances with each candidate graph."""
 
     errors: Array  # word errors under each graph
-    needed_beams: list[
-        float
-    ]  # the beam that keeps each utterance's best path, at the usual penalty
+    needed_beams: list[float]  # the beam that keeps each best path, at the usual penalty
 
 
 def _try_graphs(
