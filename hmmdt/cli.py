@@ -239,7 +239,7 @@ def train_mce(as_json: bool, **options: Any) -> None:
 @click.argument("inputs", metavar="INPUT...", type=PATH, nargs=-1, required=True)
 @click.option("--grammar", help="loop, word, a count (4, 2-7), or a file: phrases, JSGF or ARPA.")
 @lexicon
-@click.option("--reject", is_flag=True, help="Spot the words in any audio, and drop doubtful ones.")
+@click.option("--reject", is_flag=True, help="Spot the words in audio that is mostly other sound.")
 @click.option(
     "--sensitivity",
     type=float,

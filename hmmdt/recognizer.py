@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hmmdt.acoustic import vocabulary
+from hmmdt.acoustic.filler import with_filler
 from hmmdt.acoustic.model import Model
 from hmmdt.acoustic.model_file import load_model
 from hmmdt.corpus import audio
@@ -58,6 +59,8 @@ class Recognizer:
         warm_up()
         self.model = model
         pause = pause and min(pause, limits.PAUSE_SECONDS)
+        if sensitivity is not None:
+            model = with_filler(model)
         graph = DecodingGraph.of(
             model, automaton, sensitivity=sensitivity, pause=pause, exact=exact
         )
@@ -244,7 +247,7 @@ def load(
         A grammar to use in place of the model's: "loop", "word", a count such as "4" or "2-7", a
         list of phrases, or a file of phrases, of JSGF or of an ARPA bigram.
     reject
-        Spot the words in any audio, and drop those whose confidence is too low.
+        Spot the words in audio that is mostly something else: a string then needs more evidence.
     exact
         Turn pruning off.
     sensitivity

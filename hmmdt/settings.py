@@ -17,6 +17,7 @@ class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """One section of a config, such as [ml]. An unknown key is an error."""
 
 
+USUAL_SCENE_HOURS = 1.5
 StateCount = Annotated[int, Meta(ge=1, le=limits.STATES_PER_WORD)]
 Shift = Annotated[int, Meta(ge=-100, le=100)]
 
@@ -101,23 +102,8 @@ class Features(Section, frozen=True):
 
 
 class Examples(Section, frozen=True):
-    """The choice of training examples, and their augmentation."""
+    """The choice of training examples."""
 
-    speeds: Annotated[
-        tuple[Annotated[float, Meta(ge=0.5, le=2)], ...],
-        Meta(description="Add a copy of the training audio at each of these speeds", max_length=10),
-    ] = ()
-    telephone: Annotated[bool, about("Add a copy of the audio at telephone bandwidth")] = False
-    noise: Annotated[
-        bool, about("Add noise, at an SNR of 5 to 40 dB, to half of the speed and telephone copies")
-    ] = False
-    harsh: Annotated[
-        bool, about("Add a copy with reverberation, clipping, loud noises, knocks and beeps")
-    ] = False
-    copied_hours: Annotated[
-        float,
-        about("The most hours of augmented audio, which limits it for a large corpus", 0.01, 1000),
-    ] = 1000.0
     speakers: Annotated[bool, about("Use speaker ids; false ignores them in every set")] = True
     share: Annotated[float, about("Train on this share of the utterances", 0.001, 1)] = 1.0
     wrong_transcripts: Annotated[
@@ -130,6 +116,22 @@ class Examples(Section, frozen=True):
     final_pass: Annotated[
         bool, about("Once every choice is made on dev, train again on train and dev together")
     ] = False
+
+
+class Scenes(Section, frozen=True):
+    """Scenes: the recordings among other speech and noise, in varied voices and rooms."""
+
+    hours: Annotated[
+        Literal["auto"] | Annotated[float, Meta(ge=0, le=100)],
+        about(
+            "Hours of scenes in an epoch, for half an hour of recordings; 0 trains on the "
+            "recordings as they are; `auto` is 1.5 for a model with a background, and otherwise 0"
+        ),
+    ] = "auto"
+
+    def hours_for(self, has_background: bool) -> float:
+        """Return the value of `hours`, with `auto` resolved."""
+        return USUAL_SCENE_HOURS * has_background if self.hours == "auto" else self.hours
 
 
 class Ml(Section, frozen=True):
@@ -156,7 +158,12 @@ class Ml(Section, frozen=True):
         about("The most Gaussians in a silence state, if above `mixtures`", 1, limits.MIXTURES),
     ] = 16
     background_mixtures: Annotated[
-        int, about("The most Gaussians of the background model; 0 for none", 0, limits.MIXTURES)
+        int,
+        about(
+            "The most Gaussians for other speech, which scenes teach; 0 for none",
+            0,
+            limits.MIXTURES,
+        ),
     ] = 0
     frames_per_gaussian: Annotated[
         float, about("A state grows only while each Gaussian has this many frames", 1, 10000)
@@ -237,10 +244,10 @@ class Discriminative(Section, frozen=True):
         str,
         Meta(
             description="What to train: any of `m`eans, `v`ariances, `w`eights and the `f`eature "
-            "transform",
-            pattern="^[mvwf]+$",
+            "transform; `auto` is `mvwf` on scenes, and otherwise `mvw`",
+            pattern="^([mvwf]+|auto)$",
         ),
-    ] = "mvw"
+    ] = "auto"
     keep: Annotated[
         Literal["best", "last"],
         about("Keep the epoch that is best on dev, or the last even if it is worse"),
@@ -302,6 +309,7 @@ class Settings(Section, frozen=True):
     seed: Annotated[int, about("The seed of every shuffle", 0, 2**32)] = 0
     features: Features = field(default_factory=Features)
     examples: Examples = field(default_factory=Examples)
+    scenes: Scenes = field(default_factory=Scenes)
     ml: Ml = field(default_factory=Ml)
     discriminative: Discriminative = field(default_factory=Discriminative)
     decoding: Decoding = field(default_factory=Decoding)

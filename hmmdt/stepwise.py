@@ -228,7 +228,9 @@ def nbest_paths(model: Model, x: Array, n: int = 5) -> list[Path]:
 def _rivals(model: Model, x: Array, text: str, count: int) -> Rivals:
     if not 1 <= count <= limits.RIVALS:
         raise refuse("rivals", f"is {count}", f"Ask for 1 to {limits.RIVALS}")
-    search = RivalSearch(DecodingGraph.for_training(model, exact=True), count, spares=SPARES)
+    search = RivalSearch(
+        DecodingGraph.for_training(model, exact=True).for_strings(), count, spares=SPARES
+    )
     return search.find(model.hmms, _dataset(model, x, text))
 
 

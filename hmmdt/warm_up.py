@@ -7,7 +7,7 @@ import numpy as np
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.lexicon import Lexicon
 from hmmdt.acoustic.mixtures import Mixtures
-from hmmdt.acoustic.statistics import Statistics, full_moments, score_cells
+from hmmdt.acoustic.statistics import Statistics, feature_slopes, full_moments, score_cells
 from hmmdt.corpus.samples import Sound
 from hmmdt.decoding.adaptation import TransformSums
 from hmmdt.features.cepstra import Cepstra
@@ -44,6 +44,7 @@ def call_every_kernel() -> None:
     score_near(hmms, batch, pruned.cells)
     score_cells(mixtures, batch, pruned.cells)
     Statistics.zeros(mixtures).add(mixtures, batch, pruned.cells, np.exp(pruned.gaps))
+    feature_slopes(mixtures, batch, pruned.cells, pruned.gaps)
     full_moments(batch, np.zeros(len(frames.times)), 1, np.ones(len(frames.times)))
     TransformSums(np.ones((1, 1, 1)), np.zeros((1, 1)), 1.0).best_transform()
 

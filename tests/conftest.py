@@ -21,8 +21,9 @@ FIELD = ROOT / "tests/field"
 SECOND = ROOT / "tests/second"
 RATE = 8000
 SMALL = {"ml.mixtures": 2, "discriminative.epochs": 3}
+FEW_SCENES = SMALL | {"scenes.hours": 0.6}
 QUICK = SMALL | {
-    "examples.copied_hours": 0.05,
+    "scenes.hours": 0.1,
     "ml.background_mixtures": 16,
     "examples.final_pass": False,
 }
@@ -85,7 +86,7 @@ def utterances(corpus):
 def experiment(sets, tmp_path_factory):
     """The folder that `hmmdt train` makes."""
     out = tmp_path_factory.mktemp("experiment")
-    hmmdt.train(sets["train"], out, dev=sets["dev"], test=sets["test"], settings=SMALL)
+    hmmdt.train(sets["train"], out, dev=sets["dev"], test=sets["test"], settings=FEW_SCENES)
     return out
 
 

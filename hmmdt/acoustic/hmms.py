@@ -10,6 +10,8 @@ from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.support.arrays import Array
 
 FIRST_SELF_LOOP = 0.7  # the self-loop probability before training: about three frames a state
+NON_WORD_FRAMES = 3  # the shortest duration of a one-state non-word, or it would take odd frames
+NON_WORD_SELF_LOOP = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +73,14 @@ class AcousticModel:
         between_states = states.means[is_speech].var(axis=0)
         within_states = states.variances[is_speech].mean(axis=0)
         return float(np.sum(between_states / within_states))
+
+    def with_non_word(self, non_word: int, mixture: Mixtures) -> "AcousticModel":
+        """Return the model with one more state, which is SILENCE or BACKGROUND."""
+        return AcousticModel(
+            self.mixtures.followed_by(mixture),
+            np.append(self.self_loops, NON_WORD_SELF_LOOP),
+            self.lexicon.with_entry(non_word, [self.state_count] * NON_WORD_FRAMES),
+        )
 
     def with_mixtures(self, mixtures: Mixtures) -> "AcousticModel":
         """Return the same HMMs with these output densities."""

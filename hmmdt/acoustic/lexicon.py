@@ -10,8 +10,8 @@ from hmmdt.support.arrays import Array, bounds_of, ranges, row_numbers
 
 # The word numbers of the two non-words, which no transcript mentions. Both are negative, so
 # `word >= 0` tells a word from a non-word.
-SILENCE = -3
-BACKGROUND = -2  # any sound that is neither a word nor silence: noises, and other speech
+SILENCE = -3  # a pause, with any noises in it
+BACKGROUND = -2  # other speech
 
 
 @dataclass(frozen=True, eq=False)

@@ -116,6 +116,11 @@ class Mixtures:
             clusters=self.clusters[gaussians],
         )
 
+    def as_one_state(self, counts: Array) -> "Mixtures":
+        """Return all the Gaussians as the mixture of one state, weighted by their frame counts."""
+        weights, clusters = (counts + 1) / (counts + 1).sum(), np.arange(len(counts))
+        return replace(self, sizes=np.array([len(counts)]), weights=weights, clusters=clusters)
+
     def followed_by(self, other: "Mixtures") -> "Mixtures":
         """Return these states' mixtures followed by those of `other`."""
         names = ("sizes", "weights", "means", "variances", "clusters")

@@ -1,6 +1,6 @@
 """The parameters of a whole recogniser: all the data that decoding needs."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, astuple, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -15,9 +15,44 @@ from hmmdt.grammar import automata, ngram
 from hmmdt.grammar.automata import Grammar, String
 from hmmdt.support.arrays import Array
 
-FORMAT = 3  # the version of model.npz that is written
+FORMAT = 4  # the version of model.npz that is written
 CONFIDENCE_FEATURES = 8  # the number of columns in `decoding.confidence.features`
+USUAL_PENALTY = 45  # the word penalty before tuning, in units; errors change little around it
 CEPSTRAL_CONTRAST = 5000.0  # nats a second; about the highest contrast of a model of cepstra
+
+
+@dataclass(frozen=True)
+class Costs:
+    """What a path pays, in nats, on the arcs between pauses, other speech and the grammar.
+
+    `search.surroundings` draws those arcs.
+
+    Attributes
+    ----------
+    entry
+        For entering the grammar.
+    after_speech
+        For entering it straight from other speech, on top of `entry`.
+    speech
+        For beginning other speech after a pause.
+    going_on
+        For going on after a string, with other speech or another string, before the utterance ends.
+    unfinished
+        For breaking off in the middle of a string, for good or in order to say something else.
+    in_clip
+        For other speech in a short recording that has no word otherwise, on top of `speech`.
+    """
+
+    entry: float = 0.0
+    after_speech: float = 0.0
+    speech: float = 0.0
+    going_on: float = 0.0
+    unfinished: float = 0.0
+    in_clip: float = 0.0
+
+    def times(self, factor: float) -> "Costs":
+        """Return the costs, each multiplied by this factor."""
+        return Costs(*(factor * cost for cost in astuple(self)))
 
 
 @dataclass(frozen=True)
@@ -34,35 +69,26 @@ class Tuning:
         The insertion penalty of each word under the bigram.
     beam
         The pruning beam, or 0 for exact search.
-    lone_penalty
-        The penalty of each word of a closed set. No word can be inserted there, so it only weighs
-        the words against the background.
+    costs
+        The weights of the graph around the grammar.
+    rejection
+        What `--reject` adds to the cost of entering the grammar, at the usual sensitivity.
     """
 
     penalty: float = 0.0
     bigram_scale: float = 0.0
     bigram_penalty: float = 0.0
     beam: float = 0.0
-    lone_penalty: float = 0.0
+    costs: Costs = Costs()
+    rejection: float = 0.0
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """Two logistic regressions on a word's confidence features, and the threshold for rejection.
-
-    Attributes
-    ----------
-    correct
-        The weights, with the bias last, that predict whether this is the word that was said.
-    known
-        The weights, with the bias last, that predict whether what was said is in the vocabulary.
-    reject_below
-        The logit of `known` below which a word is rejected.
-    """
-
-    correct: tuple[float, ...]
-    known: tuple[float, ...]
-    reject_below: float
+def usual_tuning(unit: float, has_background: bool) -> Tuning:
+    """Return the search's settings before any are learnt, for a model of this `Model.unit`."""
+    costs = Costs(entry=0, after_speech=80, speech=120, going_on=130, unfinished=150, in_clip=400)
+    if not has_background:  # only a cost keeps the noises after a string from becoming another
+        costs = Costs(speech=costs.speech, going_on=245, unfinished=costs.unfinished)
+    return Tuning(USUAL_PENALTY * unit, costs=costs.times(unit))
 
 
 def measure_unit(hmms: AcousticModel, hop: float) -> float:
@@ -93,8 +119,6 @@ class Model:
         Whether each of `words` is a word or a character.
     phones
         The phone models from which more words can be built, or None for whole-word models.
-    has_background
-        Whether it has a model of any other sound, beside silence.
     unit
         The size in nats of the unit in which penalties, beams and margins are stated, so that they
         suit any front end.
@@ -102,8 +126,10 @@ class Model:
         A model with one Gaussian a state, which fMLLR fits each speaker to.
     word_pairs : (pairs, 3)
         The bigram's counts, as rows of (word, next word, count).
-    tuning, calibration
-        The settings of the search, and the models of a word's confidence.
+    tuning
+        The settings of the search.
+    calibration
+        The weights of a word's confidence features, in a logistic regression on its being right.
     seen : (recordings,)
         The fingerprints of the recordings that it was trained on, if they are known.
     training
@@ -122,14 +148,14 @@ class Model:
     adaptation_target: Mixtures | None = None
     word_pairs: Array | None = None
     tuning: Tuning = Tuning()
-    calibration: Calibration | None = None
+    calibration: tuple[float, ...] | None = None
     seen: Array | None = None
     training: dict[str, Any] = field(default_factory=dict)
     format: int = FORMAT
 
     @property
     def has_background(self) -> bool:
-        """Whether the lexicon has an entry for any other sound, beside silence."""
+        """Whether the lexicon has an entry for other speech."""
         return self.hmms.lexicon.has_background
 
     @property
@@ -191,6 +217,6 @@ class Model:
             | {"dimensions": self.projection.dims, "speaker_adaptation": adapts},
             "grammar": "bigram" if self.tuning.bigram_scale else self.grammar,
             "background": lexicon.has_background,
-            "search": vars(self.tuning),
+            "search": asdict(self.tuning),
             "training": self.training,
         }

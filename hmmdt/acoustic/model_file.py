@@ -1,6 +1,6 @@
 """Saving and loading model.npz. Every earlier format is read, and every array is checked."""
 
-from dataclasses import replace
+from dataclasses import asdict, astuple, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.lexicon import BACKGROUND, SILENCE, Lexicon
 from hmmdt.acoustic.mixtures import Mixtures
-from hmmdt.acoustic.model import CONFIDENCE_FEATURES, FORMAT, Model
+from hmmdt.acoustic.model import CONFIDENCE_FEATURES, FORMAT, Costs, Model, usual_tuning
 from hmmdt.support import archive, limits
 from hmmdt.support.arrays import HUGE, Array, require, require_range
 from hmmdt.support.errors import InputError, refuse
@@ -71,13 +71,12 @@ def _check_model(model: Model) -> None:
     if model.seen is not None:
         require(model.seen, "u8", (len(model.seen),), 0, np.inf)
     tuning = model.tuning
-    require_range([tuning.penalty, tuning.bigram_penalty, tuning.lone_penalty], -HUGE, HUGE)
+    require_range([tuning.penalty, tuning.bigram_penalty], -HUGE, HUGE)
+    require_range([*astuple(tuning.costs), tuning.rejection], -HUGE, HUGE)
     require_range([tuning.beam, tuning.bigram_scale], 0, HUGE)
     require_range(model.unit, 1, HUGE)
-    if calibration := model.calibration:
-        weights = np.array([calibration.correct, calibration.known])
-        require(weights, "f8", (2, CONFIDENCE_FEATURES), -HUGE, HUGE)
-        require_range(calibration.reject_below, -HUGE, HUGE)
+    if model.calibration is not None:
+        require(np.array(model.calibration), "f8", (CONFIDENCE_FEATURES,), -HUGE, HUGE)
 
 
 def _from_format_1(plain: Any, arrays: dict[str, Array]) -> None:
@@ -99,9 +98,9 @@ def _from_format_1(plain: Any, arrays: dict[str, Array]) -> None:
     plain["front_end"] = {"kind": "cepstra", "sample_rate": features["rate"], **features}
     plain["projection"] = {"prior_mean": plain["view"]["prior"], "matrix": plain["view"]["matrix"]}
     plain["adaptation_target"] = plain["target"]
-    for name in ("correct", "known") if plain["calibration"] else ():
-        *weights, bias = plain["calibration"][name]  # format 1 had only four confidence features
-        plain["calibration"][name] = [*weights, 0, 0, 0, bias]
+    if plain["calibration"]:
+        *weights, bias = plain["calibration"]["correct"]  # it had only four confidence features
+        plain["calibration"]["correct"] = [*weights, 0, 0, 0, bias]
 
 
 def _from_format_2(plain: Any, arrays: dict[str, Array]) -> None:
@@ -117,6 +116,30 @@ def _from_format_2(plain: Any, arrays: dict[str, Array]) -> None:
     words[non_words] = SILENCE
     if plain.get("has_background"):
         words[non_words[-1]] = BACKGROUND
+
+
+def _from_format_3(plain: Any, arrays: dict[str, Array]) -> None:
+    """Convert a file's contents from format 3 to format 4, in place.
+
+    Format 3 had no costs for the decoding graph, since it rejected words by their confidence. Its
+    encoder ended in a few principal axes, which now become part of the projection.
+    """
+    unit, axes_name = plain.get("unit", 1.0), plain["front_end"].get("axes")
+    costs, rejection = usual_tuning(unit, has_background=False).costs, 0.0
+    if BACKGROUND in arrays[plain["hmms"]["lexicon"]["words"]]:
+        # That background never met a word in a scene, so it needs costs that favour it more.
+        scale = 1.5 * unit if axes_name else unit
+        costs = Costs(entry=100, after_speech=60, going_on=100, unfinished=150, in_clip=700)
+        costs, rejection = costs.times(scale), 100 * scale
+    costs = replace(costs, entry=costs.entry + plain["tuning"].get("lone_penalty", 0))
+    plain["tuning"] |= {"costs": asdict(costs), "rejection": rejection}
+    plain["calibration"] = plain["calibration"] and plain["calibration"]["correct"]
+    if axes_name:
+        axes, projection = arrays[axes_name], plain["projection"]
+        matrix, mean = arrays[projection["matrix"]], arrays[projection["prior_mean"]]
+        by_frame = matrix.reshape(len(matrix), -1, len(axes))
+        arrays[projection["matrix"]] = (by_frame @ axes).reshape(len(matrix), -1)
+        arrays[projection["prior_mean"]] = mean @ axes
 
 
 def load_model(path: Where) -> Model:
@@ -138,6 +161,8 @@ def load_model(path: Where) -> Model:
             _from_format_1(plain, arrays)
         if plain["format"] <= 2:
             _from_format_2(plain, arrays)
+        if plain["format"] <= 3:
+            _from_format_3(plain, arrays)
         model = archive.convert(plain, arrays, Model)
         _check_model(model)
     except InputError:

@@ -43,6 +43,18 @@ def score_cells(mixtures: Mixtures, batch: Batch, cells: Cells) -> Array:
     return scores[0, :count]
 
 
+def feature_slopes(mixtures: Mixtures, batch: Batch, cells: Cells, weights: Array) -> Array:
+    """Return the gradient in each feature vector of the weighted sum of the cells' log likelihoods.
+
+    The result has the shape (frames, dimensions). It is quickest if the cells are sorted by state.
+    """
+    slopes = np.zeros(batch.vectors.shape, np.float32)
+    gmm.add_feature_slopes(
+        mixtures.packed, batch.columns, *_for_kernel(cells), weights.astype(np.float64), slopes
+    )
+    return slopes
+
+
 def full_moments(batch: Batch, classes: Array, class_count: int, weights: Array) -> Array:
     """Return each class's weighted sum of x x' over its frames, with a 1 appended to each x.
 

@@ -55,7 +55,7 @@ class Listener:
         if self._is_over:
             raise refuse("The listener", "has been flushed", "Call listen() again for a new stream")
         segments = self._segmenter.feed(self._chunks.samples(chunk))
-        results = self._hear(segments, self._segmenter.quiet_until)
+        results = self._hear(segments)
         if self._segmenter.seconds >= self._next_partial:
             self._next_partial = self._segmenter.seconds + PARTIAL_INTERVAL
             results += self._show(self._partial_result())
@@ -67,15 +67,18 @@ class Listener:
         if self._is_over:
             return []
         self._is_over = True
-        results = self._hear(list(filter(None, [self._segmenter.unfinished()])), math.inf)
+        results = self._hear(list(filter(None, [self._segmenter.unfinished()])))
         return results + self._withdraw()
 
-    def _hear(self, segments: list[Segment], quiet_until: float) -> list[Result]:
+    def _hear(self, segments: list[Segment]) -> list[Result]:
         results = []
         for segment in segments:  # one at a time, since a batch's rounding would depend on chunks
             for scored in _scored(self._pipeline, segment):
                 results += self._decoder.hear(*scored)
-        results += self._decoder.wait(quiet_until)
+        if self._is_over:
+            results += self._decoder.end(self._segmenter.seconds)
+        else:
+            results += self._decoder.wait(self._segmenter.quiet_until)
         if segments or results:
             self._ahead = None
         if self._shown and self._shown.id in [result.id for result in results]:
@@ -85,15 +88,15 @@ class Listener:
     def _partial_result(self) -> Result:
         segment = self._segmenter.unfinished() if self._segmenter.is_sounding else None
         if segment is None:
-            return self._decoder.partial_result(self._decoder.search.copy(with_confidence=False))
+            return self._decoder.partial_result(self._decoder.search)
         if self._ahead is None:
-            self._ahead, self._ahead_until = self._decoder.search.copy(with_confidence=False), 0.0
+            self._ahead, self._ahead_until = self._decoder.search.copy(), 0.0
         keep_from = max(segment.timing.keep_from, self._ahead_until)
         self._ahead_until = max(segment.timing.end - PROVISIONAL, keep_from)
         timing = segment.timing._replace(keep_from=keep_from, provisional_from=self._ahead_until)
         latest = segment._replace(timing=timing).since(keep_from - CONTEXT)
         for scored in _scored(self._partial_pipeline, latest):
-            self._ahead.extend(*scored, is_partial=True)
+            self._ahead.extend(*scored)
         return self._decoder.partial_result(self._ahead)
 
     def _show(self, partial: Result) -> list[Result]:

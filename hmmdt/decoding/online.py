@@ -3,17 +3,21 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from hmmdt.decoding.endpointing import Rule, endpoint_rules, is_endpoint
 from hmmdt.decoding.results import Alternative, Result, Span, Word, joined, stream_id
 from hmmdt.decoding.stream_search import PathWord, StreamSearch
-from hmmdt.features.segmenter import Timing
+from hmmdt.features.segmenter import STEP, Timing
 from hmmdt.grammar.acceptor import Position
 from hmmdt.grammar.spelling import Spelling
 from hmmdt.kernels.trellis import Scores
 from hmmdt.search.decoding_graph import DecodingGraph
+from hmmdt.search.scoring import with_unheard_frames
 from hmmdt.support.arrays import Array
 
 WORDLESS_SECONDS = 4.0  # when so much continuous sound has held no word, its first half is dropped
+CLIP_SECONDS = 5.0  # a stream no longer than this is a clip, which is assumed to hold a word
 
 
 def _span_of(words: tuple[Word, ...]) -> Span:
@@ -50,10 +54,20 @@ class OnlineDecoder:
         self._held: Result | None = None
         if graph.grammar.allows_any_string and pause:
             self._search_rules, self._holds_for = endpoint_rules(graph.point), pause
+        self._graph = graph
+        # The segments so far, kept while the stream may yet prove to be a clip that gave no word.
+        self._may_be_clip = graph.point.costs.in_clip > 0
+        self._clip: list[tuple[Timing, Array, Scores]] = []
 
     def hear(self, timing: Timing, times: Array, scores: Scores) -> list[Result]:
         """Take the times and scores of the next segment's frames."""
-        search = self.search
+        search, unheard = self.search, self._graph.point.unheard_frames
+        is_muted_at_end = times[-1] < timing.end - STEP  # digital silence gets no frames
+        if unheard and (timing.is_last or is_muted_at_end):  # a word may have been cut off
+            times = np.pad(times, (0, unheard), "edge")
+            scores = with_unheard_frames(scores, unheard)
+        if self._may_be_clip and timing.end <= CLIP_SECONDS:
+            self._clip.append((timing, times, scores))
         results = self.wait(timing.onset)
         search.extend(timing, times, scores)
         results += self._endpoint(timing.end)
@@ -66,12 +80,25 @@ class OnlineDecoder:
         return results
 
     def wait(self, until: float) -> list[Result]:
-        """Learn that no new sound has begun up to this time. Infinity ends the stream."""
-        return [] if self.search.is_cut_short and until < math.inf else self._endpoint(until)
+        """Learn that no new sound has begun up to this time."""
+        return [] if self.search.is_cut_short else self._endpoint(until)
+
+    def end(self, seconds: float) -> list[Result]:
+        """Learn that the stream is over, and how long it was.
+
+        If it was a clip and gave no word, it is searched again by a graph that expects one.
+        """
+        results = self._endpoint(math.inf)
+        if self._may_be_clip and seconds <= CLIP_SECONDS:
+            self.search = self.search.anew(self._graph.for_a_clip)
+            for segment in self._clip:
+                self.search.extend(*segment)
+            results = self._endpoint(math.inf)
+        return results
 
     def partial_result(self, search: StreamSearch) -> Result:
         """Return the words so far, by this decoder's search or by a copy that has gone ahead."""
-        words = self._spelt([w for w in search.detailed(len(search.words)) if w.clearance >= 0])
+        words = self._spelt(search.words)
         key = self._held.id if self._held else stream_id(search.begins)
         words = (*self._held.words, *words) if self._held else words
         return Result(key, words, seconds=words[-1].end if words else 0.0, kind="partial")
@@ -111,7 +138,7 @@ class OnlineDecoder:
 
     def _take_results(self, count: int, now: float) -> list[Result]:
         """Take the first `count` words out of the search, and return a result for each string."""
-        search = self.search
+        search, self._may_be_clip = self.search, False
         if not self._acceptor.is_complete(search.words[count - 1].target):
             search.finish()  # no more words will come, so a path with a whole string may now win
             count = len(search.words)
@@ -126,7 +153,7 @@ class OnlineDecoder:
             search.drop(words[-1].end_frame if count > search.settled else 0)
         else:
             search.drop(len(search.times), until=words[-1].word.end if words else None)
-        return [result for result in results if result]
+        return results
 
     def _regrouped(self, results: list[Result], now: float) -> list[Result]:
         """Join the results that are less than the user's pause apart, and hold back the last."""
@@ -149,22 +176,17 @@ class OnlineDecoder:
         texts = self._spelling([word.word.text for word in words])
         return tuple(word.word._replace(text=text) for word, text in zip(words, texts, strict=True))
 
-    def _result(self, key: str, words: list[PathWord], first: int, end: int) -> Result | None:
-        """Return the result of the string words[first:end], or None if it is rejected."""
+    def _result(self, key: str, words: list[PathWord], first: int, end: int) -> Result:
+        """Return the result of the string words[first:end]."""
         string = words[first:end]
-        kept = [word for word in string if word.clearance >= 0]
-        if not self._acceptor.allows_any_string:  # a grammar's string stands or falls as a whole
-            kept = string if sum(word.clearance for word in string) >= 0 else []
-        if not kept:
-            return None
         seconds = string[-1].word.end
         if not self._acceptor.is_complete(string[-1].target):
             span = Span(None, string[0].word.start, seconds)
             return Result(key, seconds=seconds, utterances=(span,), kind="no-match")
-        spelt = self._spelt(kept)
+        spelt = self._spelt(string)
         span = _span_of(spelt)
         alternatives = self._alternatives_to(first, end) if self._alternatives else ()
-        if alternatives and alternatives[0].text != span.text:  # some words were rejected
+        if alternatives and alternatives[0].text != span.text:  # the N-best search chose another
             alternatives = ()
         return Result(key, spelt, alternatives, seconds, utterances=(span,))
 

@@ -4,7 +4,6 @@ A file is a stream that has ended. Many files go through together only so that t
 and so that a speaker's files share one adaptation. No speaker's files affect another's words.
 """
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,6 +18,7 @@ from hmmdt.decoding.online import OnlineDecoder
 from hmmdt.decoding.results import Result, joined
 from hmmdt.decoding.stream_search import StreamSearch
 from hmmdt.features.dataset import Batch
+from hmmdt.features.segmenter import LONGEST_SEGMENT, SPOTTING_SEGMENT
 from hmmdt.features.streams import Analysed, Segmentation, Stream, analyse_streams
 from hmmdt.grammar.automata import String
 from hmmdt.grammar.spelling import Spelling
@@ -34,9 +34,6 @@ from hmmdt.support.blas import one_blas_thread
 from hmmdt.support.errors import Problem
 
 HELD_FRAMES = 60_000  # ten minutes of cepstra; adaptation uses so many of a speaker's first frames
-# Continuous sound is cut short after so many seconds. A keyword in talk cannot wait for a pause, so
-# spotting uses short segments. They overlap by 1.1 s, which gives a search every 0.4 s.
-LONGEST_SEGMENT, SPOTTING_SEGMENT = 10.0, 1.5
 BEAM_MARGIN = 1.4  # new speakers can need a wider selection beam than any in dev did
 
 Item = tuple[Stream, Analysed]
@@ -58,8 +55,8 @@ class Pipeline:
     def segmentation(self) -> Segmentation:
         """How streams are cut. The user's pause has no part in it, since it would change words."""
         point = self.graph.point
-        is_spotting = point.rejects or self.graph.grammar.has_single_words
-        is_short = is_spotting and point.tests_continuous_speech
+        is_spotting = point.rejection is not None or self.graph.grammar.has_single_words
+        is_short = is_spotting and self.model.has_background
         return Segmentation(point.short_pause, SPOTTING_SEGMENT if is_short else LONGEST_SEGMENT)
 
     def online_decoder(self) -> OnlineDecoder:
@@ -70,7 +67,7 @@ class Pipeline:
     def score(self, segments: Sequence[Item], batch: Batch) -> Scores:
         """Score every state, or only those that a coarse pass selects where that saves time."""
         hmms, point = self.model.hmms, self.graph.point
-        needs_all = self.confidence or self.alternatives or point.rejects
+        needs_all = self.confidence or self.alternatives or point.rejection is not None
         # In a larger graph, the coarse pass costs more than it saves.
         is_small = slot_count(self.graph.states) < hmms.gaussian_count
         if needs_all or not (point.selection_beam and is_small):
@@ -104,7 +101,7 @@ class Pipeline:
             decoder = self.online_decoder()
             for _, (frames, timing), scores in segments:
                 results[stream] += decoder.hear(timing, frames.times, scores)
-            results[stream] += decoder.wait(math.inf)
+            results[stream] += decoder.end(stream.seconds)
         return [
             s.problem or joined(s.id, results[s], s.seconds, self.alternatives) for s in streams
         ]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hmmdt.acoustic.lexicon import BACKGROUND
 from hmmdt.acoustic.model import Model
 from hmmdt.decoding import confidence
 from hmmdt.decoding.results import Word
@@ -21,6 +22,7 @@ from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.search.nbest import best_strings
 from hmmdt.search.phones import phone_segments
 from hmmdt.search.scoring import followed_by, frames_between
+from hmmdt.search.surroundings import PAUSE
 from hmmdt.search.viterbi import Paths
 from hmmdt.support.arrays import Array
 
@@ -40,8 +42,6 @@ class PathWord(NamedTuple):
         The grammar's nodes before and after it.
     first_frame, end_frame
         Its first frame and the frame after its last, among the frames that are held.
-    clearance
-        How far it is above the thresholds for rejection, in logits, or 0 if none applies.
     """
 
     word: Word
@@ -49,7 +49,6 @@ class PathWord(NamedTuple):
     target: int
     first_frame: int
     end_frame: int
-    clearance: float = 0.0
     phones: tuple[Word, ...] = ()
 
 
@@ -59,7 +58,7 @@ class StreamSearch:
     Parameters
     ----------
     with_confidence
-        Whether every word needs a confidence, and not only those that a threshold applies to.
+        Whether the words need confidences.
     search_transcript
         For alignment: a function that starts a search of the transcript's graph at a given node.
 
@@ -92,7 +91,6 @@ class StreamSearch:
         self.times = np.empty(0)
         self.begins = 0.0
         self.is_cut_short = False
-        self._in_continuous_speech = False  # the last segment was cut short at one end or both
         self._dropped_until = 0.0  # no frame before this time is searched again
         self._scores: Scores | None = None
         self._firm_frames = 0  # how many of the frames are not provisional
@@ -101,20 +99,18 @@ class StreamSearch:
         self._frontier: BeamSearch  # a search that has taken the provisional frames too
         self._path: ArcPath  # the frontier's best path
 
-    def copy(self, with_confidence: bool) -> "StreamSearch":
+    def copy(self) -> "StreamSearch":
         """Return a search that can go on from here without changing this one."""
         other = copy(self)
-        other._with_confidence = with_confidence
         other._search = self._search and self._search.copy()
         return other
 
-    def extend(
-        self, timing: Timing, times: Array, scores: Scores, is_partial: bool = False
-    ) -> None:
-        """Search the frames of the next segment, which replace any provisional ones.
+    def anew(self, graph: DecodingGraph) -> "StreamSearch":
+        """Return a search of this graph that has taken no frames."""
+        return StreamSearch(self._model, graph, self._with_confidence)
 
-        A segment that `is_partial` is cut short only because its end has not yet been heard.
-        """
+    def extend(self, timing: Timing, times: Array, scores: Scores) -> None:
+        """Search the frames of the next segment, which replace any provisional ones."""
         keep_from = max(timing.keep_from, self._dropped_until)
         if self.words and not self.is_cut_short:  # the lead-in may repeat the end of a word
             keep_from = max(keep_from, self.words[-1].word.end)
@@ -129,8 +125,6 @@ class StreamSearch:
             scores = followed_by(frames_between(self._scores, 0, self._firm_frames), scores)
         self.times, self._scores = times, scores
         self._firm_frames += max(first_provisional - first, 0)
-        if not is_partial:
-            self._in_continuous_speech = self.is_cut_short or timing.is_cut_short
         self.is_cut_short = timing.is_cut_short
         self._advance()
 
@@ -163,17 +157,14 @@ class StreamSearch:
 
     def detailed(self, count: int) -> list[PathWord]:
         """Return the first `count` words, with their confidences and phones where needed."""
-        point, words = self._graph.point, self.words[self.settled : count]
-        is_tested = point.rejects or (self._in_continuous_speech and point.tests_continuous_speech)
-        is_tested = is_tested and not self._is_aligning
-        needs_confidence = self._with_confidence or is_tested
+        words = self.words[self.settled : count]
         needs_phones = self._is_aligning and self._model.phones
-        if words and self._scores and (needs_confidence or needs_phones):
+        if words and self._scores and (self._with_confidence or needs_phones):
             path = self._frontier.with_states(self._path, self._scores)
             if needs_phones:
                 words = self._with_phones(words, path)
-            if needs_confidence:
-                words = self._with_confidences(words, self._scores, path, is_tested)
+            if self._with_confidence:
+                words = self._with_confidences(words, self._scores, path)
         return self.words[: self.settled] + words
 
     def best_strings(self, first: int, end: int, count: int) -> list[tuple[list[str], float]]:
@@ -192,7 +183,7 @@ class StreamSearch:
         if self._scores is None or end <= self.settled:
             return []
         scores = frames_between(self._scores, *map(middle_of_pause_before, (first, end)))
-        start_node = self._start_node if first < self.settled else 0
+        start_node = self._start_node if first < self.settled else PAUSE
         graph = self._graph.shortlist(self._graph.one_string, scores, start_node)
         (ranked,) = best_strings(scores, graph, count)
         settled = [word.word.text for word in self.words[first : self.settled]]
@@ -214,32 +205,38 @@ class StreamSearch:
         ]
 
     def _with_confidences(
-        self, words: list[PathWord], scores: Scores, path: Paths, is_tested: bool
+        self, words: list[PathWord], scores: Scores, path: Paths
     ) -> list[PathWord]:
-        if (calibration := self._model.calibration) is None:
+        if self._model.calibration is None:
             return words
-        in_speech = self._in_continuous_speech
-        states = self._graph.states_in(in_speech)
+        graph = self._graph.without_rejection
         if self._is_aligning:
-            rivals = self._graph.shortlist(states, scores)
+            rivals = graph.shortlist(graph.states, scores)
         else:
-            rivals = self._graph.shortlist(states, scores, self._start_node, self._frontier)
-        rows = confidence.features(self._model, rivals, scores, path)
-        correct = rows @ calibration.correct  # the log odds that each word is right
-        confidences = np.exp(-np.logaddexp(0, -correct)).round(4).tolist()  # their sigmoid
-        clearances = [0.0] * len(rows)
-        if is_tested:
-            known = rows @ calibration.known
-            clearances = self._graph.point.clearances(correct, known, in_speech).tolist()
+            rivals = graph.shortlist(graph.states, scores, self._start_node, self._frontier)
+        log_odds = confidence.features(self._model, rivals, scores, path) @ self._model.calibration
+        confidences = np.exp(-np.logaddexp(0, -log_odds)).round(4).tolist()  # their sigmoid
         return [
-            word._replace(word=word.word._replace(confidence=probability), clearance=clearance)
-            for word, probability, clearance in zip(words, confidences, clearances, strict=False)
+            word._replace(word=word.word._replace(confidence=probability))
+            for word, probability in zip(words, confidences, strict=False)
         ]
+
+    def _has_other_speech_after(self, frame: int) -> bool:
+        """Return whether the best path is in other speech at this frame, or at any later one."""
+        if self._is_aligning or frame >= len(self.times):
+            return False
+        later_arcs = self._path.arcs[self._path.ends > frame]
+        return BACKGROUND in self._frontier.graph.arcs["word"][later_arcs]
 
     def _restart(self, settled: list[PathWord], frame_count: int) -> None:
         """Drop the first frames, and search the others again from where the settled words lead."""
         self.words, self.settled = settled, len(settled)
-        self._start_node = settled[-1].target if settled else 0
+        if settled:
+            self._start_node = settled[-1].target
+        elif self._has_other_speech_after(frame_count):
+            self._start_node = self._graph.speech_node
+        else:
+            self._start_node = PAUSE
         if self._scores and frame_count < len(self.times):
             self._scores = frames_between(self._scores, frame_count, len(self.times))
         self.times, self._search = self.times[frame_count:], None
@@ -252,8 +249,6 @@ class StreamSearch:
             self.words, self._scores = self.words[: self.settled], None
             return
         self._search = self._search or self._start_search(self._start_node)
-        if not self._is_aligning:
-            self._search.graph = self._graph.states_in(self._in_continuous_speech)
         self._search.advance(
             frames_between(self._scores, self._search.frame_count, self._firm_frames)
         )
@@ -262,9 +257,12 @@ class StreamSearch:
             provisional = frames_between(self._scores, self._firm_frames, len(self.times))
             self._frontier = self._search.copy()
             self._frontier.advance(provisional)
-        # Where every string is allowed, the cost of ending it is part of choosing among them.
-        may_end_anywhere = self._graph.grammar.allows_any_string and not self._is_aligning
-        self._take(self._frontier.finish() if may_end_anywhere else self._frontier.best_path())
+        if self._is_aligning:
+            self._take(self._frontier.best_path())
+        elif self._graph.grammar.allows_any_string:  # the cost of ending helps to choose a string
+            self._take(self._frontier.finish())
+        else:
+            self._take(self._frontier.best_path_to_a_rest())
 
     def _take(self, path: ArcPath) -> None:
         """Make this the best path, and list its words after the settled ones."""

@@ -9,9 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from hmmdt.corpus.words import canonical, is_unspaced
-from hmmdt.features.choice import WIDEBAND
+from hmmdt.features.choice import WIDEBAND, AnyFrontEnd
 from hmmdt.features.corpora import Corpora
-from hmmdt.features.front_end import FrontEnd
 from hmmdt.settings import Data
 from hmmdt.support import limits
 from hmmdt.support.errors import InputError, Problem, listing
@@ -25,7 +24,7 @@ _UNSPACED_REMEDY = (
 )
 
 
-def _audio_problems(corpora: Corpora, front_end: FrontEnd) -> Iterator[Problem]:
+def _audio_problems(corpora: Corpora, front_end: AnyFrontEnd) -> Iterator[Problem]:
     for part, corpus in corpora.parts.items():
         yield from corpus.problems
         if corpus.utterances:
@@ -33,7 +32,7 @@ def _audio_problems(corpora: Corpora, front_end: FrontEnd) -> Iterator[Problem]:
                 yield corpus.utterances[number].blame(problem)
 
 
-def _leaks(corpora: Corpora, front_end: FrontEnd) -> Iterator[Problem]:
+def _leaks(corpora: Corpora, front_end: AnyFrontEnd) -> Iterator[Problem]:
     """Yield a problem for each test recording that is also in the training or dev set."""
     if "test" not in corpora.parts:
         return
@@ -77,7 +76,7 @@ def _vocabulary_problems(corpora: Corpora, data: Data, most_words: int) -> Itera
         yield Problem("The training data", f"has {len(counts):,} different words", remedy)
 
 
-def _note_sample_rates(corpora: Corpora, front_end: FrontEnd) -> None:
+def _note_sample_rates(corpora: Corpora, front_end: AnyFrontEnd) -> None:
     rates = corpora.store("train", front_end).contents.entries["sample_rate"]
     if rates.min() < min(rates.max(), WIDEBAND):
         found = zip(*np.unique(rates.astype(int), return_counts=True), strict=True)
@@ -102,7 +101,7 @@ def _note_overlaps(corpora: Corpora) -> None:
             log.info(f"Speakers in both train and {part}: {listing(both)}")
 
 
-def check(corpora: Corpora, front_end: FrontEnd, data: Data, has_phones: bool = False) -> None:
+def check(corpora: Corpora, front_end: AnyFrontEnd, data: Data, has_phones: bool = False) -> None:
     """Raise InputError with every problem in the lists and the audio, or else log any notes."""
     most_words = limits.PHONE_WORDS if has_phones else limits.WORDS
     problems = [

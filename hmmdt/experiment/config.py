@@ -80,9 +80,14 @@ def _check_system(name: str, settings: Settings) -> None:
     ):
         cause = f"'discriminative.criterion': there is no '{criterion}'"
         raise refuse(f"system {name}", cause, suggest(criterion, catalogue.NAMES))
-    if "f" in settings.discriminative.update and settings.ml.adapt:
+    has_background = settings.ml.background_mixtures > 0
+    has_scenes = settings.scenes.hours_for(has_background) > 0
+    if "f" in settings.discriminative.update and settings.ml.adapt and not has_scenes:
         cause = "'discriminative.update' trains the feature transform, which adaptation would undo"
-        raise refuse(f"system {name}", cause, "Set ml.adapt = false")
+        raise refuse(f"system {name}", cause, "Set ml.adapt = false, or train on scenes")
+    if has_background and not has_scenes:
+        cause = "'scenes.hours' is 0, but the background is learnt from scenes"
+        raise refuse(f"system {name}", cause, "Set ml.background_mixtures = 0 too")
     if criterion in catalogue.KINDS:
         catalogue.make_criterion(settings.discriminative)  # refuses a parameter that it lacks
     states = settings.ml.states
@@ -126,8 +131,6 @@ def _unread_keys(settings: Settings) -> dict[str, str]:
         unread["ml.splice"] = "ml.lda is 0"
     if isinstance(settings.ml.states, int):
         unread["ml.frames_per_state"] = "ml.states gives the number"
-    if not (settings.examples.speeds or settings.examples.telephone):
-        unread["examples.noise"] = "there are no augmented copies to add it to"
     if settings.decoding.grammar not in ("auto", "loop"):
         unread["decoding.bigram"] = "the grammar is not a loop"
     return unread

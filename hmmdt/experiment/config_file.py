@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import product
@@ -13,6 +14,7 @@ from typing import Any
 
 import msgspec
 
+from hmmdt.experiment.old_settings import migrate
 from hmmdt.experiment.schema import Source, Table, Whole, assignments, checked
 from hmmdt.features import pretrained
 from hmmdt.settings import Settings
@@ -127,6 +129,7 @@ def layer_of(table: Table, source: Source, folder: Path, depth: int = 0) -> Laye
     listed = table.pop("systems", {})
     if not isinstance(listed, dict) or not all(isinstance(each, dict) for each in listed.values()):
         raise refuse(source.locate("systems"), "is not a table of systems", "Write [systems.NAME]")
+    migrate(table, source)
     checked(table, Whole, source)
     layer = Layer(
         source, merged(base.shared, _with_absolute_paths(table, folder)), written={None: table}
@@ -141,6 +144,8 @@ def layer_of(table: Table, source: Source, folder: Path, depth: int = 0) -> Laye
             system_base = msgspec.to_builtins(checked(system_base, Settings, source))
         implied = nested("discriminative.criterion", name) if name in catalogue.NAMES else {}
         for label, point in _sweep_points(name, system, source):
+            point = deepcopy(point)  # the points of a sweep share their tables
+            migrate(point, source)
             checked(point, Settings, source)
             layer.systems[label] = merged(system_base, implied, _with_absolute_paths(point, folder))
             layer.written[label] = point

@@ -12,13 +12,14 @@ from hmmdt.training import held_out, recipe
 from hmmdt.training.checkpoint import Checkpoint
 from hmmdt.training.data import TrainingData
 from hmmdt.training.discriminative.catalogue import code_digest
+from hmmdt.training.ml_stage import train_ml
 from hmmdt.training.records import Hypotheses, System
 
 
 def ml_key(data: TrainingData) -> str:
     """Return a hash of all that the data's maximum-likelihood model depends on."""
     settings = data.settings
-    relevant = settings.seed, settings.examples, settings.ml, settings.decoding
+    relevant = settings.seed, settings.examples, settings.scenes, settings.ml, settings.decoding
     return archive.digest(Stage.TRAIN_ML.code, relevant, data.digest)
 
 
@@ -38,10 +39,9 @@ class Job:
 
     def train_ml(self, is_final: bool = False) -> System:
         """Return the maximum-likelihood system or, with `is_final`, that of the final pass."""
-        data = (is_final and self.data.with_dev()) or self.data
-        return self._step(
-            "final ml" if is_final else "ml", data, partial(recipe.maximum_likelihood, data)
-        )
+        if is_final and (data := self.data.with_dev()):
+            return self._step("final ml", data, partial(train_ml, data))
+        return self._step("ml", self.data, partial(recipe.maximum_likelihood, self.data))
 
     def run(self) -> tuple[recipe.Trained, Hypotheses] | None:
         """Return the trained systems and the test hypotheses, or None if training stops short.
@@ -85,7 +85,7 @@ class Job:
                 raise refuse("--stage", cause, f"Start at {stage.value}, or leave --stage out")
             return make(checkpoint)
 
-        key = ml_key(data) if step.endswith("ml") else archive.digest(self._key(), step)
+        key = archive.digest(ml_key(data) if step.endswith("ml") else self._key(), step)
         system, seconds = self.cache.stage(key, System, unless_skipped, self.plan.redoes(stage))
         self.seconds["train"] = self.seconds.get("train", 0.0) + seconds
         return system

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import pairwise
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -10,9 +9,9 @@ from msgspec import Meta, Struct
 
 from hmmdt.corpus.records import Source
 from hmmdt.corpus.samples import Sound
-from hmmdt.features.front_end import Frames, trimmed
+from hmmdt.features.front_end import Frames, levels_of, trimmed
 from hmmdt.kernels.lanes import LANES
-from hmmdt.kernels.signal import cut_frames, mel_cepstra
+from hmmdt.kernels.signal import PRE_EMPHASIS, cut_frames, mel_cepstra, mel_energies
 from hmmdt.support import archive, limits
 from hmmdt.support.arrays import Array, bounds_of, ranges, row_numbers
 
@@ -30,13 +29,18 @@ def fft_size(sample_rate: int) -> int:
     return 1 << (round(WINDOW * sample_rate) - 1).bit_length()
 
 
+def _corners(sample_rate: int, bands: int) -> Array:
+    """Return the bank's lower edge, each band's centre and the upper edge, in Hz."""
+    lowest, highest = np.log1p(np.array([LOWEST_HZ, HIGHEST_SHARE * sample_rate / 2]) / 700)
+    return 700 * np.expm1(np.linspace(lowest, highest, bands + 2))
+
+
 def mel_bank(sample_rate: int, bands: int) -> Array:
     """Return triangular filters of shape (bands, FFT bins), evenly spaced in log(1 + f / 700).
 
     They equal librosa's, but librosa's first import compiles for longer than all our kernels do.
     """
-    lowest, highest = np.log1p(np.array([LOWEST_HZ, HIGHEST_SHARE * sample_rate / 2]) / 700)
-    corners = 700 * np.expm1(np.linspace(lowest, highest, bands + 2))
+    corners = _corners(sample_rate, bands)
     hertz = np.fft.rfftfreq(fft_size(sample_rate), 1 / sample_rate)
     return np.array([np.interp(hertz, corners[b : b + 3], [0, 1, 0]) for b in range(bands)])
 
@@ -54,12 +58,15 @@ class _Tables(NamedTuple):
         Each filter's first nonzero column, and the column after its last.
     dct : (bands, LANES)
         The DCT matrix, padded with columns of zeros.
+    emphasis : (bands,)
+        The factor by which pre-emphasis multiplies the energy at each band's centre.
     """
 
     window: Array
     bank: Array
     nonzero: Array
     dct: Array
+    emphasis: Array
 
 
 @cache
@@ -72,7 +79,9 @@ def _tables(sample_rate: int, bands: int) -> _Tables:
     # The orthonormal DCT-II: cepstrum c weighs band b by cos(pi c (b + 1/2) / bands).
     angles = np.outer(np.arange(bands) + 0.5, np.arange(CEPSTRA)) * np.pi / bands
     dct[:, :CEPSTRA] = np.cos(angles) / np.linalg.norm(np.cos(angles), axis=0)
-    return _Tables(window, bank, np.column_stack([firsts, ends]).astype(np.uint32), dct)
+    radians = 2 * np.pi * _corners(sample_rate, bands)[1:-1] / sample_rate
+    emphasis = np.abs(1 - PRE_EMPHASIS * np.exp(1j * radians)).astype(np.float32) ** 2
+    return _Tables(window, bank, np.column_stack([firsts, ends]).astype(np.uint32), dct, emphasis)
 
 
 class Cepstra(Struct, frozen=True, tag="cepstra", tag_field="kind"):
@@ -112,12 +121,35 @@ class Cepstra(Struct, frozen=True, tag="cepstra", tag_field="kind"):
         settings = {name: getattr(self, name) for name in ("bands", "power", "floor_db", "energy")}
         return {"kind": "cepstra", "rate": self.sample_rate} | settings
 
+    @property
+    def band_hertz(self) -> Array:
+        """The centre of each mel band."""
+        return _corners(self.sample_rate, self.bands)[1:-1]
+
     def analyse(self, sounds: Sequence[Sound]) -> list[Frames]:
         """Return the MFCC frames of each sound. Digital silence gets no frames.
 
         The steps are window, FFT, mel filters, log or root, and DCT. Each step handles all the
         sounds at once, because threads that make many short calls wait for the GIL.
         """
+        return self._cepstra(*self._mel_energies(sounds))
+
+    def spectra(self, sounds: Sequence[Sound]) -> list[Frames]:
+        """Return each sound's energy in each mel band, without the pre-emphasis."""
+        frames, bounds = self._mel_energies(sounds)
+        emphasis = _tables(self.sample_rate, self.bands).emphasis
+        return frames._replace(values=frames.values / emphasis).split(bounds)
+
+    def from_spectra(self, spectra: Sequence[Array]) -> list[Frames]:
+        """Return the MFCC frames of sounds that are given as the values of `spectra`."""
+        counts = np.array([len(spectrum) for spectrum in spectra])
+        bands = np.concatenate(spectra) * _tables(self.sample_rate, self.bands).emphasis
+        times = (HOP * ranges(0, counts)).astype(np.float32)
+        levels = np.concatenate([levels_of(spectrum.sum(axis=1)) for spectrum in spectra])
+        return self._cepstra(Frames(bands, times, levels), bounds_of(counts))
+
+    def _mel_energies(self, sounds: Sequence[Sound]) -> tuple[Frames, Array]:
+        """Return the mel energies of all the sounds end to end, and where each one's start."""
         tables = _tables(self.sample_rate, self.bands)
         clips = [trimmed(sound, self.sample_rate, WINDOW) for sound in sounds]
         sample_counts = np.array([len(clip.samples) for clip in clips])
@@ -137,23 +169,25 @@ class Cepstra(Struct, frozen=True, tag="cepstra", tag_field="kind"):
         cut_frames(samples, starts, tables.window, windowed, energies)
         # The scale does not matter, and with norm="forward" NumPy stays in float32.
         spectra = np.fft.rfft(windowed, norm="forward").view(np.float32)
-        floor = 10 ** (-self.floor_db / 10)
-        cepstra = np.empty((count, LANES), np.float32)
-        mel_cepstra(
-            spectra, bounds, tables.bank, tables.nonzero, floor, self.power, tables.dct, cepstra
-        )
+        bands = np.empty((count, self.bands), np.float32)
+        mel_energies(spectra, tables.bank, tables.nonzero, bands)
 
         loudest = np.full(len(clips), 1e-30, np.float32)
         np.maximum.at(loudest, clip_of_frame, energies)
         energies /= loudest[clip_of_frame]
-        log_energies = np.log(np.maximum(energies, floor))
-        if self.energy:
-            cepstra[:, 0] = log_energies
         # A frame stands for the hop at the middle of its window.
         first_times = np.array([clip.start for clip in clips]) + (WINDOW - HOP) / 2
         times = (first_times[clip_of_frame] + number_in_clip * HOP).astype(np.float32)
-        levels = (log_energies * (10 / np.log(10))).astype(np.float32)
         audible = np.flatnonzero(energies > DIGITAL_SILENCE)
-        frames = Frames(cepstra[:, :CEPSTRA], times, levels).at(audible)
-        audible_bounds = np.searchsorted(audible, bounds)
-        return [frames.at(slice(start, end)) for start, end in pairwise(audible_bounds)]
+        frames = Frames(bands[audible], times[audible], 10 * np.log10(energies[audible]))
+        return frames, np.searchsorted(audible, bounds)
+
+    def _cepstra(self, frames: Frames, bounds: Array) -> list[Frames]:
+        """Return each sound's cepstra, from what `_mel_energies` returns."""
+        floor, dct = 10 ** (-self.floor_db / 10), _tables(self.sample_rate, self.bands).dct
+        cepstra = np.empty((len(frames.values), LANES), np.float32)
+        mel_cepstra(frames.values, bounds, floor, self.power, dct, cepstra)
+        levels = np.maximum(frames.levels, -self.floor_db)
+        if self.energy:
+            cepstra[:, 0] = levels * np.float32(np.log(10) / 10)
+        return Frames(cepstra[:, :CEPSTRA], frames.times, levels).split(bounds)

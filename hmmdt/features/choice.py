@@ -12,7 +12,6 @@ from hmmdt.features.cepstra import HOP, Cepstra
 from hmmdt.features.encoder import Encoder
 from hmmdt.features.external import External, read_matrix
 from hmmdt.settings import Features
-from hmmdt.support import limits
 from hmmdt.support.errors import InputError, refuse
 from hmmdt.support.progress import log
 
@@ -20,9 +19,6 @@ AnyFrontEnd = Cepstra | Encoder | External
 Finding = TypeVar("Finding")
 
 SAMPLE = 31  # the most recordings that are read to find a corpus's sample rate or frame width
-# The most recordings that are read to find an encoder's principal axes. They give about ten frames
-# for each of its dimensions.
-ENCODER_SAMPLE = 100
 # In Hz. Audio at a rate above the second is analysed at the first, since speech needs no more.
 WIDEBAND, HIGHEST_NATIVE_RATE = 16000, 20000
 
@@ -74,13 +70,7 @@ def choose_front_end(settings: Features, recordings: Sequence[Recording]) -> Any
     if 2 * sum(recording.holds_features for recording in recordings) > len(recordings):
         return _external_front_end(settings, recordings)
     if settings.encoder:
-        encoder = pretrained.load_encoder(settings.encoder)
-        sounds = _survey(
-            recordings,
-            ENCODER_SAMPLE,
-            lambda recording: audio.read(recording, limits.UTTERANCE_SECONDS),
-        )
-        return pretrained.narrowed(encoder, sounds)
+        return pretrained.load_encoder(settings.encoder)
     if settings.hop != HOP:
         raise refuse(
             "features.hop", "is for features from elsewhere, but the data is audio", "Remove it"

@@ -229,8 +229,7 @@ class Dataset:
         if speaker_means is not None:
             known = self.speakers != UNKNOWN
             table["mean"][known] = speaker_means[self.speakers[known]]
-        with_offset = np.column_stack([projection.matrix, np.zeros(projection.dims)])
-        return Dataset(self.stores, table, _for_kernel(with_offset), projection.dims)
+        return Dataset(self.stores, table).with_matrix(projection.matrix)
 
     def adapted(self, transforms: Array | None) -> "Dataset":
         """Return the dataset with an affine transform [A | b] for each speaker, or with none."""
@@ -239,10 +238,16 @@ class Dataset:
             transforms = _for_kernel(np.concatenate([transforms, [identity]]))
         return replace(self, transforms=transforms)
 
-    def transformed(self, square: Array) -> "Dataset":
-        """Return the dataset with its projection multiplied on the left by `square`."""
-        assert self.matrix is not None and self.transforms is None
-        return replace(self, matrix=_for_kernel(square @ self.matrix[: self.dims]))
+    @property
+    def projection_matrix(self) -> Array:
+        """The projection's matrix, without its padding."""
+        assert self.matrix is not None, "call projected() first"
+        return self.matrix[: self.dims, :-1]
+
+    def with_matrix(self, matrix: Array) -> "Dataset":
+        """Return the dataset with the same means, another projection matrix, and no transforms."""
+        with_offset = np.column_stack([matrix, np.zeros(len(matrix), np.float32)])
+        return Dataset(self.stores, self.table, _for_kernel(with_offset), len(matrix))
 
     def shifted(self, shifts: Array) -> "Dataset":
         """Return the dataset with these `shifts`. It serves for one batch: do not slice it."""
@@ -267,6 +272,11 @@ class Dataset:
         for part in self.split(min(BATCH_FRAMES, BATCH_CELLS // state_count + 1)):
             yield part, part.batch()
 
+    def frames_of(self, utterance: int) -> Frames:
+        """Return one utterance's stored frames, without copying them."""
+        store, start, count = self.table[["store", "start", "frame_count"]][utterance].tolist()
+        return open_frames(self.stores[store]).at(slice(start, start + count))
+
     def stored(self, field: str) -> Array:
         """Return one field of the front end's `Frames`, for these utterances end to end."""
         arrays = [getattr(open_frames(frames), field) for frames in self.stores]
@@ -286,6 +296,11 @@ class Dataset:
         neighbours = neighbours.clip(bounds[utterances], bounds[utterances + 1] - 1)
         size = neighbours.shape[1] * centred.shape[1]
         return centred.take(neighbours, axis=0).reshape(len(times), size)
+
+    def inputs(self, times: Array) -> Array:
+        """Return what this dataset's projection matrix multiplies at `times`. See `spliced`."""
+        spliced_frames = self.projection_matrix.shape[1] // self.table["mean"].shape[1]
+        return self.spliced(spliced_frames // 2, times)
 
     def batch(self) -> Batch:
         """Compute the feature vectors of all these utterances, and return them as one batch."""

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from hmmdt.corpus.records import Source
 from hmmdt.corpus.samples import Sound
 from hmmdt.features import whisper
-from hmmdt.features.front_end import Frames, trimmed
+from hmmdt.features.front_end import Frames, levels_of, trimmed
 from hmmdt.kernels.lanes import LANES
 from hmmdt.support import archive
 from hmmdt.support.arrays import HUGE, Array, require, require_range
@@ -70,8 +70,6 @@ class Encoder(Struct, frozen=True, eq=False, dict=True, tag="encoder", tag_field
         The network's tensors by name, in half precision.
     mel_bank : (bands, FFT bins)
         The mel filters that make the network's input.
-    axes : (width, the network's width)
-        Frames are stored along these principal axes, which keeps the cache small.
     """
 
     source: str
@@ -81,7 +79,6 @@ class Encoder(Struct, frozen=True, eq=False, dict=True, tag="encoder", tag_field
     heads: Annotated[int, Meta(ge=1, le=64)]
     weights: dict[str, Array]
     mel_bank: Array
-    axes: Array
 
     @property
     def sample_rate(self) -> int:
@@ -91,7 +88,7 @@ class Encoder(Struct, frozen=True, eq=False, dict=True, tag="encoder", tag_field
     @property
     def width(self) -> int:
         """The number of values in a frame."""
-        return len(self.axes)
+        return len(self.weights["conv1.bias"])
 
     @property
     def hop(self) -> float:
@@ -115,12 +112,10 @@ class Encoder(Struct, frozen=True, eq=False, dict=True, tag="encoder", tag_field
 
     def check(self) -> None:
         """Raise ValueError if the arrays, which came from a file, do not fit together."""
-        bands, _ = self.mel_bank.shape
-        kept, width = self.axes.shape
-        if not (bands and kept) or width % LANES or width % self.heads:
+        (bands, _), width = self.mel_bank.shape, self.width
+        if not (bands and width) or width % LANES or width % self.heads:
             raise ValueError("its encoder's sizes do not fit together")
         require(self.mel_bank, "f4", (bands, whisper.FFT_SIZE // 2 + 1), 0, HUGE)
-        require(self.axes, "f4", (kept, width), -1.001, 1.001)
         for name, shape in whisper.weight_shapes(width, bands, self.blocks, WINDOW_FRAMES).items():
             weights = self.weights[name]
             if weights.dtype != np.float16 or weights.shape != shape:
@@ -133,28 +128,54 @@ class Encoder(Struct, frozen=True, eq=False, dict=True, tag="encoder", tag_field
         origin = {"encoder": self.source, "revision": self.revision, "licence": self.licence}
         return {"kind": "encoder", "rate": self.sample_rate, "blocks": self.blocks} | origin
 
+    @property
+    def band_hertz(self) -> Array:
+        """The centre of each mel band."""
+        hertz = np.fft.rfftfreq(whisper.FFT_SIZE, 1 / whisper.SAMPLE_RATE)
+        return self.mel_bank @ hertz / self.mel_bank.sum(axis=1)
+
+    @property
+    def _band_widths(self) -> Array:
+        """What undoes the scaling of Whisper's filters, each of which is divided by its width."""
+        return 1 / self.mel_bank.max(axis=1)
+
     def analyse(self, sounds: Sequence[Sound]) -> list[Frames]:
-        """Return each sound's frames: the network's hidden states, projected onto `axes`."""
-        windows: list[_Window] = []
-        times_and_levels = []
-        for number, sound in enumerate(sounds):
+        """Return each sound's frames, which are the network's hidden states."""
+        spectra = self.spectra(sounds)
+        encoded = self.from_spectra([spectrum.values for spectrum in spectra])
+        return [
+            frames._replace(times=spectrum.times[:: whisper.STRIDE])
+            for frames, spectrum in zip(encoded, spectra, strict=True)
+        ]
+
+    def spectra(self, sounds: Sequence[Sound]) -> list[Frames]:
+        """Return each sound's energy in each mel band, every 10 ms."""
+        spectra, bank = [], self.mel_bank.T * self._band_widths
+        for sound in sounds:
             samples, start = trimmed(sound, self.sample_rate, 2 * HOP)
-            energies = np.empty(0, np.float32)
+            bands = np.empty((0, len(self.mel_bank)), np.float32)
             if len(samples) and np.ptp(samples):
                 samples = samples - samples.mean()
-                power = whisper.power_spectra(samples * np.float32(PEAK / np.abs(samples).max()))
-                windows += _windows(number, whisper.log_mel(power, self.mel_bank))
-                energies = power[:: whisper.STRIDE].sum(axis=1) + 1e-10
-            times = (start + HOP * np.arange(len(energies))).astype(np.float32)
-            levels = 10 * np.log10(energies / energies.max(initial=1e-10))
-            times_and_levels.append((times, levels))
+                samples *= np.float32(PEAK / np.abs(samples).max())
+                bands = whisper.power_spectra(samples) @ bank
+            times = (start + HOP / whisper.STRIDE * np.arange(len(bands))).astype(np.float32)
+            spectra.append(Frames(bands, times, levels_of(bands.sum(axis=1))))
+        return spectra
 
-        values = [[np.empty((0, self.width), np.float32)] for _ in sounds]
+    def from_spectra(self, spectra: Sequence[Array]) -> list[Frames]:
+        """Return the frames of sounds that are given as the values of `spectra`."""
+        windows: list[_Window] = []
+        widths = self._band_widths
+        for number, spectrum in enumerate(spectra):
+            if len(spectrum):
+                windows += _windows(number, whisper.log_mel(spectrum / widths))
+        parts = [[np.empty((0, self.width), np.float32)] for _ in spectra]
         for batch in _batches(windows):
             outputs = self.network([window.mel for window in batch])
             for window, states in zip(batch, outputs, strict=True):
-                values[window.sound].append(states[window.kept] @ self.axes.T)
-        return [
-            Frames(np.concatenate(parts), times, levels)
-            for parts, (times, levels) in zip(values, times_and_levels, strict=True)
-        ]
+                parts[window.sound].append(states[window.kept])
+        frames = []
+        for values, spectrum in zip(map(np.concatenate, parts), spectra, strict=True):
+            times = np.float32(HOP) * np.arange(len(values), dtype=np.float32)
+            frames.append(Frames(values, times, levels_of(spectrum[:: whisper.STRIDE].sum(axis=1))))
+        return frames

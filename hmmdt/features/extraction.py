@@ -12,9 +12,9 @@ import numpy as np
 from hmmdt.corpus.audio import SpanReader, joined
 from hmmdt.corpus.records import Recording
 from hmmdt.corpus.samples import Sound
-from hmmdt.features.augmentation import NO_AUGMENTATION, Augmentation
+from hmmdt.features.choice import AnyFrontEnd
 from hmmdt.features.external import External
-from hmmdt.features.front_end import Frames, FrontEnd, without_padding
+from hmmdt.features.front_end import Frames, without_padding
 from hmmdt.features.store import Store, find_on_disk, join_in_memory, join_on_disk, short_hash
 from hmmdt.support import archive, limits
 from hmmdt.support.errors import InputError, Problem
@@ -22,7 +22,7 @@ from hmmdt.support.source import source_digest
 from hmmdt.support.workers import Workers
 
 FOLDER = "features"  # the cache's subfolder in an output folder
-CHUNK_UTTERANCES = 64  # utterances in one unit of parallel work, augmented copies included
+CHUNK_UTTERANCES = 64  # utterances in one unit of parallel work
 BATCH_SAMPLES = 400_000  # samples analysed in one call; their spectra should fit the CPU's cache
 FINGERPRINT_PARTS = 16  # equal parts of a sound, whose peaks' positions make its fingerprint
 HAS_CHANGE_TIMES = os.name != "nt"  # on Windows, st_ctime is when the file was made
@@ -96,12 +96,12 @@ def _read_features(front_end: External, recordings: Sequence[Recording]) -> Stor
 class Extraction:
     """The job of turning recordings into frames, without segmenting them.
 
-    Each recording is read once, and gives an utterance for each of the `augmentations` in turn. A
-    recording that is too long or cannot be read gets no frames, and a problem in the store's index.
+    A recording that is too long or cannot be read gets no frames, and a problem in the store's
+    index. With `as_spectra`, the front end stops at its mel energies, which scenes are made of.
     """
 
-    front_end: FrontEnd
-    augmentations: tuple[Augmentation, ...] = (NO_AUGMENTATION,)
+    front_end: AnyFrontEnd
+    as_spectra: bool = False
 
     def run(
         self,
@@ -119,10 +119,8 @@ class Extraction:
         for folder in look_in:
             if store := find_on_disk(folder / key):
                 return store
-        copies = len(self.augmentations)
-        chunks = _chunks(recordings, CHUNK_UTTERANCES // copies)
-        # Copy c of recording r is utterance copies * r + c.
-        numbers = (copies * np.concatenate(chunks)[:, None] + np.arange(copies)).ravel()
+        chunks = _chunks(recordings, CHUNK_UTTERANCES)
+        numbers = np.concatenate(chunks)
         work = [[recordings[number] for number in chunk] for chunk in chunks]
         parts = workers.for_python().map(self._analyse, work, "Features")
         if save_in is None:
@@ -133,7 +131,7 @@ class Extraction:
         """Return a hash of all that the frames depend on: the code, settings and files."""
         code = source_digest("corpus", "features", "kernels")
         files = [*map(_file_identity, dict.fromkeys(recording.path for recording in recordings))]
-        return archive.digest(code, self.front_end.digest, self.augmentations, recordings, files)
+        return archive.digest(code, self.front_end.digest, self.as_spectra, recordings, files)
 
     def _read(self, recordings: Sequence[Recording]) -> Iterator[Sound | Problem]:
         """Yield each recording's sound, or the problem that kept it from being read."""
@@ -152,18 +150,18 @@ class Extraction:
         if isinstance(self.front_end, External):
             return _read_features(self.front_end, recordings)
         frames: list[Frames] = []
-        copies = len(self.augmentations)
+        analyse = self.front_end.spectra if self.as_spectra else self.front_end.analyse
         sound_fields: list[tuple[int, float, float]] = []
         problems, waiting, waiting_samples = {}, [], 0
         for number, sound in enumerate(self._read(recordings)):
             if isinstance(sound, Problem):
-                problems[copies * number] = sound  # reported once, at its first copy
+                problems[number] = sound
                 sound = _NO_SOUND
-            sound_fields += [(fingerprint(sound), sound.seconds, sound.sample_rate)] * copies
-            waiting += [augmentation.apply(sound) for augmentation in self.augmentations]
-            waiting_samples += copies * len(sound.samples)
+            sound_fields.append((fingerprint(sound), sound.seconds, sound.sample_rate))
+            waiting.append(sound)
+            waiting_samples += len(sound.samples)
             if waiting_samples > BATCH_SAMPLES or number == len(recordings) - 1:
-                frames += self.front_end.analyse(waiting)
+                frames += analyse(waiting)
                 waiting, waiting_samples = [], 0
         store = Store.of(frames)
         store.contents.entries[["fingerprint", "seconds", "sample_rate"]] = sound_fields

@@ -1,6 +1,7 @@
 """The interface of a front end, which gives frames of any width and hop, with times and levels."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -42,6 +43,16 @@ class Frames(NamedTuple):
     def at(self, chosen: Array | slice) -> "Frames":
         """Return the chosen frames, with their times and levels."""
         return Frames(self.values[chosen], self.times[chosen], self.levels[chosen])
+
+    def split(self, bounds: Array) -> list["Frames"]:
+        """Return the frames between each bound and the next."""
+        return [self.at(slice(start, end)) for start, end in pairwise(bounds.tolist())]
+
+
+def levels_of(energies: Array) -> Array:
+    """Return the `Frames.levels` of one utterance, from the energy of each frame."""
+    energies = energies + 1e-20
+    return 10 * np.log10(energies / energies.max(initial=1e-20))
 
 
 class FrontEnd(Protocol):

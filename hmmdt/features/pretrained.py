@@ -2,16 +2,12 @@
 
 import json
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from msgspec.structs import replace
 
-from hmmdt.corpus.samples import Sound
 from hmmdt.features import whisper
 from hmmdt.features.encoder import WINDOW_FRAMES, Encoder
-from hmmdt.features.projection import principal_axes
 from hmmdt.kernels.lanes import LANES
 from hmmdt.support.errors import InputError, refuse, suggest
 from hmmdt.support.files import read_text
@@ -28,7 +24,6 @@ PUBLISHER, LICENCE = "openai", "apache-2.0"  # as stated on those commits' model
 WEIGHTS, SHARD_INDEX = "model.safetensors", "model.safetensors.index.json"
 FILES = ("config.json", WEIGHTS)
 DEPTH = 0.7  # the share of the blocks to run; later blocks encode words more than sounds
-STORED_WIDTH = 128  # the principal axes kept of each frame, so that the cache stays small
 
 
 def _download(name: str) -> Path:
@@ -98,16 +93,11 @@ def _read_encoder(folder: Path, source: str, revision: str, licence: str) -> Enc
         if weights[name].shape != shape or not np.isfinite(weights[name]).all():
             raise ValueError(f"{name} has the wrong shape, or is not finite")
     bank = mel(sr=whisper.SAMPLE_RATE, n_fft=whisper.FFT_SIZE, n_mels=bands)
-    return Encoder(
-        source, revision, licence, blocks, heads, weights, bank, np.eye(width, dtype="f4")
-    )
+    return Encoder(source, revision, licence, blocks, heads, weights, bank)
 
 
 def load_encoder(name: str) -> Encoder:
-    """Load the encoder that has one of NAMES, or from the folder `name`, or raise InputError.
-
-    Its frames have the network's full width until it is passed to `narrowed`.
-    """
+    """Load the encoder that has one of NAMES, or from the folder `name`, or raise InputError."""
     if name in NAMES:
         folder = _download(name)
         source, revision, licence = f"{PUBLISHER}/{name}", REVISIONS[name], LICENCE
@@ -129,10 +119,3 @@ def load_encoder(name: str) -> Encoder:
     except Exception as error:  # the JSON and safetensors readers raise many unrelated types
         cause = f"holds no Whisper encoder, or a damaged one ({type(error).__name__}: {error})"
         raise refuse(folder, cause, "Fetch its config.json and model.safetensors again") from None
-
-
-def narrowed(encoder: Encoder, sounds: Sequence[Sound]) -> Encoder:
-    """Return the encoder with its frames reduced to the axes in which these sounds vary most."""
-    no_vectors = encoder.axes[:0]  # gives the right width even if there are no sounds
-    vectors = np.concatenate([no_vectors, *(frames.values for frames in encoder.analyse(sounds))])
-    return replace(encoder, axes=principal_axes(vectors, STORED_WIDTH))

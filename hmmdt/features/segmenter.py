@@ -21,6 +21,9 @@ STEP = 0.05  # seconds; the segmenter measures the level once in each step
 # respond most at about 750 Hz.
 BOX = 0.0005
 LEAD_IN = 4  # steps of a pause that lead into the next segment, with any weak onset in them
+# Continuous sound is cut short after so many seconds. A keyword in talk cannot wait for a pause, so
+# spotting uses short segments. They overlap by 1.1 s, which gives a search every 0.4 s.
+LONGEST_SEGMENT, SPOTTING_SEGMENT = 10.0, 1.5
 # Where continuous sound must be cut, the next segment repeats OVERLAP steps as its context. The
 # last PROVISIONAL steps of the earlier segment lacked what followed, so the next one replaces them.
 OVERLAP, PROVISIONAL = 22, 8
@@ -39,6 +42,8 @@ class Timing(NamedTuple):
         When its new sound begins, after any lead-in or overlap.
     provisional_from
         If the sound goes on in the next segment, that one replaces the frames from this time on.
+    is_last
+        Whether it ends only because the stream does, which may be in the middle of a word.
     """
 
     start: float
@@ -46,6 +51,7 @@ class Timing(NamedTuple):
     keep_from: float
     onset: float
     provisional_from: float = math.inf
+    is_last: bool = False
 
     @property
     def is_cut_short(self) -> bool:
@@ -146,7 +152,8 @@ class Segmenter:
         """Return the segment so far, if a sound has begun or the stream is too short to tell."""
         if self._onset == NO_ONSET or not len(self._samples):
             return None
-        return self._segment(len(self._samples))
+        sound, timing = self._segment(len(self._samples))
+        return Segment(sound, timing._replace(is_last=True))
 
     def _time(self, step: int) -> float:
         """Return the stream's time, in seconds, at the start of this held step."""

@@ -1,4 +1,4 @@
-"""Synthetic sounds that are not words: noises, tones, knocks, and the reverberation of a room.
+"""Synthetic sounds that are not words: noises, tones and knocks.
 
 Throughout this file, the argument `count` is the number of samples to make.
 """
@@ -104,18 +104,3 @@ def ambience(count: int, sample_rate: float, rng: Generator) -> Array:
     foreground = _unit_power(make_foreground(count, sample_rate, rng))
     floor_gain = np.float32(10 ** (-rng.uniform(5, 50) / 20))
     return _unit_power(foreground + floor * floor_gain)
-
-
-def reverberated(samples: Array, sample_rate: float, rng: Generator) -> Array:
-    """Return the samples as heard in a random room, cut to their original length.
-
-    The room's reverberation takes 0.2 to 1 s to fall by 60 dB.
-    """
-    count = int(rng.uniform(0.2, 1.0) * sample_rate)
-    decay = np.exp(np.linspace(0, math.log(1e-3), count, dtype=np.float32))
-    response = (rng.random(count, np.float32) - 0.5) * decay
-    response *= _log_uniform(rng, 0.4, 6) / np.linalg.norm(response)
-    response[0] = 1  # the direct sound
-    size = scipy.fft.next_fast_len(len(samples) + count, real=True)
-    spectrum = scipy.fft.rfft(samples - samples.mean(), size) * scipy.fft.rfft(response, size)
-    return scipy.fft.irfft(spectrum, size)[: len(samples)]

@@ -54,9 +54,9 @@ def power_spectra(samples: Array) -> Array:
     return spectra.real**2 + spectra.imag**2
 
 
-def log_mel(power: Array, bank: Array) -> Array:
-    """Return Whisper's input, of shape (frames, bands), from `power_spectra` and a mel bank."""
-    logs = np.log10(np.maximum(power @ bank.T, 1e-10))
+def log_mel(energies: Array) -> Array:
+    """Return Whisper's input, of shape (frames, bands), from the energies in its mel filters."""
+    logs = np.log10(np.maximum(energies, 1e-10))
     return (np.maximum(logs, logs.max() - MEL_RANGE) + 4) / 4
 
 

@@ -27,7 +27,8 @@ class Acceptor:
         self._log_weights: dict[String, float] = {}
 
     @cached_property
-    def _arcs(self) -> list[Arc]:
+    def arcs(self) -> list[Arc]:
+        """The automaton's arcs, in order."""
         grammar = self._grammar
         columns = grammar.sources, grammar.targets, grammar.words, grammar.log_weights
         return list(map(Arc, *(column.tolist() for column in columns)))
@@ -36,7 +37,7 @@ class Acceptor:
     def _leaving(self) -> dict[int, dict[int, list[Arc]]]:
         """The arcs, by their source and then by their word."""
         leaving: dict[int, dict[int, list[Arc]]] = defaultdict(dict)
-        for arc in self._arcs:
+        for arc in self.arcs:
             leaving[arc.source].setdefault(arc.word, []).append(arc)
         return leaving
 
@@ -101,16 +102,21 @@ class Acceptor:
             self._log_weights[string] = max(totals, default=-math.inf)
         return self._log_weights[string]
 
+    def endings(self) -> dict[int, float]:
+        """Return the log weight of ending at each word's node. Mid-string, it is minus infinity."""
+        word_nodes = sorted({arc.target for arc in self.arcs if arc.word != EPSILON})
+        return {node: self._final_weight(node) for node in word_nodes}
+
     def repeated(self, restart_cost: float, unfinished_cost: float) -> Grammar:
         """Return the automaton of any number of strings, of which the last may be unfinished.
 
         A path pays `restart_cost` between strings, and `unfinished_cost` for ending mid-string.
         """
-        word_nodes = sorted({arc.target for arc in self._arcs if arc.word != EPSILON})
-        finals = {node: max(self._final_weight(node), -unfinished_cost) for node in word_nodes}
+        endings = self.endings()
+        finals = {node: max(weight, -unfinished_cost) for node, weight in endings.items()}
         restarts = [
-            Arc(node, 0, EPSILON, self._final_weight(node) - restart_cost)
-            for node in word_nodes
-            if node != 0 and self.is_complete(node) and restart_cost < math.inf
+            Arc(node, 0, EPSILON, weight - restart_cost)
+            for node, weight in endings.items()
+            if node != 0 and weight - restart_cost > -math.inf
         ]
-        return automaton(restarts + self._arcs, finals | {0: 0.0})
+        return automaton(restarts + self.arcs, finals | {0: 0.0})

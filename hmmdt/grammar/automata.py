@@ -62,10 +62,34 @@ class Grammar(NamedTuple):
         """True if the grammar is a closed set in which no string has more than one word."""
         return self.kind == "closed set" and not self.sources.any()
 
+    @property
+    def has_fixed_count(self) -> bool:
+        """True if the grammar is a row of choices among words, so all its strings are as long."""
+        is_a_row = (self.targets == self.sources + 1).all() and (self.words != EPSILON).all()
+        return bool(is_a_row and np.isfinite(self.finals).sum() == 1)
+
     def weighted(self, scale: float, word_penalty: float) -> "Grammar":
         """Return the grammar with its log weights scaled, and a penalty on each word."""
         log_weights = scale * self.log_weights - word_penalty * (self.words != EPSILON)
         return self._replace(finals=scale * self.finals, log_weights=log_weights)
+
+    def with_separate_start(self) -> "Grammar":
+        """Return one automaton of the same strings, which leave node 0 by its first arc for good.
+
+        The old start becomes two nodes: one for the arcs out of it, and one for those into it.
+        """
+        leaving, entered = len(self.finals), len(self.finals) + 1
+        sources = np.where(self.sources == 0, leaving, self.sources)
+        targets = np.where(self.targets == 0, entered, self.targets)
+        return self._replace(
+            node_counts=self.node_counts + 2,
+            finals=np.r_[-np.inf, self.finals[1:], self.finals[0], -np.inf],
+            automata=np.r_[0, 0, self.automata],
+            sources=np.r_[0, entered, sources],
+            targets=np.r_[leaving, leaving, targets],
+            words=np.r_[EPSILON, EPSILON, self.words],
+            log_weights=np.r_[0, 0, self.log_weights],
+        )
 
 
 def automaton(arcs: Sequence[Arc], finals: dict[int, float]) -> Grammar:

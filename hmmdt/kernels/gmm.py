@@ -220,6 +220,43 @@ def accumulate_cells(
 
 
 @kernel
+def add_feature_slopes(
+    mixtures: PackedMixtures,
+    frames: Array,
+    times: Array,
+    states: Array,
+    weights: Array,
+    slopes: Array,
+) -> None:
+    """Add each cell's weight times the gradient of its log likelihood in x to slopes[its time].
+
+    That gradient is the sum over the state's Gaussians of r (mu - x) / sigma^2. Cells are sorted
+    by state.
+    """
+    scale, shift = mixtures.scale, mixtures.shift
+    shares = np.empty((mixtures.largest + 4, LANES), np.float32)
+    tile = np.empty((len(frames), LANES), np.float32)
+    x = np.empty(len(frames), np.float32)
+    start = np.int64(0)
+    while start < len(states):
+        state, count = np.int64(states[start]), _run_length(states, start)
+        first = mixtures.bounds[state]
+        size = mixtures.bounds[state + 1] - first
+        store(shares, size, 0, _score_run(mixtures, state, frames, times, start, tile, shares)[1])
+        for lane in range(count):
+            t, total = times[start + lane], shares[size, lane]
+            for i in range(len(x)):
+                x[i] = tile[i, lane]
+            for k in range(size):
+                if shares[k, lane] > NEGLIGIBLE_POSTERIOR * total:
+                    g = np.uint64(first + k)
+                    factor = np.float32(-2 * weights[start + lane] * shares[k, lane] / total)
+                    for i in range(len(x)):
+                        slopes[t, i] += factor * scale[g, i] * (x[i] * scale[g, i] + shift[g, i])
+        start += count
+
+
+@kernel
 def cover_cells(times: Array, states: Array, ends: Array, covered: Array, spans: Array) -> int:
     """Fill `spans` so that they cover these cells, and return how many spans that takes.
 

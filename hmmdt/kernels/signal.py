@@ -42,66 +42,63 @@ def cut_frames(
             padding[i] = 0
 
 
-@helper
-def _utterance_cepstra(
-    spectra: Array, bank: Array, nonzero: Array, floor: float, power: float, dct: Array, out: Array
-) -> None:
-    """Fill `out` with the cepstra of one utterance. See `mel_cepstra` for the parameters."""
-    bands = np.empty((len(spectra), len(bank) + LANES), np.float32)
-    loudest = np.float32(1e-30)
-    for t in range(len(spectra)):
-        store(bands, t, len(bank), full(0))
-        for b in range(len(bank)):
-            energy = np.float32(0)
-            for i in range(nonzero[b, 0], nonzero[b, 1]):
-                energy += bank[b, i] * spectra[t, i] * spectra[t, i]
-            bands[t, b] = energy
-            loudest = max(loudest, energy)
-    for t in range(len(spectra)):
-        for b in range(0, len(bank), LANES):
-            value = log(maximum(load(bands, t, b) * full(1 / loudest), full(floor)))
-            if power:  # (x^p - 1) / p tends to log x as p tends to 0
-                value = (exp(value * full(power)) - full(1)) * full(1 / power)
-            store(bands, t, b, value)
-        for c in range(0, dct.shape[1], LANES):
-            cepstra = full(0)
-            for b in range(len(bank)):
-                cepstra = cepstra + spread(bands, t, b) * load(dct, b, c)
-            store(out, t, c, cepstra)
-
-
 @kernel
-def mel_cepstra(
-    spectra: Array,
-    bounds: Array,
-    bank: Array,
-    nonzero: Array,
-    floor: float,
-    power: float,
-    dct: Array,
-    out: Array,
-) -> None:
-    """Fill `out` with the mel cepstra of each frame's spectrum.
-
-    Band energies are divided by their utterance's loudest, and floored at `floor`. They are then
-    compressed by a log, or by (x^power - 1) / power if `power` is not 0. The DCT follows.
+def mel_energies(spectra: Array, bank: Array, nonzero: Array, bands: Array) -> None:
+    """Fill `bands` with each frame's energy in each mel filter.
 
     Parameters
     ----------
     spectra : (frames, 2 * bins)
         Each bin's real and imaginary parts, in turn.
-    bounds : (utterances + 1,)
-        Where each utterance's frames start.
     bank : (bands, 2 * bins)
         Each mel filter's weights, repeated for the real and imaginary parts.
     nonzero : (bands, 2)
         Each filter's first nonzero column, and the column after its last.
+    bands : (frames, bands)
+    """
+    for t in range(len(bands)):
+        for b in range(len(bank)):
+            energy = np.float32(0)
+            for i in range(nonzero[b, 0], nonzero[b, 1]):
+                energy += bank[b, i] * spectra[t, i] * spectra[t, i]
+            bands[t, b] = energy
+
+
+@kernel
+def mel_cepstra(
+    bands: Array, bounds: Array, floor: float, power: float, dct: Array, out: Array
+) -> None:
+    """Fill `out` with the cepstra of each frame's mel energies.
+
+    The energies are divided by their utterance's loudest, and floored at `floor`. They are then
+    compressed by a log, or by (x^power - 1) / power if `power` is not 0. The DCT follows.
+
+    Parameters
+    ----------
+    bands : (frames, bands)
+    bounds : (utterances + 1,)
+        Where each utterance's frames start.
     dct : (bands, LANES)
     out : (frames, LANES)
     """
     for u in range(len(bounds) - 1):
-        frames = slice(bounds[u], bounds[u + 1])
-        _utterance_cepstra(spectra[frames], bank, nonzero, floor, power, dct, out[frames])
+        first, count = bounds[u], bounds[u + 1] - bounds[u]
+        padded = np.zeros((count, len(dct) + LANES), np.float32)
+        loudest = np.float32(1e-30)
+        for t in range(count):
+            for b in range(len(dct)):
+                padded[t, b] = bands[first + t, b]
+                loudest = max(loudest, padded[t, b])
+        for t in range(count):
+            for b in range(0, len(dct), LANES):
+                value = log(maximum(load(padded, t, b) * full(1 / loudest), full(floor)))
+                if power:  # (x^p - 1) / p tends to log x as p tends to 0
+                    value = (exp(value * full(power)) - full(1)) * full(1 / power)
+                store(padded, t, b, value)
+            cepstra = full(0)
+            for b in range(len(dct)):
+                cepstra = cepstra + spread(padded, t, b) * load(dct, b, 0)
+            store(out, first + t, 0, cepstra)
 
 
 @helper

@@ -27,6 +27,9 @@ NEGLIGIBLE_GAP = 16  # nats; adding a term this much smaller does not change a f
 ARC = np.dtype(
     [(name, "i4") for name in ("source", "target", "word", "before", "after")] + [("weight", "f4")]
 )
+# One frame of a path: its slot and state, the word of any arc that begins there, and the log weight
+# that the path gains there beyond the frame's likelihood.
+STEP = np.dtype([("slot", "i4"), ("entered", "i4"), ("log_weight", "f4"), ("state", "u2")], True)
 # Where one graph's nodes, arcs, epsilon arcs and slots start among those of all the graphs.
 OFFSETS = np.dtype([(name, "i8") for name in ("node", "arc", "epsilon", "slot")])
 
@@ -182,15 +185,17 @@ def sweep(
 
 @helper
 def _trace_back(
-    graph: Graph, g: int, slots: Array, nodes: Array, node: int, states: Array, entered: Array
+    graph: Graph, g: int, slots: Array, nodes: Array, node: int, steps: Array, weight: float
 ) -> None:
-    """Follow the best path back from `node` at the last boundary.
+    """Follow the best path back from `node` at the last boundary, where it ends with `weight`.
 
     No back-pointers were kept: each choice is made again from the scores.
     """
     here, beyond = graph.offsets[g], graph.offsets[g + 1]
     b = len(nodes) - 1
-    while b > 0:
+    paying = steps[b - 1]  # an arc that takes no time is charged to the frame after it, if any
+    paying.log_weight += weight
+    while True:
         best, came_by, is_epsilon = IMPOSSIBLE, graph.arcs[here.arc], False
         for a in range(here.arc, beyond.arc):
             arc = graph.arcs[a]
@@ -200,15 +205,20 @@ def _trace_back(
             arc = graph.epsilons[e]
             if arc.target == node and nodes[b, arc.source] + arc.weight > best:
                 best, came_by, is_epsilon = nodes[b, arc.source] + arc.weight, arc, True
+        if b == 0 and (node == 0 or best == IMPOSSIBLE):
+            return
         node = came_by.source
         if not is_epsilon:
             slot = came_by.after - 1
             while slot > came_by.before:
                 b -= 1
-                states[b] = graph.states[here.slot + slot]
+                steps[b].slot, steps[b].state = slot, graph.states[here.slot + slot]
+                steps[b].log_weight += graph.log_self_loops[0, here.slot + slot]
                 if slots[b, slot - 1] >= slots[b, slot]:
                     slot -= 1
-            entered[b] = came_by.word
+            paying = steps[b]
+            paying.entered = came_by.word
+        paying.log_weight += came_by.weight
 
 
 @kernel
@@ -219,13 +229,12 @@ def viterbi(
     graphs: Array,
     room: Array,
     totals: Array,
-    states: Array,
-    entered: Array,
+    steps: Array,
 ) -> None:
     """Find the best path of utterances[n] through graphs[n], for each n.
 
-    `totals` gets each path's score, less its frames' peaks. The paths go end to end in `states`,
-    and `entered` gets the word of each arc at the frame where it begins.
+    `totals` gets each path's score, less its frames' peaks. The paths go end to end in `steps`,
+    which has a STEP for each frame.
     """
     start = 0
     for n in range(len(utterances)):
@@ -236,8 +245,8 @@ def viterbi(
         for node in range(nodes.shape[1]):
             if nodes[-1, node] + finals[node] > totals[n]:
                 last_node, totals[n] = np.int64(node), nodes[-1, node] + finals[node]
-        if totals[n] > IMPOSSIBLE:
-            _trace_back(graph, g, slots, nodes, last_node, states[start:], entered[start:])
+        if totals[n] > IMPOSSIBLE and len(nodes) > 1:
+            _trace_back(graph, g, slots, nodes, last_node, steps[start:], finals[last_node])
         start += len(nodes) - 1
 
 

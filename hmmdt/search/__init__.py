@@ -7,6 +7,6 @@ The graph and the scores meet in the searches. `viterbi` finds the best path exa
 looks for it as frames arrive, in bounded memory. `nbest` finds the best word strings, and
 `forward_backward` scores the paths through each cell. `phones` reads the phones off a path.
 
-`operating_point` sets the costs and thresholds that decide between words and no words.
-`decoding_graph` combines them with a model and a grammar into the recogniser's decision rule.
+`surroundings` puts a grammar among pauses and other speech, and `operating_point` says what it
+costs to pass between them. `decoding_graph` combines those with a model into the decision rule.
 """

@@ -67,7 +67,7 @@ class BeamSearch:
     def __init__(
         self, graph: Graph, fanout: Fanout, beam: float, number: int = 0, start: int = 0
     ) -> None:
-        self.graph = graph  # it may be replaced by one that differs only in its weights
+        self.graph = graph
         self._fanout = fanout
         self._beam = float(beam)
         self._number = number
@@ -111,6 +111,10 @@ class BeamSearch:
     def best_path(self) -> ArcPath:
         """Return the best path so far, whether or not the grammar lets it end where it is."""
         return self._trace_back(np.zeros(len(self.graph.finals), np.float32))
+
+    def best_path_to_a_rest(self) -> ArcPath:
+        """Return the best path so far among those that could end here, whatever that would cost."""
+        return self._trace_back(np.where(self.graph.finals > -np.inf, np.float32(0), -np.inf))
 
     def finish(self) -> ArcPath:
         """Return the best path if the utterance ends here. The search can still go on."""

@@ -2,8 +2,7 @@
 
 It is built from a model's HMMs, the grammar in use and an operating point. Decoding searches it,
 and so do the search for rivals, tuning, calibration and the one-utterance API. That is why MCE
-minimises the errors that decoding makes, and not those of some other rule. The search for rivals
-leaves out two of its costs, for the reasons that `DecodingGraph.for_training` gives.
+minimises the errors that decoding makes, and not those of some other rule.
 """
 
 import math
@@ -23,11 +22,11 @@ from hmmdt.grammar.automata import Grammar, String
 from hmmdt.kernels.beam import Fanout
 from hmmdt.kernels.trellis import Graph, Scores
 from hmmdt.search.beam import BeamSearch, fanout_of
-from hmmdt.search.graph import compile_graph, slot_count, subgraph, with_background_cost
+from hmmdt.search.graph import compile_graph, slot_count, subgraph
 from hmmdt.search.operating_point import OperatingPoint, operating_point
 from hmmdt.search.scoring import utterance_scores
+from hmmdt.search.surroundings import speech_node, surrounded
 from hmmdt.search.viterbi import Paths, best_paths
-from hmmdt.support.arrays import Array
 
 # A graph's size is its count of slots: an arc has one for each state, and one at its entry.
 DENSE_CELLS = 20_000_000  # frames times slots; a whole trellis of this size takes 80 MB
@@ -38,8 +37,8 @@ SHORTLIST_SLOTS = 8_000  # a few hundred words; with more, confidences take long
 class DecodingGraph:
     """The paths that a recogniser chooses among, and what each of them costs.
 
-    A path says any number of the grammar's strings, with silence or background before and after
-    each word, and may stop in the middle of the last string. The operating point prices all that.
+    A path says any number of the grammar's strings, among pauses and any other speech, and may stop
+    in the middle of the last string. `surroundings` draws it, and the operating point prices it.
     Only the HMMs' transitions and lexicon matter, so discriminative training never outdates it.
     """
 
@@ -55,16 +54,21 @@ class DecodingGraph:
 
     @staticmethod
     def for_training(model: Model, exact: bool = False) -> "DecodingGraph":
-        """Return a model's graph without the two costs that would hide rivals from training.
+        """Return a model's graph without its bigram, which favours the training transcripts."""
+        return DecodingGraph.of(model, model.flat_grammar(), exact=exact)
 
-        A bigram was counted on the training transcripts, so it favours them. The cost of a second
-        string keeps inserted words so far behind that training would not learn to avoid them.
+    def for_strings(self) -> "DecodingGraph":
+        """Return the graph from which training on whole strings takes its rivals.
+
+        It has no other speech, which is no string. A second string costs nothing, or inserted words
+        would be so far behind that training would not learn to avoid them.
         """
-        return DecodingGraph.of(model, model.flat_grammar(), exact=exact).at(restart_cost=0.0)
+        hmms = replace(self.hmms, lexicon=self.hmms.lexicon.without(BACKGROUND))
+        return replace(self, hmms=hmms).at(costs=replace(self.point.costs, going_on=0.0))
 
-    def at(self, **costs: float) -> "DecodingGraph":
+    def at(self, **changes: Any) -> "DecodingGraph":
         """Return the same graph with some fields of its operating point changed."""
-        return replace(self, point=replace(self.point, **costs))
+        return replace(self, point=replace(self.point, **changes))
 
     @cached_property
     def without_homophones(self) -> "DecodingGraph":
@@ -74,9 +78,14 @@ class DecodingGraph:
             self, grammar=self.grammar._replace(words=np.where(words < 0, words, first[words]))
         )
 
+    @property
+    def _has_other_speech(self) -> bool:
+        return self.hmms.lexicon.has_background
+
     @cached_property
     def _grammar_of_one_string(self) -> Grammar:
-        return self.grammar.weighted(self.point.grammar_scale, self.point.word_penalty)
+        grammar = self.grammar.weighted(self.point.grammar_scale, self.point.word_penalty)
+        return grammar.with_separate_start() if self._has_other_speech else grammar
 
     @cached_property
     def acceptor(self) -> Acceptor:
@@ -85,14 +94,22 @@ class DecodingGraph:
 
     @cached_property
     def _grammar_of_any_strings(self) -> Grammar:
+        grammar, costs = self._grammar_of_one_string, self.point.costs
+        if self._has_other_speech:
+            return surrounded(grammar, self.point, self.hmms.lexicon)
         if self.grammar.allows_any_string:
-            return self._grammar_of_one_string
-        return self.acceptor.repeated(self.point.restart_cost, self.point.unfinished_cost)
+            return grammar
+        return self.acceptor.repeated(costs.going_on, costs.unfinished)
+
+    @property
+    def speech_node(self) -> int:
+        """The node of `states` at which other speech goes on."""
+        return speech_node(self._grammar_of_one_string)
 
     @property
     def can_repeat(self) -> bool:
         """Whether a path may say one string after another."""
-        return self.point.restart_cost < math.inf
+        return self.point.costs.going_on < math.inf
 
     @property
     def other_string_count(self) -> int | None:
@@ -101,45 +118,30 @@ class DecodingGraph:
         return len(self.grammar.words) - 1 if is_a_choice else None
 
     def _compiled(self, grammar: Grammar) -> Graph:
-        graph = compile_graph(grammar, self.hmms)
-        return with_background_cost(graph, self.hmms, self.point.background_cost)
+        return compile_graph(grammar, self.hmms, self.point.costs.unfinished)
 
     @cached_property
     def states(self) -> Graph:
-        """The graph of HMM states, for an utterance that stands between pauses."""
-        return self._compiled(self._grammar_of_any_strings)
+        """The graph of HMM states. Its grammar has any arcs for other speech already."""
+        return compile_graph(self._grammar_of_any_strings, self.hmms, background_cost=math.inf)
 
     @cached_property
-    def _with_free_background(self) -> Graph:
-        return with_background_cost(self.states, self.hmms, 0.0)
+    def without_rejection(self) -> "DecodingGraph":
+        """The same arcs at their default weights, so that confidences ignore the sensitivity."""
+        return self if self.point.rejection is None else self.at(rejection=None)
 
-    def states_in(self, continuous_speech: bool) -> Graph:
-        """Return `states`, in which the background costs nothing if the speech is continuous.
-
-        Where there are no pauses, other talk is far likelier than a word of the grammar.
-        """
-        return self._with_free_background if continuous_speech else self.states
-
-    def with_continuous_speech(self, scores: Scores, is_continuous: Array) -> Scores:
-        """Return scores that make the background cost nothing in the utterances that are marked.
-
-        The background's cost is added to its scores in those utterances, so that it cancels.
-        """
-        if not is_continuous.any():
-            return scores
-        values, frames = scores.values.copy(), is_continuous.repeat(np.diff(scores.bounds))
-        for state in np.unique(self.hmms.lexicon.states_used_by([BACKGROUND])):
-            values[frames, state] += self.point.background_cost
-        return scores._replace(values=values)
+    @cached_property
+    def for_a_clip(self) -> "DecodingGraph":
+        """The graph of a whole short recording, which is assumed to hold one string."""
+        costs = self.point.costs
+        return self.at(costs=replace(costs, speech=costs.speech + costs.in_clip, going_on=math.inf))
 
     @cached_property
     def one_string(self) -> Graph:
-        """The part of `states` whose paths say exactly one whole string. Its arcs are the same."""
-        return (
-            self.states
-            if self.grammar.allows_any_string
-            else self._compiled(self._grammar_of_one_string)
-        )
+        """The graph whose paths say exactly one whole string. Its nodes are as in `states`."""
+        if self.grammar.allows_any_string and not self._has_other_speech:
+            return self.states
+        return self._compiled(self._grammar_of_one_string)
 
     @cached_property
     def for_selection(self) -> list[Graph]:
@@ -159,10 +161,12 @@ class DecodingGraph:
     def transcripts(self, strings: Sequence[String]) -> Graph:
         """Return a graph for each string, in which its paths score just as they do in `states`.
 
-        A string that the grammar does not allow pays only for its words.
+        That holds for the paths without other speech. A string that the grammar does not allow pays
+        only for its words.
         """
         log_weights = np.zeros(len(strings))  # what each pays beyond its words' penalties
-        for n, string in enumerate(strings if self.grammar.kind != "loop" else []):
+        pays_more = self.grammar.kind != "loop" or self._has_other_speech
+        for n, string in enumerate(strings if pays_more else []):
             if (total := self._strings_acceptor.log_weight(string)) > -math.inf:
                 log_weights[n] = total + self.point.word_penalty * len(string)
         chains = automata.chains(strings, log_weights)
@@ -194,13 +198,13 @@ class DecodingGraph:
 
         Margins and N-best lists need such a trellis. In a large graph, a beam search of the
         utterance picks the arcs that came nearest to winning. `start` becomes the first node.
-        If a `search` of `states` has taken these frames already, it need not be done again.
+        If a `search` of the same arcs has taken these frames already, it need not be done again.
         """
         room = min(DENSE_CELLS // len(scores.values), SHORTLIST_SLOTS)
         if slot_count(graph) <= room:
             return subgraph(graph, np.arange(len(graph.arcs)), start) if start else graph
         if search is None:
-            search = self.search(start)
+            search = BeamSearch(graph, fanout_of(graph), self.point.search_beam, start=start)
             search.advance(scores)
         arcs = search.arcs_by_promise()
         slots = np.cumsum(graph.arcs["after"][arcs] - graph.arcs["before"][arcs])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
-from hmmdt.acoustic.lexicon import BACKGROUND
+from hmmdt.acoustic.lexicon import BACKGROUND, SILENCE
 from hmmdt.grammar.automata import EPSILON, Grammar, String, chains
 from hmmdt.kernels.lanes import LANES
 from hmmdt.kernels.trellis import ARC, OFFSETS, Graph
@@ -21,33 +21,38 @@ def _arc_table(sources: Array, targets: Array, words: Array | int, weights: Arra
     return arcs
 
 
-def _pause_arcs(grammar: Grammar, non_words: Array) -> tuple[Array, Array]:
+def _pause_arcs(grammar: Grammar, non_words: Array, background_cost: float) -> tuple[Array, Array]:
     """Return the arcs that allow pauses, and the automaton that each belongs to.
 
     Every start node, and every node where a word ends, gets a self-loop for each non-word.
     """
     first_nodes = bounds_of(grammar.node_counts)[:-1]
     targets = first_nodes[grammar.automata] + grammar.targets  # numbered across all the automata
-    word_ends = targets[grammar.words != EPSILON]
+    word_ends = targets[grammar.words >= 0]
     pause_nodes = np.union1d(first_nodes, word_ends)
     loop_words = np.tile(non_words, len(pause_nodes))
     loop_nodes = pause_nodes.repeat(len(non_words))
     local_nodes = ranges(0, grammar.node_counts)[loop_nodes]  # numbered within each automaton
     loop_automata = row_numbers(grammar.node_counts)[loop_nodes]
-    return _arc_table(local_nodes, local_nodes, loop_words, 0), loop_automata
+    weights = np.where(loop_words == BACKGROUND, -background_cost, 0)
+    return _arc_table(local_nodes, local_nodes, loop_words, weights), loop_automata
 
 
-def compile_graph(grammar: Grammar, hmms: AcousticModel) -> Graph:
+def compile_graph(grammar: Grammar, hmms: AcousticModel, background_cost: float = 0.0) -> Graph:
     """Return a graph of HMM states for each automaton of the grammar.
 
     Each word arc gets that word's states, and pauses are allowed at the start and after each word.
     A path's score is then the sum of its frames' log likelihoods, its log transition probabilities
-    and the grammar's log weights.
+    and the grammar's log weights. A pause may hold other speech too, at `background_cost`, unless
+    that is infinite.
     """
     lexicon = hmms.lexicon
     grammar_arcs = _arc_table(grammar.sources, grammar.targets, grammar.words, grammar.log_weights)
     is_word = grammar.words != EPSILON
-    pauses, pause_automata = _pause_arcs(grammar, lexicon.non_words)
+    non_words = lexicon.non_words
+    if background_cost == np.inf:
+        non_words = non_words[non_words == SILENCE]
+    pauses, pause_automata = _pause_arcs(grammar, non_words, background_cost)
     automata = np.concatenate([grammar.automata[is_word], pause_automata])
     order = np.argsort(automata, kind="stable")
     arcs, automata = np.concatenate([grammar_arcs[is_word], pauses])[order], automata[order]
@@ -82,15 +87,6 @@ def compile_graph(grammar: Grammar, hmms: AcousticModel) -> Graph:
 def transcript_graphs(strings: Sequence[String], hmms: AcousticModel) -> Graph:
     """Return a graph for each string, which allows that string alone."""
     return compile_graph(chains(strings), hmms)
-
-
-def with_background_cost(graph: Graph, hmms: AcousticModel, cost: float) -> Graph:
-    """Return the graph with this cost charged for each frame spent in the background."""
-    if not hmms.lexicon.has_background:
-        return graph
-    state_log_self_loops = np.log(hmms.self_loops).astype(np.float32)
-    state_log_self_loops[hmms.lexicon.states_used_by([BACKGROUND])] -= cost
-    return graph._replace(log_self_loops=state_log_self_loops[graph.states].reshape(1, -1))
 
 
 def slot_count(graph: Graph) -> int:

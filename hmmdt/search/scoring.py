@@ -126,6 +126,13 @@ def followed_by(scores: Scores, later: Scores) -> Scores:
     return Scores(values, peaks, np.array([0, len(peaks)]), scores.columns)
 
 
+def with_unheard_frames(scores: Scores, count: int) -> Scores:
+    """Return one utterance's scores, followed by frames that fit every state equally well."""
+    peaks = np.full(count, scores.peaks.mean(), np.float32)
+    values = np.repeat(peaks[:, None], scores.values.shape[1], axis=1)
+    return followed_by(scores, scores._replace(values=values, peaks=peaks))
+
+
 def peak_sums(scores: Scores) -> Array:
     """Return each utterance's sum of frame peaks, which the kernels leave out of path scores."""
     return row_sums(scores.peaks, scores.bounds)

@@ -93,6 +93,21 @@ class Paths(NamedTuple):
         return self.entered[latest_start]
 
 
+def best_steps(scores: Scores, graph: Graph, utterances: Array) -> tuple[Array, Array]:
+    """Return the log score of each best path, and a `trellis.STEP` for each of their frames.
+
+    The arguments are those of `best_paths`.
+    """
+    graphs = graph_of_each(graph, len(utterances))
+    frame_counts = np.diff(scores.bounds)[utterances]
+    room = trellis_room(graph, graphs, frame_counts)
+    totals = np.empty(len(graphs), np.float32)
+    steps = np.zeros(frame_counts.sum(), trellis.STEP)
+    steps["entered"] = CONTINUES
+    trellis.viterbi(scores, graph, utterances, graphs, room, totals, steps)
+    return totals + peak_sums(scores)[utterances], steps
+
+
 def best_paths(scores: Scores, graph: Graph, utterances: Array | None = None) -> Paths:
     """Return the best path of each utterance through its graph, by Viterbi search.
 
@@ -105,15 +120,9 @@ def best_paths(scores: Scores, graph: Graph, utterances: Array | None = None) ->
     """
     if utterances is None:
         utterances = np.arange(len(scores.bounds) - 1)
-    graphs = graph_of_each(graph, len(utterances))
-    frame_counts = np.diff(scores.bounds)[utterances]
-    room = trellis_room(graph, graphs, frame_counts)
-    bounds = bounds_of(frame_counts)
-    totals = np.empty(len(graphs), np.float32)
-    states = np.zeros(bounds[-1], np.uint16)
-    entered = np.full(bounds[-1], CONTINUES, np.int32)
-    trellis.viterbi(scores, graph, utterances, graphs, room, totals, states, entered)
-    return Paths(totals + peak_sums(scores)[utterances], bounds, states, entered)
+    log_scores, steps = best_steps(scores, graph, utterances)
+    bounds = bounds_of(np.diff(scores.bounds)[utterances])
+    return Paths(log_scores, bounds, steps["state"].copy(), steps["entered"].copy())
 
 
 def align(hmms: AcousticModel, part: Dataset, batch: Batch) -> Paths:

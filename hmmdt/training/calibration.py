@@ -1,4 +1,4 @@
-"""Calibration: logistic regressions, fitted on dev, from confidence features to probabilities."""
+"""Calibration: a logistic regression from a word's confidence features to its being right."""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.special import log_expit
 
-from hmmdt.acoustic.model import Calibration, Model
+from hmmdt.acoustic.model import CONFIDENCE_FEATURES, Model
 from hmmdt.corpus.records import UNKNOWN
 from hmmdt.decoding import confidence
 from hmmdt.evaluation.error_rates import correct_words
@@ -18,21 +18,11 @@ from hmmdt.search.viterbi import Paths
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Summable, Workers
 
-ENOUGH_WORDS = 1200  # dev words to sample, which is enough to fit eight weights
-# The share of dev's correct words that are rejected. New speakers lose about twice as many.
-RIGHT_WORDS_REJECTED = 0.025
-# Simulated unknown words count as errors too, since dev may have no real errors. Together they
+ENOUGH_WORDS = 1200  # held-out words to sample, which is enough to fit eight weights
+# Simulated unknown words count as errors too, since there may be no real errors. Together they
 # weigh at most FEWEST_ERRORS words. A model with a background must listen among other talk, so
 # there they weigh at most BORROWED_ERRORS for each correct word.
 FEWEST_ERRORS, BORROWED_ERRORS = 3, 0.5
-
-# The calibration of a model with no dev set. It was fitted to models of digits and of commands,
-# trained on 1 to 20 recordings of each word.
-UNCALIBRATED = Calibration(
-    correct=(1.4, 0.0, -0.18, 0.0, 0.0, 0.0, 0.0, -1.0),
-    known=(0.7, 0.0, -0.4, -1.3, 0.0, 0.0, 0.0, -0.4),
-    reject_below=-1.4,
-)
 
 
 @dataclass
@@ -42,17 +32,14 @@ class Examples(Summable):
     Attributes
     ----------
     right, wrong
-        The words that were recognised correctly and wrongly in utterances of speech.
+        The words that were recognised correctly, and the others.
     unknown
         The words that were recognised when the model was made to lack the true ones.
-    false_alarms
-        The words that were recognised in examples of the background.
     """
 
     right: list[Array] = field(default_factory=list)
     wrong: list[Array] = field(default_factory=list)
     unknown: list[Array] = field(default_factory=list)
-    false_alarms: list[Array] = field(default_factory=list)
 
 
 def _confidence_features(model: Model, graph: DecodingGraph, scores: Scores, paths: Paths) -> Array:
@@ -66,28 +53,23 @@ def _confidence_features(model: Model, graph: DecodingGraph, scores: Scores, pat
     )
 
 
-def collect_examples(
-    model: Model, graph: DecodingGraph, chunk: Dataset, with_unknown: bool = True
-) -> Examples:
+def collect_examples(model: Model, graph: DecodingGraph, chunk: Dataset) -> Examples:
     """Decode a chunk of utterances, and return the confidence features of the words found.
 
-    If `with_unknown` is set, each utterance is also decoded as if the model lacked its words.
+    Each utterance is also decoded as if the model lacked its words.
     """
     hmms, examples = model.hmms, Examples()
     # With no penalty, the search offers the doubtful words that a real false alarm resembles.
-    eager = graph.at(word_penalty=min(graph.point.word_penalty, 0))
+    eager = graph.for_a_clip if graph.point.costs.in_clip else graph
+    eager = eager.at(word_penalty=min(graph.point.word_penalty, 0))
     for part, batch in chunk.batches(hmms.state_count):
         scores = score_all(hmms, batch)
         paths = graph.best_paths(scores)
         rows, strings = _confidence_features(model, graph, scores, paths), paths.strings()
         by_utterance = map(correct_words, part.transcripts, strings)
         is_right = np.array([verdict for verdicts in by_utterance for verdict in verdicts], bool)
-        in_speech = part.has_words.repeat([len(string) for string in strings])
         examples.right.append(rows[is_right])
-        examples.wrong.append(rows[~is_right & in_speech])
-        examples.false_alarms.append(rows[~in_speech])
-        if not with_unknown:
-            continue
+        examples.wrong.append(rows[~is_right])
 
         # Forbidding the states of the true words simulates speech outside the vocabulary.
         for u, words in enumerate(part.transcripts):
@@ -124,20 +106,15 @@ def regress(positive: Array, negative: Array, negative_weights: Array) -> Array:
     return np.append(slopes / spread, bias - slopes / spread @ mean)
 
 
-def calibrate(model: Model, dev: Dataset, workers: Workers) -> Calibration:
-    """Return the model's calibration, fitted by decoding the speech and background in `dev`."""
-    word_count = sum(map(len, dev.transcripts))
-    chunks = dev[:: word_count // ENOUGH_WORDS + 1].chunks()
+def calibrate(model: Model, held_out: Dataset, workers: Workers) -> tuple[float, ...]:
+    """Return the weights of the confidence features, fitted by decoding some projected data."""
+    word_count = sum(map(len, held_out.transcripts))
+    chunks = held_out[:: word_count // ENOUGH_WORDS + 1].chunks()
     examples = workers.sum(partial(collect_examples, model, DecodingGraph.of(model)), chunks)
-    right, unknown = np.vstack(examples.right), np.vstack(examples.unknown)
-    wrong = np.vstack(examples.wrong + examples.false_alarms)
+    right, wrong, unknown = map(np.vstack, (examples.right, examples.wrong, examples.unknown))
     if not len(right):
-        return UNCALIBRATED
+        return (0.0,) * CONFIDENCE_FEATURES  # every confidence is then 0.5
     borrowed = BORROWED_ERRORS * len(right) if model.has_background else FEWEST_ERRORS
     unknown_weight = borrowed / max(len(unknown), borrowed)
     weights = np.append(np.ones(len(wrong)), np.full(len(unknown), unknown_weight))
-    correct = regress(right, np.vstack([wrong, unknown]), weights)
-    out_of_vocabulary = np.vstack([unknown, *examples.false_alarms])
-    known = regress(right, out_of_vocabulary, np.ones(len(out_of_vocabulary)))
-    threshold = np.quantile(right @ known, RIGHT_WORDS_REJECTED) - 1e-6
-    return Calibration(tuple(correct.tolist()), tuple(known.tolist()), float(threshold))
+    return tuple(regress(right, np.vstack([wrong, unknown]), weights).tolist())

@@ -12,7 +12,6 @@ from hmmdt.corpus.pronunciations import Pronunciations
 from hmmdt.corpus.records import UNKNOWN, Utterance
 from hmmdt.corpus.split import dev_share
 from hmmdt.corpus.words import Units, canonical, vocabulary_of
-from hmmdt.features.augmentation import NO_AUGMENTATION, Augmentation, augmentations_for
 from hmmdt.features.choice import AnyFrontEnd
 from hmmdt.features.corpora import Corpora
 from hmmdt.features.dataset import Dataset
@@ -67,10 +66,18 @@ class TrainingData:
         return self.corpora.workers
 
     @property
-    def _has_background(self) -> bool:
+    def scene_hours(self) -> float:
+        """The setting `scenes.hours`, resolved. Features made elsewhere cannot be mixed."""
+        has_background = self.settings.ml.background_mixtures > 0
         if self.given_model:
-            return self.given_model.has_background
-        return self.settings.ml.background_mixtures > 0
+            has_background = self.given_model.has_background
+        is_sound = self.front_end.reads == "audio"
+        return self.settings.scenes.hours_for(has_background) if is_sound else 0.0
+
+    @property
+    def uses_scenes(self) -> bool:
+        """Whether training is on scenes, and not on the recordings as they are."""
+        return self.scene_hours > 0
 
     def without_workers(self) -> "TrainingData":
         """Return a copy that works in one thread, and can be sent to another machine."""
@@ -100,76 +107,45 @@ class TrainingData:
             utterances = [*utterances, *self.split.dev]  # their phones are all in training
         return vocabulary_of(u.words or () for u in utterances)
 
-    def dataset(
-        self, utterances: Sequence[Utterance], augmentation: Augmentation = NO_AUGMENTATION
-    ) -> Dataset:
-        """Return the features and transcripts of some utterances, under one augmentation."""
-        copies: tuple[Augmentation, ...] = (NO_AUGMENTATION,)
-        if augmentation != NO_AUGMENTATION:
-            copies = tuple(self._augmentations_and_background)
-        use_speakers, number = self.settings.examples.speakers, copies.index(augmentation)
+    def dataset(self, utterances: Sequence[Utterance], as_spectra: bool = False) -> Dataset:
+        """Return some utterances' transcripts, with their features or their mel energies."""
+        use_speakers = self.settings.examples.speakers
         return self.corpora.dataset(
-            utterances, self.front_end, self.words, use_speakers, copies, number
+            utterances, self.front_end, self.words, use_speakers, as_spectra
         )
 
-    @cached_property
-    def _augmentations_and_background(self) -> list[Augmentation]:
-        """The augmentations that the settings ask for, ending with any synthetic background."""
-        kinds = augmentations_for(self.settings.examples, self.front_end, self._has_background)
-        # Counting the whole training part lets every fold and pass use the same augmented data.
-        hours = len(kinds) * self.corpora.size("train", self.front_end)["seconds"] / 3600
-        most_hours = self.settings.examples.copied_hours
-        share = round(most_hours / max(hours, most_hours), 3)
-        return [kind._replace(share=share) for kind in kinds]
+    def talk(self, held_out: bool) -> list[Utterance]:
+        """Return the user's recordings that hold none of the words: those held out, or the rest.
 
-    def _augmentations(self) -> list[Augmentation]:
-        """Return NO_AUGMENTATION and then each augmentation, without the synthetic background."""
-        return [
-            NO_AUGMENTATION,
-            *(kind for kind in self._augmentations_and_background if not kind.background),
-        ]
-
-    def recorded_background(self, held_out: bool) -> list[Utterance]:
-        """Return the segments of the user's background recordings: the held-out ones, or the rest.
-
-        Segments are held out only if there is a dev set to go with them.
+        False alarms are counted on the held-out ones, so not even the final pass trains on them.
         """
         corpus = self.corpora.parts.get("background")
-        segments = corpus.utterances if corpus and self._has_background else []
+        segments = corpus.utterances if corpus else []
         # Whole runs are held out, since consecutive segments share a voice or a noise.
-        run_count = len(segments) // BACKGROUND_RUN
-        dev_runs = dev_share(range(run_count), 0) if self.split.can_tune else ()
-        return [u for n, u in enumerate(segments) if (n // BACKGROUND_RUN in dev_runs) == held_out]
-
-    def synthetic_background(self, utterances: Sequence[Utterance]) -> list[Dataset]:
-        """Return a list of one dataset of background made from these utterances, or of none."""
-        if not any(kind.background for kind in self._augmentations_and_background):
-            return []
-        made = self.dataset(utterances, self._augmentations_and_background[-1]).without_speakers()
-        made = made[made.frame_counts > 0]
-        made.table["words"].fill(())
-        made.table["id"] += " as background"
-        return [made] if len(made) else []
+        dev_runs = dev_share(range(len(segments) // BACKGROUND_RUN), 0)
+        chosen = [
+            u for n, u in enumerate(segments) if (n // BACKGROUND_RUN in dev_runs) == held_out
+        ]
+        return chosen + [
+            u for u in (self.split.dev if held_out else self.utterances) if not u.words
+        ]
 
     def training_set(self) -> Dataset:
-        """Return the training utterances with their augmented copies and the background.
-
-        The speakers of each augmented copy count as new speakers.
-        """
-        copies = [self.dataset(self.utterances, each) for each in self._augmentations()]
+        """Return the utterances to train on, as they were recorded."""
+        data = self.dataset(self.utterances)
         rng = np.random.default_rng(self.settings.seed)
-        random_ranks = rng.permutation(len(self.utterances))
-        is_wrong = random_ranks < self.settings.examples.wrong_transcripts * len(random_ranks)
-        transcripts = _with_wrong_transcripts(copies[0].table["words"], is_wrong, rng)
-        for number, copy in enumerate(copies):
-            copy.table["words"] = transcripts
-            # Half of the utterances are normalised as if their speaker were unknown, since
-            # decoding must handle files without speaker ids.
-            copy.table["speaker"][(random_ranks + number) % 2 == 1] = UNKNOWN
-        if recorded := self.recorded_background(held_out=False):
-            copies += [self.dataset(recorded, each) for each in self._augmentations()]
-        data = Dataset.join([*copies, *self.synthetic_background(self.utterances)])
+        random_ranks = rng.permutation(len(data))
+        is_wrong = random_ranks < self.settings.examples.wrong_transcripts * len(data)
+        data.table["words"] = _with_wrong_transcripts(data.table["words"], is_wrong, rng)
+        # Half of the utterances are normalised as if their speaker were unknown, since decoding
+        # must handle files without speaker ids.
+        data.table["speaker"][random_ranks % 2 == 1] = UNKNOWN
         return data[data.in_vocabulary & (data.frame_counts > 0)]
+
+    @cached_property
+    def held_out_scenes(self) -> dict[str, Dataset]:
+        """The cache of `held_out.scenes`."""
+        return {}
 
     @cached_property
     def digest(self) -> str:
@@ -177,6 +153,9 @@ class TrainingData:
         dev = self.dataset(self.split.dev).identity() if self.split.dev else None
         are_phrases = all(u.is_phrase for u in self.utterances)
         train = self.training_set().identity()
+        background = None
+        if self.uses_scenes and "background" in self.corpora.parts:
+            background = self.corpora.store("background", self.front_end).contents.entries["digest"]
         return archive.digest(
             self.front_end.digest,
             self.words,
@@ -185,6 +164,7 @@ class TrainingData:
             self.given_model,
             train,
             dev,
+            background,
             are_phrases,
         )
 

@@ -2,13 +2,17 @@
 
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
+from typing import Any
 
 import msgspec
 import numpy as np
 
+from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.model import Model
 from hmmdt.decoding.adaptation import estimate_transforms
 from hmmdt.features.dataset import Dataset
+from hmmdt.features.projection import Projection
 from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.search.viterbi import align, can_align
 from hmmdt.support.arrays import Array
@@ -19,7 +23,11 @@ from hmmdt.training.discriminative import catalogue, loop
 from hmmdt.training.discriminative.descent import Candidate, Descent
 from hmmdt.training.discriminative.interface import NO_RIVAL
 from hmmdt.training.discriminative.long_utterances import cut_long_utterances
+from hmmdt.training.discriminative.scene_descent import SceneDescent
+from hmmdt.training.ml.baum_welch import reestimate
+from hmmdt.training.ml.lda import aligned_statistics
 from hmmdt.training.records import DiscriminativeRecord, Histogram, System
+from hmmdt.training.scenes.supply import Purpose, aligned_recordings, reels_for_model
 
 HISTOGRAM_EDGES = np.arange(-50, 20.5, 0.5)  # of d
 HISTOGRAM_UTTERANCES = 1000  # enough for its shape
@@ -28,9 +36,12 @@ HISTOGRAM_UTTERANCES = 1000  # enough for its shape
 def train(
     data: TrainingData, start: System, dev: Dataset | None, checkpoint: Checkpoint
 ) -> tuple[Model, DiscriminativeRecord]:
-    """Return the model of the epoch that is best on `dev`, and the record of how training went."""
+    """Return the model of the epoch that is best on `dev`, and the record of how training went.
+
+    If training is on scenes, then `dev` must be scenes too.
+    """
     hmms, settings, descent = start.model.hmms, data.settings.discriminative, _descent(data, start)
-    if dev is not None:
+    if dev is not None and not data.uses_scenes:
         dev = _as_examples(data, start.model, dev[can_align(hmms, dev)])
     descent, progress = loop.choose_on_dev(descent, hmms, dev, checkpoint)
     d_after = descent.search_and_measure(progress.best, descent.data.sample(HISTOGRAM_UTTERANCES))
@@ -46,7 +57,7 @@ def train(
         rates=progress.best.learning_rates,
         has_kernel="kernel" not in catalogue.unused_settings(settings),
     )
-    return _with_parameters(data, start.model, progress.best, record), record
+    return _with_parameters(data, descent, start.model, progress.best, record), record
 
 
 def repeat(
@@ -55,7 +66,7 @@ def repeat(
     """Return the model that the shifts and rates of an earlier record lead to, with no dev set."""
     descent = replace(_descent(data, start), chosen_shifts=record.shifts)
     trained = loop.repeat(descent, start.model.hmms, record.rates, checkpoint)
-    return _with_parameters(data, start.model, trained, record)
+    return _with_parameters(data, descent, start.model, trained, record)
 
 
 def _descent(data: TrainingData, start: System) -> Descent:
@@ -63,21 +74,27 @@ def _descent(data: TrainingData, start: System) -> Descent:
     for key, problem in data.unusable(model.hmms, examples).items():
         if key not in start.ml.dropped:
             log.warning(f"Left out {problem}")
+    common: dict[str, Any] = {
+        "graph": DecodingGraph.for_training(model, settings.decoding.exact),
+        "settings": settings.discriminative,
+        "seed": settings.seed,
+        "workers": data.workers,
+        "utterance_count": len(data.utterances),
+        "function": data.criterion_function,
+    }
+    if data.uses_scenes:
+        reels = reels_for_model(data, Purpose.DISCRIMINATIVE, model, examples)
+        sample = reels.sample(data.workers).projected(model.projection)
+        return SceneDescent(sample, reels=reels, projection=model.projection, **common)
+
     examples = examples.projected(model.projection)
     examples = examples[can_align(model.hmms, examples)]
     transforms = start.transforms
     if model.adaptation_target and transforms is None:
         guide = partial(align, model.hmms)
         transforms = estimate_transforms(model.adaptation_target, examples, guide, data.workers)
-    return Descent(
-        data=_as_examples(data, model, examples.adapted(transforms)),
-        graph=DecodingGraph.for_training(model, settings.decoding.exact),
-        settings=settings.discriminative,
-        seed=settings.seed,
-        workers=data.workers,
-        utterance_count=len(data.utterances),
-        function=data.criterion_function,
-    )
+    examples = _as_examples(data, model, examples.adapted(transforms))
+    return Descent(examples, **common)
 
 
 def _as_examples(data: TrainingData, model: Model, utterances: Dataset) -> Dataset:
@@ -93,8 +110,23 @@ def _histogram(d: Array) -> Histogram:
     return Histogram(HISTOGRAM_EDGES.tolist(), density.round(5).tolist())
 
 
+def _adaptation_target(data: TrainingData, model: Model, projection: Projection) -> Mixtures:
+    """Return the most likely Gaussian of each state in a new projection."""
+    target = model.adaptation_target
+    assert target is not None
+    recordings = aligned_recordings(data, data.training_set(), model.hmms, model.projection)
+    recordings = recordings._replace(data=recordings.data.with_matrix(projection.matrix))
+    chunks = recordings.chunks(attrgetter("states"))
+    statistics = data.workers.sum(partial(aligned_statistics, target), chunks)
+    return reestimate(target, statistics, data.settings.ml.variance_prior)
+
+
 def _with_parameters(
-    data: TrainingData, model: Model, trained: Candidate, record: DiscriminativeRecord
+    data: TrainingData,
+    descent: Descent,
+    model: Model,
+    trained: Candidate,
+    record: DiscriminativeRecord,
 ) -> Model:
     settings = data.settings.discriminative
     how = {
@@ -105,6 +137,7 @@ def _with_parameters(
     }
     seen = None if model.seen is None else np.union1d(model.seen, data.fingerprints())
     if trained.transform is not None:
-        matrix = (trained.transform @ model.projection.matrix).astype(np.float32)
-        model = replace(model, projection=replace(model.projection, matrix=matrix))
+        projection = replace(model.projection, matrix=trained.transform.astype(np.float32))
+        target = model.adaptation_target and _adaptation_target(data, model, projection)
+        model = replace(model, projection=projection, adaptation_target=target)
     return replace(model, hmms=trained.hmms, seen=seen, training=model.training | how)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hmmdt.acoustic.model import Model
+from hmmdt.acoustic.model import Model, usual_tuning
 from hmmdt.corpus.records import Utterance, references_of
 from hmmdt.decoding.adaptation import adapted
 from hmmdt.decoding.corpora import decode_utterances
@@ -15,17 +15,18 @@ from hmmdt.evaluation.error_rates import score
 from hmmdt.features.dataset import Dataset
 from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.search.viterbi import can_align
+from hmmdt.support import archive
 from hmmdt.support.errors import InputError, Problem
-from hmmdt.training.calibration import UNCALIBRATED, calibrate
+from hmmdt.training.calibration import calibrate
+from hmmdt.training.costs import learn_costs, learn_rejection
 from hmmdt.training.data import TrainingData
 from hmmdt.training.records import Hypotheses
-from hmmdt.training.tuning import sample_for_search, tune, untuned
+from hmmdt.training.scenes.supply import Purpose, reels_for_model
+from hmmdt.training.splits import FEWEST_DEV_WORDS
+from hmmdt.training.tuning import sample_for_search, tune
 
 BEYOND_CHANCE = 1.645  # standard errors: a one-sided test at the 5% level
 CALIBRATION_SEARCHES = 20  # plain searches that cost about as much as the confidence features
-# Dev's speech utterances for each example from a source of background. With more background,
-# tuning would favour it and lose words.
-SPEECH_PER_BACKGROUND = 10
 
 
 def decode(data: TrainingData, model: Model, utterances: Sequence[Utterance]) -> list[Result]:
@@ -55,46 +56,75 @@ def is_worse(data: TrainingData, first: Hypotheses, second: Hypotheses) -> bool:
     return bool(excess.sum() > BEYOND_CHANCE * np.linalg.norm(excess))
 
 
-def background(data: TrainingData) -> list[Dataset]:
-    """Return held-out examples of the background: any of the user's, and then synthetic ones."""
-    recorded = data.recorded_background(held_out=True)
-    synthetic = data.synthetic_background(data.split.dev)
-    return [data.dataset(recorded), *synthetic] if recorded else synthetic
-
-
-def prepared_dev(data: TrainingData, model: Model) -> Dataset | None:
-    """Return dev and some background, projected and adapted for the model.
-
-    Return None if dev is too small to tune on, or if none of it can be aligned.
-    """
+def has_dev(data: TrainingData, model: Model) -> bool:
+    """Return whether dev is large enough to tune on, and has words that the model can align."""
     if not data.split.can_tune:
-        return None
-    speech = data.dataset(data.split.dev)
-    if not can_align(model.hmms, speech).any():
-        return None
-    sample_size = len(speech) // SPEECH_PER_BACKGROUND + 1
-    dev = Dataset.join([speech, *(examples.sample(sample_size) for examples in background(data))])
+        return False
+    dev = data.dataset(data.split.dev)
+    return bool((dev.has_words & can_align(model.hmms, dev)).any())
+
+
+def prepared_dev(data: TrainingData, model: Model) -> Dataset:
+    """Return dev, projected and adapted for the model."""
+    dev = data.dataset(data.split.dev)
     prepared, _ = adapted(model, dev[dev.frame_counts > 0], DecodingGraph.of(model), data.workers)
     return prepared
 
 
-def without_speaker_ids(model: Model, parts: Sequence[Dataset]) -> Dataset:
-    """Return a sample of the datasets in `parts`, prepared as if their speakers were unknown.
+def _recordings(data: TrainingData, model: Model) -> Dataset:
+    """Return dev or, if it is of no use, the training utterances."""
+    return data.dataset(data.split.dev) if has_dev(data, model) else data.training_set()
 
-    Such utterances fit the model least well, so a threshold that suits them rejects few words of
-    known speakers.
+
+def scenes(data: TrainingData, start: Model) -> Dataset | None:
+    """Return scenes of the held-out talk and of dev, or None if training is not on scenes.
+
+    With no dev set their words are those of training, but in new voices and rooms. `start` aligns
+    the words. The scenes are kept, so that the models that are trained from it meet the same ones.
     """
+    if not data.uses_scenes:
+        return None
+    key = archive.digest(start.hmms, start.projection)
+    if key not in data.held_out_scenes:
+        reels = reels_for_model(data, Purpose.HELD_OUT, start, _recordings(data, start))
+        data.held_out_scenes[key] = Dataset.join(reels.of_epoch(0, data.workers))
+    return data.held_out_scenes[key]
+
+
+def _calibration_set(data: TrainingData, model: Model, scenes: Dataset | None) -> Dataset:
+    """Return recordings and some scenes, prepared as if their speakers were unknown."""
+    recordings = _recordings(data, model)
+    parts = [recordings]
+    if scenes is not None:
+        parts.append(scenes.sample(len(recordings) + FEWEST_DEV_WORDS))
     joined, graph = Dataset.join(parts), DecodingGraph.of(model)
     sample = sample_for_search(joined[joined.frame_counts > 0], [graph] * CALIBRATION_SEARCHES)
     return sample.without_speakers().projected(model.projection)
 
 
-def tuned(data: TrainingData, model: Model) -> Model:
-    """Return the model with its search tuned and its confidences calibrated, on dev if possible."""
-    setting = data.settings.decoding.penalty
+def tuned(data: TrainingData, model: Model, scenes: Dataset | None) -> Model:
+    """Return the model with its search tuned and its confidences calibrated.
+
+    Words that were trained on fit too well to tune by, so without dev only the operating point of
+    `--reject` is learnt. It depends on the false alarms alone.
+    """
+    setting, workers = data.settings.decoding.penalty, data.workers
     penalty = None if setting == "auto" else setting
-    if (dev := prepared_dev(data, model)) is None:
-        return replace(model, tuning=untuned(model, penalty), calibration=UNCALIBRATED)
-    model = replace(model, tuning=tune(model, dev, data.workers, penalty))
-    examples = without_speaker_ids(model, [data.dataset(data.split.dev), *background(data)])
-    return replace(model, calibration=calibrate(model, examples, data.workers))
+    tuning = model.tuning if data.given_model else usual_tuning(model.unit, model.has_background)
+    model = replace(model, tuning=tuning if penalty is None else replace(tuning, penalty=penalty))
+    with_talk = scenes if model.has_background else None
+    if has_dev(data, model):
+        if with_talk is not None:
+            costs = learn_costs(model, with_talk, workers)
+            model = replace(model, tuning=replace(model.tuning, costs=costs))
+        model = replace(model, tuning=tune(model, prepared_dev(data, model), workers, penalty))
+    if penalty is not None and model.has_background and model.grammar != "loop":
+        # A closed set has no word penalty, but a path enters it once for each word or phrase.
+        model = replace(
+            model, tuning=replace(model.tuning, costs=replace(model.tuning.costs, entry=penalty))
+        )
+    if with_talk is not None:
+        has_talk = bool(data.talk(held_out=True))
+        model = replace(model, tuning=learn_rejection(model, with_talk, has_talk, workers))
+    calibration = calibrate(model, _calibration_set(data, model, scenes), data.workers)
+    return replace(model, calibration=calibration)

@@ -11,6 +11,7 @@ import numpy as np
 from hmmdt.acoustic.model import Model, measure_unit
 from hmmdt.acoustic.phones import Phones
 from hmmdt.corpus.words import canonical
+from hmmdt.features.dataset import Dataset
 from hmmdt.features.projection import first_projection
 from hmmdt.grammar.automata import String
 from hmmdt.grammar.ngram import count_pairs
@@ -22,9 +23,13 @@ from hmmdt.support.source import VERSION
 from hmmdt.training.checkpoint import Checkpoint
 from hmmdt.training.data import TrainingData
 from hmmdt.training.ml import triphones
-from hmmdt.training.ml.loop import MlTraining
+from hmmdt.training.ml.from_scenes import fit_to_scenes
+from hmmdt.training.ml.lda import Aligned
+from hmmdt.training.ml.loop import MlProgress, MlTraining
 from hmmdt.training.ml.topology import MEASURED
 from hmmdt.training.records import MlRecord, System
+from hmmdt.training.scenes.sources import state_labels
+from hmmdt.training.scenes.supply import Purpose, aligned_recordings, reels_for
 
 SHORTEST_PHONE = 0.04  # seconds; it limits a phone's states, since each takes at least a frame
 SAMPLE_UTTERANCES = 200  # utterances from which the first projection of wide frames is estimated
@@ -61,29 +66,60 @@ def _grammar(
     return "phrases" if all(utterance.is_phrase for utterance in data.utterances) else "loop"
 
 
+def _on_scenes(
+    data: TrainingData, aligner: MlProgress, speech: Dataset, is_loop: bool
+) -> MlProgress:
+    """Return the model of the recordings and their scenes, both labelled by the aligner."""
+    settings = data.settings
+    recordings = aligned_recordings(data, speech, aligner.hmms, aligner.projection)
+    with_talk = settings.ml.background_mixtures > 0
+    reels = reels_for(data, Purpose.ML, recordings, with_talk, may_split=is_loop)
+    chunks = [
+        Aligned(reel.projected(aligner.projection), reel.stored("states"))
+        for reel in reels.of_epoch(0, data.workers)
+    ]
+    chunks += recordings.chunks(state_labels)
+    talk_frames = reels.sources.talk_seconds / data.front_end.hop
+    return fit_to_scenes(aligner, chunks, talk_frames, settings.ml, settings.seed, data.workers)
+
+
 def train_ml(data: TrainingData, checkpoint: Checkpoint) -> System:
     """Train a system by maximum likelihood, and return it without tuning or calibration."""
     settings, examples, words = data.settings, data.training_set(), data.words
     speech = examples[examples.has_words]
     if not len(speech):
         raise refuse("The training data", "is all silent or too short", "Check the recordings")
+    transcripts = examples.transcripts
+    grammar = _grammar(settings, data, transcripts)
     unusable = partial(data.unusable, data=examples)
-    word_states, workers = _word_states(settings.ml, words), data.corpora.workers
-    phones = _monophones(settings.ml, data)
+    ml = settings.ml
+    if data.uses_scenes:  # Baum-Welch then has only to align the recordings, and a small model can
+        ml = msgspec.structs.replace(
+            ml, mixtures=min(ml.mixtures, 2), silence_mixtures=Ml().silence_mixtures, adapt=False
+        )
     training = MlTraining(
-        examples, word_states, settings.ml, settings.seed, workers, unusable, phones, words
+        data=speech if data.uses_scenes else examples,
+        word_states=_word_states(ml, words),
+        settings=ml,
+        seed=settings.seed,
+        workers=data.workers,
+        check_topology=unusable,
+        monophones=_monophones(ml, data),
+        words=words,
     )
     sample = speech.sample(SAMPLE_UTTERANCES).stored("values")
     progress = training.run(first_projection(speech.overall_mean, sample), checkpoint)
+    if data.uses_scenes:
+        progress = _on_scenes(data, progress, speech, grammar == "loop")
+    hmms = progress.hmms
+    log.info(f"ML: {hmms.state_count:,} states, {hmms.gaussian_count:,} Gaussians")
     if dropped := tuple(unusable(progress.hmms)):
         log.warning(
             f"Left out {len(dropped)} as silent or too short for their words: {' '.join(dropped)}"
         )
 
-    # Augmented copies share their original's id, so each transcript is counted once.
-    transcripts = list(dict(zip(examples.ids, examples.transcripts, strict=True)).values())
-    grammar = _grammar(settings, data, transcripts)
     has_bigram = settings.decoding.bigram and grammar == "loop"
+    unit = measure_unit(hmms, data.front_end.hop)
     model = Model(
         words=words,
         front_end=data.front_end,
@@ -93,7 +129,7 @@ def train_ml(data: TrainingData, checkpoint: Checkpoint) -> System:
         phrases=tuple(sorted(set(filter(None, transcripts)))) if grammar == "phrases" else (),
         units=data.units,
         phones=progress.phones,
-        unit=measure_unit(progress.hmms, data.front_end.hop),
+        unit=unit,
         adaptation_target=progress.adaptation_target,
         word_pairs=count_pairs(transcripts, len(words)) if has_bigram else None,
         seen=data.fingerprints(),
@@ -103,6 +139,7 @@ def train_ml(data: TrainingData, checkpoint: Checkpoint) -> System:
             "utterances": len(data.utterances) - len(dropped),
             "seed": settings.seed,
             "examples": msgspec.to_builtins(settings.examples),
+            "scenes": msgspec.to_builtins(settings.scenes),
             "ml": msgspec.to_builtins(settings.ml) | {"lexicon": Path(settings.ml.lexicon).name},
         },
     )

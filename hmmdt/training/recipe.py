@@ -62,7 +62,7 @@ def train(data: TrainingData, run: Runner = run_now) -> Trained:
         return Trained(start, chosen, chosen)
     retrained = start
     if not data.given_model:
-        retrained = run("final ml", train_and_dev, partial(maximum_likelihood, train_and_dev))
+        retrained = run("final ml", train_and_dev, partial(train_ml, train_and_dev))
     if chosen.discriminative and chosen.discriminative.rates:
         retrained = replace(retrained, model=replace(retrained.model, tuning=start.model.tuning))
         retrained = run(
@@ -75,9 +75,9 @@ def train(data: TrainingData, run: Runner = run_now) -> Trained:
 
 
 def maximum_likelihood(data: TrainingData, checkpoint: Checkpoint) -> System:
-    """Return the maximum-likelihood system, with its search tuned on dev."""
+    """Return the maximum-likelihood system, with its search tuned on held-out data."""
     system = train_ml(data, checkpoint)
-    model = held_out.tuned(data, system.model)
+    model = held_out.tuned(data, system.model, held_out.scenes(data, system.model))
     return replace(
         system, model=model, dev_hypotheses=held_out.hypotheses(data, model, data.split.dev)
     )
@@ -85,11 +85,17 @@ def maximum_likelihood(data: TrainingData, checkpoint: Checkpoint) -> System:
 
 def _discriminative(data: TrainingData, start: System, checkpoint: Checkpoint) -> System:
     """Return the system of the best epoch, or `start` if that makes clearly fewer errors on dev."""
-    settings, dev = data.settings.discriminative, held_out.prepared_dev(data, start.model)
+    settings, scenes = data.settings.discriminative, held_out.scenes(data, start.model)
+    dev = None
+    if held_out.has_dev(data, start.model):
+        if scenes is None:
+            dev = held_out.prepared_dev(data, start.model)
+        else:
+            dev = scenes.projected(start.model.projection)
     model, record = discriminative_stage.train(data, start, dev, checkpoint)
     before = start.dev_hypotheses or held_out.hypotheses(data, start.model, data.split.dev)
     if record.rates:
-        model = model if dev is None else held_out.tuned(data, model)
+        model = held_out.tuned(data, model, scenes)
         after = held_out.hypotheses(data, model, data.split.dev)
         if dev is None or settings.keep == "last" or not held_out.is_worse(data, after, before):
             return System(model, after, ml=start.ml, discriminative=record)

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
-from hmmdt.acoustic.model import Model, Tuning
+from hmmdt.acoustic.model import USUAL_PENALTY, Model, Tuning
 from hmmdt.evaluation.error_rates import count_errors
 from hmmdt.features.dataset import Dataset
 from hmmdt.grammar.automata import loop
@@ -21,10 +21,6 @@ from hmmdt.support.workers import Summable, Workers
 # The word penalties and bigram scales to try, in the model's units (see `Model.unit`).
 PENALTIES = (0, 15, 30, 45, 60, 80, 110, 150)
 BIGRAM_SCALES, BIGRAM_PENALTIES = (7, 13, 20), (5, 30, 55)
-USUAL_PENALTY = 45  # the word penalty where there is no dev set; errors change little around it
-# The word penalty of a closed set where there is no dev set. It is a bonus, since words trained on
-# a few recordings fit new ones loosely, and would lose to the background.
-FEW_TAKES_PENALTY = -30
 MOST_CELLS = 5_000_000_000  # frames times states to search in all: about ten seconds of work
 
 
@@ -86,14 +82,6 @@ def sample_for_search(dev: Dataset, graphs: list[DecodingGraph]) -> Dataset:
     return dev[:: cells // MOST_CELLS + 1]
 
 
-def untuned(model: Model, penalty: float | None = None) -> Tuning:
-    """Return the search's settings for a model with no dev set. A given `penalty` is kept."""
-    usual, closed_set_penalty = USUAL_PENALTY * model.unit, FEW_TAKES_PENALTY * model.unit
-    if penalty is not None:
-        usual = closed_set_penalty = penalty
-    return Tuning(usual, lone_penalty=closed_set_penalty if model.has_background else 0.0)
-
-
 def tune(model: Model, dev: Dataset, workers: Workers, penalty: float | None = None) -> Tuning:
     """Return the search's settings that give the fewest word errors on dev, allowing for chance.
 
@@ -113,15 +101,12 @@ def tune(model: Model, dev: Dataset, workers: Workers, penalty: float | None = N
         weighted, grid = DecodingGraph.of(model, bigram), product(scales, bigram_penalties)
         graphs += [weighted.at(grammar_scale=scale, word_penalty=value) for scale, value in grid]
     usual = PENALTIES.index(USUAL_PENALTY) if penalty is None else 0
-    # If the background has its own model, tune on speech alone. Otherwise the penalty would grow to
-    # suppress false alarms, and faint words would be lost.
-    sample = sample_for_search(dev[dev.has_words] if model.has_background else dev, graphs)
+    sample = sample_for_search(dev, graphs)
     trials = workers.sum(partial(_try_graphs, hmms, graphs, usual), sample.chunks(), "Tuning")
     beam = pruning.choose_beam(np.array(trials.needed_beams))
     flat_errors, bigram_errors = np.split(trials.errors, [len(penalties)])
     best = nearest_of_the_best(flat_errors, usual)
-    closed_set_penalty = penalty if penalty is not None and model.has_background else 0.0
-    tuning = Tuning(penalties[best], beam=beam, lone_penalty=closed_set_penalty)
+    tuning = replace(model.tuning, penalty=penalties[best], beam=beam, bigram_scale=0.0)
     if bigram is not None:
         bigram_errors = bigram_errors.reshape(len(scales), len(bigram_penalties))
         row, column = np.unravel_index(_smoothed(bigram_errors).argmin(), bigram_errors.shape)

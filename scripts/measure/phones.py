@@ -26,7 +26,7 @@ def new_words(setup: Setup) -> None:
         settings = {
             "ml.lexicon": str(data / "lexicon.txt"),
             "ml.mixtures": 8,
-            "examples.copied_hours": 0.3,
+            "scenes.hours": 0.3,
         }
         hmmdt.train_ml(
             data / "train", out, dev=data / "dev", config="encoder.toml", settings=settings

@@ -9,6 +9,8 @@ from conftest import ROOT, cli
 
 import hmmdt
 from hmmdt import InputError
+from hmmdt.corpus import audio
+from hmmdt.corpus.records import Recording
 from hmmdt.support import archive
 
 STORED = ROOT / "tests/stored"
@@ -83,3 +85,20 @@ def test_a_stored_model_gives_its_words_and_phones(number):
         heard = recognizer.recognize(example.samples, example.rate).text
         phones = recognizer.align(example.samples, heard, example.rate).phones
         assert f"{heard}: {' '.join(phone.text for phone in phones)}" == line
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_a_stored_model_still_rejects(number):
+    """Format 1 has no background, so it needs the filler."""
+    examples = hmmdt.demo_examples("train", 20)
+    sounds = [(e.samples, e.rate) for e in examples]
+    if number == 1:
+        paths = sorted((ROOT / "tests/ldc-layout/TIDIGITS/TEST").rglob("*.*"))
+        sounds = [audio.read(Recording(str(path))) for path in paths]
+
+    def words(step, **options):
+        recognizer = hmmdt.load(STORED / f"format-{number}.npz", **options)
+        return sum(len(recognizer.recognize(x[::step], int(rate)).words) for x, rate in sounds)
+
+    assert words(1, reject=True) > 0.8 * words(1)
+    assert words(-1, reject=True) < 0.5 * words(-1)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import soundfile
-from conftest import RATE, SMALL, cli, samples_of
+from conftest import FEW_SCENES, RATE, cli, samples_of
 
 import hmmdt
 from hmmdt.decoding import live as live_module
@@ -191,9 +191,37 @@ def test_sensitivity_trades_misses_for_false_alarms(experiment, utterances):
     )
     counts = [
         len(hmmdt.load(experiment, sensitivity=s).recognize(sound, RATE).words)
-        for s in (0.01, 0.5, 0.99)
+        for s in (0.001, 0.5, 0.999)
     ]
     assert counts[0] < counts[1] < counts[2]
+
+
+def test_a_low_sensitivity_leaves_most_words(experiment, digits):
+    samples, words, _ = spoken(digits, [1] * len(digits))
+    assert (
+        len(hmmdt.load(experiment, sensitivity=0.1).recognize(samples, RATE).words) > len(words) / 2
+    )
+
+
+def test_a_recording_may_stop_in_the_middle_of_its_word(experiment, digits):
+    recognizer, right = hmmdt.load(experiment, grammar="word"), 0
+    for word, samples in digits:
+        half = np.append(np.zeros(RATE // 2, "f4"), samples[: len(samples) // 2])
+        result = recognizer.recognize(half + hiss(len(half) / RATE), RATE)
+        right += result.text == word
+        assert all(found.end <= result.seconds for found in result.words)
+    assert right > 0.75 * len(digits)
+
+
+def test_only_a_clip_is_taken_to_hold_a_word_and_not_with_reject(experiment, digits):
+    def share_with_words(seconds_after, **options):
+        recognizer = hmmdt.load(experiment, grammar="word", **options)
+        clips = [spoken([("", x[::-1])], [seconds_after])[0] for _, x in digits]
+        return np.mean([bool(recognizer.recognize(x, RATE).words) for x in clips])
+
+    assert share_with_words(0.5) > 0.9
+    assert share_with_words(6) < 0.85
+    assert share_with_words(0.5, reject=True) < 0.5
 
 
 def test_the_segments_cover_every_sound_and_it_holds_little():
@@ -237,12 +265,12 @@ def test_a_wake_word_learns_from_the_users_background(utterances, tmp_path):
     soundfile.write(tmp_path / "data/_unknown_/talk.wav", np.concatenate(others[0:90:3]), RATE)
     soundfile.write(tmp_path / "more.wav", np.concatenate(others[1:90:3]), RATE)
     model = hmmdt.train(
-        tmp_path / "data", tmp_path / "out", background=tmp_path / "more.wav", settings=SMALL
+        tmp_path / "data", tmp_path / "out", background=tmp_path / "more.wav", settings=FEW_SCENES
     )
     (tmp_path / "data/_unknown_/talk.wav").unlink()
     (tmp_path / "data/_unknown_").rmdir()
-    without = hmmdt.train(tmp_path / "data", tmp_path / "bare", settings=SMALL)
-    background_sizes = [own.model.hmms.mixtures.sizes[-1] for own in (model, without)]
-    assert background_sizes[0] > 5 * background_sizes[1]
+    without = hmmdt.train(tmp_path / "data", tmp_path / "bare", settings=FEW_SCENES)
+    talk = np.concatenate(others[2:90:3])
+    assert len(model.recognize(talk, RATE).words) < len(without.recognize(talk, RATE).words) / 2
     assert sum(bool(model.recognize(x, RATE).words) for x in others[2:90:3]) <= 1
     assert model.recognize(wake[0].recording.path).text == "wake"

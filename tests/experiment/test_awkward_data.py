@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
-from conftest import RATE, SMALL, cli, make, samples_of, table
+from conftest import FEW_SCENES, RATE, SMALL, cli, make, samples_of, table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -42,6 +42,8 @@ def test_tiny_repeated_and_degenerate_sets(utterances, chosen, change, one_word,
         (CHANGES[change](samples_of(utterances[n])), ("go",) if one_word else utterances[n].words)
         for n in chosen
     ]
+    if config == "best.toml":
+        extra = extra | {"scenes.hours": 0.15}
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "out")
         results = hmmdt.run(
@@ -58,7 +60,7 @@ def test_words_are_found_in_recordings_that_are_mostly_silence(utterances, tmp_p
     for u in [*{u.words: u for u in own}.values()][:4] * 8:
         padded = np.pad(samples_of(u)[RATE // 6 :], rng.integers(RATE // 2, 3 * RATE, 2))
         rows.append((padded + rng.normal(0, 0.01, len(padded)), u.words))
-    recognizer = hmmdt.train(table(tmp_path, rows[:24]), tmp_path / "out", settings=SMALL)
+    recognizer = hmmdt.train(table(tmp_path, rows[:24]), tmp_path / "out", settings=FEW_SCENES)
     results = [recognizer.recognize(samples, RATE) for samples, _ in rows[24:]]
     assert [(result.text,) for result in results] == [words for _, words in rows[24:]]
     assert all(result.words[0].end - result.words[0].start < 1.4 for result in results)
@@ -119,7 +121,7 @@ def test_a_few_takes_give_words_and_no_figure(count, utterances, tmp_path):
 def test_folders_of_phrases_allow_only_those_phrases_also_as_a_feature_folder(utterances, tmp_path):
     pairs = list({u.words: u for u in utterances if len(u.words) == 2}.values())[:5]
     hmmdt.make_features(folders(tmp_path / "data", pairs, 4), tmp_path / "features")
-    recognizer = hmmdt.train(tmp_path / "features", tmp_path / "out", settings=SMALL)
+    recognizer = hmmdt.train(tmp_path / "features", tmp_path / "out", settings=FEW_SCENES)
     results = [recognizer.recognize(u.recording.path) for u in utterances[:60] + pairs]
     assert {span.text for result in results for span in result.utterances} - {None} == {
         " ".join(u.words) for u in pairs

@@ -87,3 +87,18 @@ def test_a_setting_that_nothing_reads_is_refused(text, assignment, key, tmp_path
 def test_an_override_may_switch_off_what_a_file_describes(path):
     assert load_config(path).unused == {}
     assert load_config(path, {"discriminative.criterion": "ml", "ml.lda": 0}).unused == {}
+
+
+@pytest.mark.parametrize(
+    ("old", "hours"),
+    [
+        ("speeds = [0.9, 1.1]\nnoise = true\ncopied_hours = 1000.0", 1.5),
+        ("harsh = true\ncopied_hours = 0.5", 0.5),
+        ("speeds = []\ntelephone = false\nharsh = false\ncopied_hours = 1000.0", "auto"),
+    ],
+)
+def test_augmented_copies_become_scenes_with_a_note(old, hours, tmp_path, caplog):
+    (tmp_path / "c.toml").write_text(f"[systems.a.examples]\n{old}\nshare = 0.5\n")
+    system = load_config(tmp_path / "c.toml").systems["a"]
+    assert (system.scenes.hours, system.examples.share) == (hours, 0.5)
+    assert "c.toml:2: scenes have replaced" in caplog.text

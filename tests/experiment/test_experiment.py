@@ -71,9 +71,10 @@ def test_a_rerun_redoes_only_what_changed_and_only_if_told(sets, tmp_path):
         hmmdt.run("demo.toml", tmp_path, **sets, stop_stage="decode", **options)
         return stages(tmp_path)
 
-    first = run(settings=SMALL)
-    assert run(settings=SMALL) == first
-    changed = SMALL | {"systems.mce.discriminative.gamma": 2}
+    settings = SMALL | {"scenes.hours": 0}
+    first = run(settings=settings)
+    assert run(settings=settings) == first
+    changed = settings | {"systems.mce.discriminative.gamma": 2}
     with pytest.raises(InputError, match="--overwrite"):
         run(settings=changed)
     assert len(run(settings=changed, overwrite=True).items() - first.items()) in (
@@ -183,7 +184,7 @@ def test_a_stage_that_is_named_is_done_again(sets, tmp_path):
             tmp_path,
             "--stop-stage",
             4,
-            *as_options(SMALL),
+            *as_options(SMALL | {"scenes.hours": 0}),
         )
         printed = cli("run", "demo.toml", *arguments, *options).stderr
         return printed.count("ML:"), printed.count("lm-mce epoch 3:")

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from conftest import SMALL, cli
+from conftest import FEW_SCENES, cli
 from playwright.sync_api import sync_playwright
 
 import hmmdt
@@ -26,7 +26,7 @@ def report(utterances, tmp_path_factory):
         "demo.toml",
         folder / "out",
         train=folder / "t.csv",
-        settings=SMALL | {"report.figures": True},
+        settings=FEW_SCENES | {"report.figures": True},
     )
     (folder / "out/report.html").unlink()
     cli("report", folder / "out")

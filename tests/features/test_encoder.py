@@ -123,7 +123,7 @@ def test_a_long_sound_gets_a_frame_for_every_hop(folder):
 
 def test_training_needs_only_the_option_and_the_model_stands_alone(folder, sets, clip, tmp_path):
     own = shutil.copytree(folder, tmp_path / "weights")
-    settings = SMALL | {"examples.copied_hours": 0.03, "examples.final_pass": False}
+    settings = SMALL | {"scenes.hours": 0.1, "examples.final_pass": False}
     for jobs in (1, 2):
         options = "--encoder", own, "--dev", sets["dev"], "--jobs", jobs, *as_options(settings)
         cli("train", sets["train"], tmp_path / str(jobs), *options)
@@ -139,6 +139,21 @@ def test_training_needs_only_the_option_and_the_model_stands_alone(folder, sets,
     )
 
     plain, arrays = archive.read(tmp_path / "1/model.npz")
+    # Format 3 stored its frames along some axes, and its projection took them from there.
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(WIDTH, WIDTH)))[0].astype("f4")
+    old = plain | {"format": 3, "calibration": {"correct": plain["calibration"]}}
+    old["front_end"] = plain["front_end"] | {"axes": "axes"}
+    turned = {
+        name: arrays[name] @ axes.T
+        for name in map(plain["projection"].get, ("matrix", "prior_mean"))
+    }
+    record = np.frombuffer(json.dumps(old).encode(), "u1")
+    np.savez(tmp_path / "old.npz", **arrays | turned | {"axes": axes, "record": record})
+    migrated = hmmdt.load_model(tmp_path / "old.npz")
+    assert hmmdt.feature_vectors(migrated, samples, RATE) == pytest.approx(
+        hmmdt.feature_vectors(recognizer.model, samples, RATE), abs=0.01
+    )
+
     name = plain["front_end"]["weights"]["layers.0.fc1.bias"]
     for damaged in (arrays[name][1:], arrays[name] * np.float16("inf")):
         np.savez(tmp_path / "bad.npz", **arrays | {name: damaged})

@@ -8,12 +8,9 @@ from librosa.filters import mel
 from scipy.signal import lfilter
 
 from hmmdt.corpus.samples import Sound
-from hmmdt.features.augmentation import Augmentation
 from hmmdt.features.cepstra import HIGHEST_SHARE, LOWEST_HZ, Cepstra, fft_size, mel_bank
-from hmmdt.features.dataset import Dataset
-from hmmdt.features.extraction import Extraction, fingerprint
+from hmmdt.features.extraction import fingerprint
 from hmmdt.features.projection import Projection, derivatives
-from hmmdt.support.workers import Workers
 
 
 def cepstra(samples, rate, **settings):
@@ -97,23 +94,6 @@ def test_spliced_frames_are_what_a_projection_multiplies():
     assert data.spliced(2, times) @ matrix.T == pytest.approx(data.batch().vectors[times], abs=1e-4)
 
 
-def test_copies_that_are_made_in_one_read_equal_those_made_alone(utterances):
-    recordings = [u.recording for u in utterances[:40]]
-    recordings[5] = recordings[5]._replace(path="missing.wav")
-    kinds = (Augmentation(0.9, noise=True), Augmentation(harsh=True, share=0.5))
-
-    def run(*own):
-        return Extraction(Cepstra(8000), own).run(recordings, Workers())
-
-    together = run(*kinds)
-    assert list(together.contents.problems) == [10]  # told once, at its first copy
-    for number, kind in enumerate(kinds):
-        copies = Dataset.of(together)[number::2]
-        assert copies.stored("values") == pytest.approx(
-            Dataset.of(run(kind)).stored("values"), abs=1e-3
-        )
-
-
 def test_a_copy_has_the_fingerprint_of_its_original_and_other_sounds_do_not():
     original = sound(8000).round()
     copies = [original / 32768, np.pad(original, 500), original * np.float32(0.37)]
@@ -122,19 +102,3 @@ def test_a_copy_has_the_fingerprint_of_its_original_and_other_sounds_do_not():
     }
     others = [original, original[::-1], np.roll(original, 1), original[:-1]]
     assert len({fingerprint(Sound(other, 8000)) for other in others}) == 4
-
-
-def test_half_of_the_telephone_lines_lose_the_bass_and_none_the_middle():
-    def gains(hertz):
-        tones = [
-            np.sin(2 * np.pi * hertz * np.arange(n) / 16000).astype("f4") for n in range(8000, 8040)
-        ]
-        return np.array(
-            [
-                Augmentation(telephone=True).apply(Sound(t, 16000)).samples.std() / t.std()
-                for t in tones
-            ]
-        )
-
-    assert gains(1000) == pytest.approx(1, abs=0.02)
-    assert 10 < np.sum(gains(100) < 0.1) < 30

@@ -115,3 +115,8 @@ def test_each_string_is_spelt_as_its_own_line_of_the_grammar(text, tmp_path):
     spell = WrittenGrammar(tmp_path / "g").spelling()
     for phrase in ("Call Bill", "call it a bill", "bill me", "call it"):
         assert " ".join(spell(phrase.upper().split())) == phrase
+
+
+@pytest.mark.parametrize(("rule", "is_fixed"), [("4", True), ("2-4", False), ("loop", False)])
+def test_only_a_count_of_words_is_fixed(rule, is_fixed):
+    assert read_grammar(rule, ["a", "b"]).has_fixed_count == is_fixed

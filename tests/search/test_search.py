@@ -1,5 +1,6 @@
 """Scoring and search against brute force."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import naive
@@ -9,6 +10,7 @@ from scipy.special import logsumexp
 
 import hmmdt
 from hmmdt.acoustic.lexicon import BACKGROUND, SILENCE, Lexicon
+from hmmdt.acoustic.model import Costs
 from hmmdt.acoustic.statistics import Cells, Statistics, full_moments, score_cells
 from hmmdt.corpus.reading import read_corpus
 from hmmdt.features.corpora import Corpora
@@ -20,7 +22,7 @@ from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.search.forward_backward import as_matrix, posteriors, within_beam, word_margins
 from hmmdt.search.graph import compile_graph, transcript_graphs
 from hmmdt.search.nbest import best_strings
-from hmmdt.search.operating_point import OperatingPoint
+from hmmdt.search.operating_point import ONE_STRING, OperatingPoint
 from hmmdt.search.scoring import (
     frames_between,
     score_all,
@@ -120,7 +122,8 @@ def test_aligning_a_decoded_string_gives_back_its_score(grammar):
     rng = np.random.default_rng(0)
     hmms = with_background(rng)
     batch = naive.dataset([rng.normal(size=(n, 3)) for n in (17, 300, 64, 33)]).batch()
-    graph = DecodingGraph(hmms, grammar, OperatingPoint(PENALTY, 2.0, 0.3, 1.5, 0.8))
+    point = OperatingPoint(PENALTY, 2.0, replace(ONE_STRING, entry=0.3))
+    graph = DecodingGraph(hmms, grammar, point)
     decoded = best_paths(score_all(hmms, batch), graph.states)
     graphs = graph.transcripts(decoded.strings())
     aligned = best_paths(score_graph_states(hmms, batch, graphs), graphs)
@@ -202,7 +205,9 @@ def test_the_beam_search_equals_the_dense_one_in_any_chunks(grammar, chunks, mon
     rng = np.random.default_rng(chunks)
     hmms = with_background(rng)
     graph = DecodingGraph(
-        hmms, grammar, OperatingPoint(PENALTY, 1.0, 0.3, 1.5, 0.8, search_beam=30)
+        hmms,
+        grammar,
+        OperatingPoint(PENALTY, 1.0, Costs(0.3, 0.5, 1.5, 0.8, 1.1), search_beam=30, hop=0.02),
     )
     scores, search = (
         score_all(hmms, naive.dataset([rng.normal(size=(1500, 3))]).batch()),

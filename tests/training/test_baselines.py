@@ -71,7 +71,7 @@ def test_the_gradients_of_the_means_and_the_transform_equal_finite_differences(n
         return accumulate(moved, criterion, rivals).total
 
     def with_transform(step):
-        moved = replace(rivals, data=rivals.data.transformed(np.eye(3) + step))
+        moved = replace(rivals, data=rivals.data.with_matrix(np.eye(3) + step))
         return accumulate(mixtures, criterion, moved).total
 
     for total, slope in ((with_means, found.means), (with_transform, loss.transform_slope)):

@@ -10,6 +10,7 @@ from scipy.stats import norm
 
 import hmmdt
 from hmmdt import check_gradient
+from hmmdt.acoustic.model import Costs
 from hmmdt.acoustic.statistics import Cells, Statistics
 from hmmdt.grammar.automata import counted, loop
 from hmmdt.search.decoding_graph import DecodingGraph
@@ -244,7 +245,9 @@ def test_a_whole_training_step_equals_the_plain_one():
 def test_in_a_closed_set_the_nearest_different_word_is_a_rival():
     """The right word twice scores best but for the reference. The other word is nearer a frame."""
     hmms, data = unit_gaussians(0, 1, 9), naive.dataset([np.zeros((40, 1))], [(0,)])
-    graph = DecodingGraph(hmms, counted(3, 1, 1), OperatingPoint(restart_cost=3.0))
+    graph = DecodingGraph(
+        hmms, counted(3, 1, 1), OperatingPoint(costs=Costs(going_on=3.0, unfinished=np.inf))
+    )
     assert best_strings(score_all(hmms, data.batch()), graph.states, 2)[0][1].words == (0, 0)
     rivals = RivalSearch(graph, 2).find(hmms, data)
     assert measure(hmms.mixtures, rivals).d[0, 0] == pytest.approx(-0.5, abs=1e-4)

@@ -72,6 +72,6 @@ def gather_details(data: TrainingData, outcome: Outcome) -> dict[str, Any]:
         "lengths": _errors_by(scored, lambda u: len(u.words or ())),
         "worst": _worst_utterances(data, outcome, scored, held_out),
         "suspects": find_suspects(data, outcome.last.start.model),
-        "trade_off": trade_off(data, outcome.last.chosen.model),
+        "trade_off": trade_off(data, outcome.last),
         "dropped": outcome.last.final.ml.dropped,
     }

@@ -1,8 +1,9 @@
 """One criterion on one training set: its rivals, and an epoch of steps against them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -12,10 +13,10 @@ from hmmdt.features.dataset import Chunking, Dataset
 from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.settings import Discriminative
 from hmmdt.support.arrays import Array
-from hmmdt.support.workers import Workers
+from hmmdt.support.workers import Chunk, Workers
 from hmmdt.training.discriminative import catalogue
 from hmmdt.training.discriminative.extended_baum_welch import ebw_step
-from hmmdt.training.discriminative.feature_transform import transform_step
+from hmmdt.training.discriminative.feature_transform import input_precision, transform_step
 from hmmdt.training.discriminative.gradient import Gradient, Loss, Preconditioner, accumulate
 from hmmdt.training.discriminative.interface import Criterion, evaluate, horizon
 from hmmdt.training.discriminative.optimisers import gpd_step, rprop_step
@@ -39,8 +40,8 @@ class Candidate:
         The learning rate of each epoch that led to this model.
     rprop_steps
         Each parameter's last signed step, if the optimiser is Rprop.
-    transform : (dimensions, dimensions)
-        The matrix that multiplies the feature vectors, if they are trained too.
+    transform : (dimensions, inputs)
+        The projection's matrix, once training has changed it.
     """
 
     hmms: AcousticModel
@@ -50,7 +51,7 @@ class Candidate:
 
     def transform_data(self, data: Dataset) -> Dataset:
         """Return the data with this model's feature transform applied, if it has one."""
-        return data if self.transform is None else data.transformed(self.transform)
+        return data if self.transform is None else data.with_matrix(self.transform)
 
     def transform_rivals(self, rivals: list[Rivals]) -> list[Rivals]:
         """Return each chunk of rivals with this model's feature transform applied to its data."""
@@ -76,7 +77,41 @@ def _assess(mixtures: Mixtures, criterion: Criterion, rivals: Rivals) -> Assessm
     """Return the loss and the best rival's d for each utterance of one chunk."""
     measures = measure(mixtures, rivals)
     losses, _ = evaluate(criterion, measures)
-    return Assessment(losses, measures.d.max(axis=1))
+    by_utterance = np.bincount(rivals.utterances, losses, len(rivals.data))
+    return Assessment(by_utterance, rivals.highest(measures.d))
+
+
+class Objective(NamedTuple):
+    """What a worker needs in order to turn rivals into a loss and its gradient."""
+
+    criterion: Criterion
+    preconditioner: Preconditioner
+    jitter: float
+    with_transform: bool
+
+    def features(self, model: Candidate, data: Dataset, seed: int) -> Dataset:
+        """Return the data in the model's features, with a random offset added to each utterance.
+
+        The offset imitates a new speaker, so that training does not run out of errors.
+        """
+        data = model.transform_data(data)
+        if not self.jitter:
+            return data
+        spread = self.jitter * np.sqrt(model.hmms.mixtures.variances.mean(axis=0))
+        offsets = np.random.default_rng(seed).normal(size=(len(data), len(spread)))
+        return data.shifted(spread * offsets)
+
+    def loss(self, model: Candidate, rivals: Rivals) -> Loss:
+        """Return the loss of these rivals, whose data must be in the model's features."""
+        mixtures = model.hmms.mixtures
+        return accumulate(
+            mixtures, self.criterion, rivals, self.preconditioner, self.with_transform
+        )
+
+
+def _loss_of_rivals(objective: Objective, model: Candidate, seeded: tuple[Rivals, int]) -> Loss:
+    rivals, seed = seeded
+    return objective.loss(model, replace(rivals, data=objective.features(model, rivals.data, seed)))
 
 
 def _update_only(update: str, old: Mixtures, new: Mixtures) -> Mixtures:
@@ -100,7 +135,7 @@ class Descent:
     graph
         The decoding graph whose errors training is to reduce.
     utterance_count
-        The number of utterances, not counting augmented copies.
+        The number of recorded utterances.
     function
         A criterion to use in place of the one that the settings name.
     chosen_shifts
@@ -116,10 +151,17 @@ class Descent:
     function: Criterion | None = None
     chosen_shifts: catalogue.Shifts | None = None
 
+    USUAL_UPDATE: ClassVar[str] = "mvw"
+
     @property
     def shifts(self) -> catalogue.Shifts:
         """The first and last shift of the criterion."""
         return self.chosen_shifts or catalogue.default_shifts(self.settings)
+
+    @property
+    def update(self) -> str:
+        """The initials of the parameters to train."""
+        return self.USUAL_UPDATE if self.settings.update == "auto" else self.settings.update
 
     @cached_property
     def criterion(self) -> Criterion:
@@ -129,10 +171,16 @@ class Descent:
         )
 
     @cached_property
+    def objective(self) -> Objective:
+        """The loss function, with the settings that shape its gradient."""
+        preconditioner = Preconditioner.for_criterion(self.criterion)
+        return Objective(self.criterion, preconditioner, self.settings.jitter, "f" in self.update)
+
+    @cached_property
     def search(self) -> RivalSearch:
         """The search for rivals."""
         return RivalSearch(
-            self.graph,
+            self.graph.for_strings(),
             catalogue.rival_count(self.settings, self.graph.other_string_count, self.function),
             divisor=self.settings.scale,
             spares=SPARES,
@@ -140,14 +188,15 @@ class Descent:
             stride=self.settings.search_stride,
         )
 
+    @cached_property
+    def _input_precision(self) -> Array:
+        return input_precision(self.data)
+
     def find_rivals(self, model: Candidate, pool: Array) -> list[Rivals]:
-        """Return the rivals of the utterances whose numbers are in `pool`, in chunks."""
-        chunks = self.data[pool].split(CHUNKING.frames(self.data))
-        transformed = [model.transform_data(chunk) for chunk in chunks]
+        """Return the rivals of the utterances in `pool`, in chunks."""
+        chunks = model.transform_data(self.data[pool]).split(CHUNKING.frames(self.data))
         find = partial(self.search.find, model.hmms)
-        found = self.workers.map(find, transformed, "Finding rivals")
-        # The rivals keep the untransformed data, since the transform changes at each step.
-        return [replace(rivals, data=chunk) for rivals, chunk in zip(found, chunks, strict=True)]
+        return list(self.workers.map(find, chunks, "Finding rivals"))
 
     def assess(self, model: Candidate, rivals: list[Rivals]) -> Assessment:
         """Return each utterance's loss and best d, by rescoring the rivals' fixed paths."""
@@ -166,41 +215,42 @@ class Descent:
             [*self.workers.map(partial(search.search_and_measure, model.hmms), chunks)]
         )
 
+    def measure_dev(self, model: Candidate, dev: Dataset) -> Array:
+        """Return each dev utterance's d, by a search that no setting changes."""
+        return self.search_and_measure(model, dev, divisor="differing", stride=1)
+
     def train_epoch(
         self, start: Candidate, rivals: list[Rivals], learning_rate: float, number: int
     ) -> EpochResult:
         """Train from `start` for one pass over the rivals, in an order that `number` seeds."""
-        model, preconditioner = start, Preconditioner.for_criterion(self.criterion)
-        total_loss = wrong_strings = 0.0
+        loss_of = partial(_loss_of_rivals, self.objective)
+        return self._descend(start, rivals, loss_of, len(self.data), learning_rate, number)
+
+    def _descend(
+        self,
+        start: Candidate,
+        chunks: Sequence[Chunk],
+        loss_of: Callable[[Candidate, tuple[Chunk, int]], Loss],
+        utterance_count: int,
+        learning_rate: float,
+        number: int,
+    ) -> EpochResult:
+        """Shuffle the chunks, and take a step after each batch of them.
+
+        `loss_of` takes the model, and a chunk together with a seed for its jitter.
+        """
         rng = np.random.default_rng([self.seed, number])
-        for batch in self._batches(rivals, rng):
-            accumulate_chunk = partial(
-                accumulate, model.hmms.mixtures, self.criterion,
-                preconditioner=preconditioner, with_transform="f" in self.settings.update,
-            )  # fmt: skip
-            loss = self.workers.sum(accumulate_chunk, self._jittered(model, batch, rng))
+        seeded = [(chunks[n], int(rng.integers(2**32))) for n in rng.permutation(len(chunks))]
+        model, total_loss, wrong_strings = start, 0.0, 0
+        for batch in self._batches(seeded):
+            loss = self.workers.sum(partial(loss_of, model), batch)
             total_loss += loss.total
             wrong_strings += loss.wrong_strings
             model = self._step(model, loss, learning_rate)
         model = replace(model, learning_rates=(*start.learning_rates, learning_rate))
-        return EpochResult(model, total_loss / len(self.data), 100 * wrong_strings / len(self.data))
-
-    def _jittered(
-        self, model: Candidate, batch: list[Rivals], rng: np.random.Generator
-    ) -> list[Rivals]:
-        """Return the batch in the model's features, with a random offset added to each utterance.
-
-        The offset imitates a new speaker, so that training does not run out of errors.
-        """
-        batch = model.transform_rivals(batch)
-        if not self.settings.jitter:
-            return batch
-        spread = self.settings.jitter * np.sqrt(model.hmms.mixtures.variances.mean(axis=0))
-        jittered = []
-        for chunk in batch:
-            offsets = spread * rng.normal(size=(len(chunk.data), len(spread)))
-            jittered.append(replace(chunk, data=chunk.data.shifted(offsets)))
-        return jittered
+        return EpochResult(
+            model, total_loss / utterance_count, 100 * wrong_strings / utterance_count
+        )
 
     def _step(self, model: Candidate, loss: Loss, rate: float) -> Candidate:
         """Return the model after one step of the optimiser on a batch's `loss`."""
@@ -212,16 +262,16 @@ class Descent:
         else:
             new, rprop_steps = rprop_step(old, loss.statistics, rate, model.rprop_steps)
         transform = model.transform
-        if "f" in settings.update:
+        if "f" in self.update:
             activity = float(loss.statistics.activity.sum())
-            step = transform_step(old, np.asarray(loss.transform_slope), activity, rate)
-            transform = step if transform is None else step @ transform
-        hmms = model.hmms.with_mixtures(_update_only(settings.update, old, new))
+            slope = np.asarray(loss.transform_slope)
+            step = transform_step(old, slope, self._input_precision, activity, rate)
+            transform = step + (self.data.projection_matrix if transform is None else transform)
+        hmms = model.hmms.with_mixtures(_update_only(self.update, old, new))
         return replace(model, hmms=hmms, rprop_steps=rprop_steps, transform=transform)
 
-    def _batches(self, rivals: list[Rivals], rng: np.random.Generator) -> list[list[Rivals]]:
-        """Shuffle the chunks, and return a batch for each step. Only GPD takes several steps."""
-        shuffled = [rivals[n] for n in rng.permutation(len(rivals))]
+    def _batches(self, shuffled: list[Chunk]) -> list[list[Chunk]]:
+        """Return a batch of the chunks for each step. Only GPD takes several steps."""
         if self.settings.optimiser != "gpd":
             return [shuffled]
         is_large = CHUNKING.frames(self.data) == CHUNKING.most_frames

@@ -58,7 +58,7 @@ class Loss(Summable):
     statistics
         The weighted sums from which `gradient` computes the gradient.
     total
-        The sum of the utterances' losses.
+        The sum of the examples' losses.
     wrong_strings
         The number of utterances in which a rival has d >= 0.
     transform_slope
@@ -131,10 +131,10 @@ def accumulate(
     cells, weights = rivals.cells.at(kept), weights[kept]
     statistics = Statistics.zeros(mixtures)
     statistics.add(mixtures, batch, cells, weights)
-    wrong_strings = int(np.sum(measures.d.max(axis=1) >= 0))
+    wrong_strings = int(np.sum(rivals.highest(measures.d) >= 0))
     loss = Loss(statistics, float(losses.sum()), wrong_strings)
     if with_transform:
-        loss.transform_slope = transform_gradient(mixtures, batch, cells, weights)
+        loss.transform_slope = transform_gradient(mixtures, rivals.data, batch, cells, weights)
     return loss
 
 

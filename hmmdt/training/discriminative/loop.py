@@ -165,12 +165,8 @@ class DiscriminativeTraining:
 
     def _search(self, model: Candidate, pool: Array) -> Search:
         """Find the rivals of the utterances in `pool`, and measure d on all of dev."""
-        dev_d = np.empty(0) if self.dev is None else self._measure_dev(model, self.dev)
+        dev_d = np.empty(0) if self.dev is None else self.descent.measure_dev(model, self.dev)
         return Search(self.descent.find_rivals(model, pool), dev_d)
-
-    def _measure_dev(self, model: Candidate, dev: Dataset) -> Array:
-        """Return each dev utterance's d, searching every frame and with RISK's divisor."""
-        return self.descent.search_and_measure(model, dev, divisor="differing", stride=1)
 
     def _evaluate(self, model: Candidate, search: Search) -> Verdict:
         """Return the model's verdict on dev, searching again the utterances that are near an error.
@@ -180,7 +176,7 @@ class DiscriminativeTraining:
         assert self.dev is not None
         d, close = search.dev_d.copy(), search.dev_d > SAFE_D
         if close.any():
-            d[close] = self._measure_dev(model, self.dev[close])
+            d[close] = self.descent.measure_dev(model, self.dev[close])
         return _verdict(d)
 
     def _begin(self, start: Candidate, search: Search) -> Progress:

@@ -32,10 +32,10 @@ class _Pairs(NamedTuple):
     errors: Array  # (rivals,) its word errors
 
 
-class _Differences(NamedTuple):
+class Differences(NamedTuple):
     """Where some rivals differ from their references."""
 
-    utterances: Array  # (rivals,)
+    examples: Array  # (rivals,) the example that each belongs to, in ascending order
     frame_counts: Array  # (rivals,)
     offsets: Array  # (rivals,)
     divisors: Array  # (rivals,)
@@ -43,6 +43,32 @@ class _Differences(NamedTuple):
     times: Array  # (differing frames,)
     reference_states: Array  # (differing frames,)
     rival_states: Array  # (differing frames,)
+
+    def as_rivals(self, data: Dataset, utterances: Array, places: int, counted: int) -> Rivals:
+        """Lay the rivals out in tables, with a row for each example. `Rivals` has the arguments."""
+        columns = ranges(0, np.bincount(self.examples))
+
+        def by_place(values: Array, kind: str) -> Array:
+            table = np.zeros((len(utterances), places), kind)
+            table[self.examples, columns] = values
+            return table
+
+        states = np.append(self.reference_states, self.rival_states)
+        cells, which = _distinct(Cells(np.tile(self.times, 2), states))
+        reference_cells, rival_cells = np.split(which, 2)
+        return Rivals(
+            data=data,
+            utterances=utterances,
+            counted=counted,
+            first_always_counts=False,
+            cells=cells,
+            reference_cells=reference_cells,
+            rival_cells=rival_cells,
+            frame_counts=by_place(self.frame_counts, "i4"),
+            offsets=by_place(self.offsets, "f8"),
+            divisors=by_place(self.divisors, "i4"),
+            errors=by_place(self.errors, "i4"),
+        )
 
 
 def _without_homophones(hmms: AcousticModel, strings: list[String]) -> list[String]:
@@ -103,14 +129,23 @@ class RivalSearch:
         first_utterance = first_frame = 0
         for part, batch in chunk.batches(hmms.state_count):
             scores = self._scores(hmms, part, batch)
-            # An example of the background stands for continuous sound, as decoding meets it.
-            searched = self.graph.with_continuous_speech(scores, ~part.has_words)
-            found = self._differences(self._pairs(part, searched), scores)
-            utterances, times = found.utterances + first_utterance, found.times + first_frame
-            parts.append(found._replace(utterances=utterances, times=times))
+            found = self._differences(self._pairs(part, scores), scores)
+            examples, times = found.examples + first_utterance, found.times + first_frame
+            parts.append(found._replace(examples=examples, times=times))
             first_utterance += len(part)
             first_frame += batch.bounds[-1]
-        return self._collect(chunk, _Differences(*map(np.concatenate, zip(*parts, strict=True))))
+        found = Differences(*map(np.concatenate, zip(*parts, strict=True)))
+        counted = self.counted + self._adds_nearest
+        rivals = found.as_rivals(chunk, np.arange(len(chunk)), counted + self.spares, counted)
+        return replace(rivals, first_always_counts=self._adds_nearest)
+
+    def divisors(self, differing_frames: Array, all_frames: Array) -> Array:
+        """Return the n in each rival's d, given its differing frames and all of its utterance's."""
+        return {
+            "differing": np.maximum(differing_frames, 1),
+            "length": all_frames,
+            "none": np.ones(len(all_frames), int),
+        }[self.divisor]
 
     def search_and_measure(self, hmms: AcousticModel, chunk: Dataset) -> Array:
         """Search anew, and return each utterance's highest d, of shape (utterances,)."""
@@ -164,7 +199,7 @@ class RivalSearch:
         usable = np.flatnonzero(paths.found[utterances])
         return _Pairs(paths, len(part) + usable, utterances[usable], errors[usable])
 
-    def _differences(self, pairs: _Pairs, scores: Scores) -> _Differences:
+    def _differences(self, pairs: _Pairs, scores: Scores) -> Differences:
         """Return the frames in which each rival's path is in another state than its reference's."""
         paths, rival_paths, utterances, errors = pairs
         count = len(utterances)
@@ -174,11 +209,7 @@ class RivalSearch:
         reference_states = paths.states[times]
         rival_states = paths.states[ranges(paths.bounds[rival_paths], all_frames)]
         differs = reference_states != rival_states
-        divisors = {
-            "differing": np.maximum(np.bincount(rival_of_frame[differs], minlength=count), 1),
-            "length": all_frames,
-            "none": np.ones(count, int),
-        }[self.divisor]
+        divisors = self.divisors(np.bincount(rival_of_frame[differs], minlength=count), all_frames)
 
         advantages = paths.log_scores[rival_paths] - paths.log_scores[utterances]
         matters = advantages + SLACK >= self.horizon * divisors
@@ -186,8 +217,8 @@ class RivalSearch:
         times, rival_of_frame = times[kept], rival_of_frame[kept]
         reference_states, rival_states = reference_states[kept], rival_states[kept]
         by_frame = scores.values[times, rival_states] - scores.values[times, reference_states]
-        return _Differences(
-            utterances=utterances,
+        return Differences(
+            examples=utterances,
             frame_counts=np.bincount(rival_of_frame, minlength=count),
             offsets=advantages - np.bincount(rival_of_frame, by_frame, count),
             divisors=divisors,
@@ -195,29 +226,4 @@ class RivalSearch:
             times=times,
             reference_states=reference_states,
             rival_states=rival_states,
-        )
-
-    def _collect(self, chunk: Dataset, found: _Differences) -> Rivals:
-        """Lay the rivals out in tables, with a row for each utterance."""
-        places = ranges(0, np.bincount(found.utterances))
-
-        def by_place(values: Array, kind: str) -> Array:
-            table = np.zeros((len(chunk), self.counted + self.spares + self._adds_nearest), kind)
-            table[found.utterances, places] = values
-            return table
-
-        states = np.append(found.reference_states, found.rival_states)
-        cells, which = _distinct(Cells(np.tile(found.times, 2), states))
-        reference_cells, rival_cells = which.reshape(2, -1)
-        return Rivals(
-            data=chunk,
-            counted=self.counted + self._adds_nearest,
-            first_always_counts=self._adds_nearest,
-            cells=cells,
-            reference_cells=reference_cells,
-            rival_cells=rival_cells,
-            frame_counts=by_place(found.frame_counts, "i4"),
-            offsets=by_place(found.offsets, "f8"),
-            divisors=by_place(found.divisors, "i4"),
-            errors=by_place(found.errors, "i4"),
         )

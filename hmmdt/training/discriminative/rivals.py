@@ -19,31 +19,36 @@ from hmmdt.training.discriminative.interface import NO_RIVAL, Measures
 
 @dataclass(frozen=True, eq=False)
 class Rivals:
-    """The rivals of a chunk of utterances. Each has the same number of places for them.
+    """The rivals of some examples. Each example has the same number of places for them.
+
+    An example is a whole utterance, or one disputed stretch of a scene.
 
     Attributes
     ----------
     data
         The utterances.
+    utterances : (examples,)
+        The utterance that each example belongs to.
     counted
-        How many of an utterance's rivals count at a time. The rest are spares.
+        How many of an example's rivals count at a time. The rest are spares.
     first_always_counts
         Whether the rival in the first place counts even when others score better.
     cells
         Every cell that some path needs, once, sorted by state.
     reference_cells, rival_cells : (differing frames of all rivals,)
         For each differing frame of each rival in turn, which of `cells` the two paths are in.
-    frame_counts : (utterances, places)
+    frame_counts : (examples, places)
         How many of those frames each rival has.
-    offsets : (utterances, places)
+    offsets : (examples, places)
         The rest of the rival's advantage: transitions, word penalties, and frames not kept.
-    divisors : (utterances, places)
+    divisors : (examples, places)
         The n in d; 0 where the place is empty.
-    errors : (utterances, places)
+    errors : (examples, places)
         The rival's word errors.
     """
 
     data: Dataset
+    utterances: Array
     counted: int
     first_always_counts: bool
     cells: Cells
@@ -53,6 +58,12 @@ class Rivals:
     offsets: Array
     divisors: Array
     errors: Array
+
+    def highest(self, d: Array) -> Array:
+        """Return each utterance's highest d, from d of shape (examples, rivals)."""
+        highest = np.full(len(self.data), NO_RIVAL)
+        np.maximum.at(highest, self.utterances, d.max(axis=1))
+        return highest
 
 
 class Ranking(NamedTuple):
@@ -74,7 +85,7 @@ def rank(rivals: Rivals, advantages: Array) -> Ranking:
         for table in (advantages, np.maximum(rivals.divisors, 1), rivals.errors)
     )
     d = np.maximum(advantages / divisors, NO_RIVAL)
-    lengths = np.broadcast_to(rivals.data.frame_counts[:, None], d.shape)
+    lengths = np.broadcast_to(rivals.data.frame_counts[rivals.utterances, None], d.shape)
     return Ranking(Measures(d, divisors, errors, lengths), places)
 
 
@@ -91,5 +102,5 @@ def misclassification_measure(mixtures: Mixtures, rivals: Rivals, batch: Batch) 
 
 
 def measure(mixtures: Mixtures, rivals: Rivals) -> Measures:
-    """Return just the measures, each of shape (utterances, counted)."""
+    """Return just the measures, each of shape (examples, counted)."""
     return misclassification_measure(mixtures, rivals, rivals.data.batch()).measures

@@ -7,12 +7,13 @@ import numpy as np
 from hmmdt.acoustic.hmms import FIRST_SELF_LOOP, AcousticModel
 from hmmdt.acoustic.lexicon import SILENCE, Lexicon
 from hmmdt.acoustic.mixtures import Mixtures
-from hmmdt.acoustic.statistics import Cells, Statistics
+from hmmdt.acoustic.statistics import Statistics
 from hmmdt.features.dataset import Dataset
 from hmmdt.settings import Ml
 from hmmdt.support.arrays import Array, ranges
 from hmmdt.support.workers import Workers
 from hmmdt.training.ml.baum_welch import reestimate
+from hmmdt.training.ml.lda import Aligned, aligned_statistics
 from hmmdt.training.ml.splitting import grow_silence
 
 EARLY_VARIANCE_PRIOR = 30  # frames; keeps a word with one example from locking on to its first fit
@@ -24,7 +25,7 @@ SILENCE_RUN = 4  # consecutive frames that go to each silence state in turn
 SILENCE_PASSES = 3  # re-estimations, in which silence's new Gaussians settle on different noises
 
 
-def _speech_frames(levels: Array) -> Array:
+def speech_frames(levels: Array) -> Array:
     """Return the frames that are probably speech, given each frame's level in dB.
 
     They are the frames well above the background, and the short gaps between them.
@@ -32,7 +33,9 @@ def _speech_frames(levels: Array) -> Array:
     if not levels.any():  # all zeros means that the levels are unknown
         pause = int(PAUSE_SHARE * len(levels))
         return np.arange(pause, len(levels) - pause)
-    background = np.partition(levels, len(levels) // 10)[len(levels) // 10]
+    # A recorder's fade or a codec's padding lies far below the rest, and is not the room's noise.
+    audible = levels[levels > np.median(levels) - SPEECH_RANGE_DB]
+    background = np.partition(audible, len(audible) // 10)[len(audible) // 10]
     loud = np.flatnonzero(levels >= max(SPEECH_SHARE * background, -SPEECH_RANGE_DB))
     gaps = np.diff(loud, append=loud[-1] + 1)
     return ranges(loud, np.where(gaps <= LONGEST_GAP, gaps, 1))
@@ -53,7 +56,7 @@ def even_alignment(lexicon: Lexicon, chunk: Dataset) -> Array:
         if words:
             speech = np.arange(count)
             if lexicon.has_silence:
-                speech = _speech_frames(levels[start : start + count])
+                speech = speech_frames(levels[start : start + count])
             sequence = lexicon.spell(words)
             positions = np.arange(len(speech)) * len(sequence) // len(speech)
             states[start + speech] = sequence[positions]
@@ -63,12 +66,7 @@ def even_alignment(lexicon: Lexicon, chunk: Dataset) -> Array:
 
 def _accumulate(mixtures: Mixtures, lexicon: Lexicon, chunk: Dataset) -> Statistics:
     """Return the statistics of a chunk of utterances under their even alignment."""
-    states = even_alignment(lexicon, chunk)
-    statistics = Statistics.zeros(mixtures)
-    statistics.add(
-        mixtures, chunk.batch(), Cells(np.arange(len(states)), states), np.ones(len(states))
-    )
-    return statistics
+    return aligned_statistics(mixtures, Aligned(chunk, even_alignment(lexicon, chunk)))
 
 
 def flat_start(data: Dataset, lexicon: Lexicon, settings: Ml, workers: Workers) -> AcousticModel:

@@ -11,7 +11,7 @@ import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.mixtures import Mixtures
-from hmmdt.acoustic.statistics import full_moments
+from hmmdt.acoustic.statistics import Cells, Statistics, full_moments
 from hmmdt.decoding.adaptation import TransformSums
 from hmmdt.features.dataset import Dataset
 from hmmdt.features.projection import Projection
@@ -19,7 +19,6 @@ from hmmdt.search.viterbi import align
 from hmmdt.settings import Ml
 from hmmdt.support.arrays import Array, bounds_of
 from hmmdt.support.workers import Summable, Workers
-from hmmdt.training.ml.background import Clusters
 
 MLLT_ROUNDS = 20  # iterations of MLLT, enough for its likelihood to converge
 MLLT_ROW_PASSES = 2  # passes over the transform's rows in each round
@@ -63,26 +62,25 @@ class Moments(Summable):
 
 
 class Classes(NamedTuple):
-    """A projection, and in it a Gaussian and a count of frames for each state and each cluster."""
+    """A projection, and in it a Gaussian and a count of frames for each class."""
 
     projection: Projection
     gaussians: Mixtures
     counts: Array
 
 
-def _classify(hmms: AcousticModel, clusters: Clusters | None, chunk: Dataset) -> Array:
-    """Return each frame's class: its state or, in an example of the background, its cluster.
+def aligned_chunk(hmms: AcousticModel, chunk: Dataset) -> Aligned:
+    """Return a chunk of utterances with their forced alignment."""
+    states = [align(hmms, part, batch).states for part, batch in chunk.batches()]
+    return Aligned(chunk, np.concatenate(states, dtype=np.int32))
 
-    The clusters are numbered after the states.
-    """
-    classes = []
-    for part, batch in chunk.batches():
-        frame_classes = align(hmms, part, batch).states.astype(np.int32)
-        if clusters is not None:
-            times = batch.frames_of(~part.has_words)
-            frame_classes[times] = hmms.state_count + clusters.nearest(batch.vectors[times])
-        classes.append(frame_classes)
-    return np.concatenate(classes)
+
+def aligned_statistics(mixtures: Mixtures, chunk: Aligned) -> Statistics:
+    """Return the statistics of a chunk in which each frame belongs wholly to its given state."""
+    statistics, count = Statistics.zeros(mixtures), len(chunk.states)
+    cells = Cells(np.arange(count), chunk.states)
+    statistics.add(mixtures, chunk.data.batch(), cells, np.ones(count))
+    return statistics
 
 
 def _spliced_moments(reach: int, is_included: Array, chunk: Aligned) -> Moments:
@@ -179,45 +177,35 @@ def decorrelation(counts: Array, covariances: Array) -> Array:
 
 
 def fit_classes(
-    hmms: AcousticModel,
-    clusters: Clusters | None,
+    chunks: list[Aligned],
+    is_included: Array,
     old: Projection,
-    data: Dataset,
-    chosen: Array,
+    recorded_frames: float,
     settings: Ml,
     workers: Workers,
 ) -> Classes:
-    """Align the `chosen` utterances, and fit one Gaussian to each state and background cluster.
+    """Fit one Gaussian to each class of frames. The chunks are in the `old` projection.
 
     If the settings ask for LDA, the Gaussians are in a new projection that LDA and MLLT find.
-    Otherwise they are in the `old` one.
+
+    Parameters
+    ----------
+    is_included : (classes,)
+        Which classes LDA is to tell apart.
+    recorded_frames
+        How many different frames of speech were recorded. The fewer, the more cautious LDA is.
     """
-
-    def chunks(matrix: Array) -> list[Dataset]:
-        return data.projected(replace(old, matrix=matrix))[chosen].chunks()
-
-    alignments = list(workers.map(partial(_classify, hmms, clusters), chunks(old.matrix)))
-    # Silence is left out: it has most of the frames, and would take up directions that words need.
-    is_included = np.append(~hmms.is_non_word, np.ones(len(clusters or ()), bool))
-
-    def aligned(matrix: Array) -> list[Aligned]:
-        return list(map(Aligned, chunks(matrix), alignments))
-
     matrix = old.matrix
     if settings.lda:
         width = len(old.prior_mean)
         splice = min(settings.splice, max(MOST_INPUTS // width - 1, 0) // 2)
-        spliced = workers.sum(partial(_spliced_moments, splice, is_included), aligned(matrix))
-        speech = data[chosen & data.has_words]
-        # Augmented copies add no independent frames, so only the originals count.
-        original_share = len(set(speech.ids)) / max(len(speech), 1)
-        state_frames = spliced.counts[: hmms.state_count]
-        original_frames = state_frames[~hmms.is_non_word].sum() * original_share
-        shrinkage = (FRAMES_PER_INPUT * len(spliced.products) / max(original_frames, 1)) ** 2
+        spliced = workers.sum(partial(_spliced_moments, splice, is_included), chunks)
+        shrinkage = (FRAMES_PER_INPUT * len(spliced.products) / max(recorded_frames, 1)) ** 2
         counts, means = spliced.counts[is_included], spliced.means[is_included]
         matrix = discriminants(counts, means, spliced.products, settings.lda, shrinkage)
+        chunks = [Aligned(data.with_matrix(matrix), states) for data, states in chunks]
 
-    projected = workers.sum(partial(_projected_moments, len(is_included)), aligned(matrix))
+    projected = workers.sum(partial(_projected_moments, len(is_included)), chunks)
     counts, means = projected.counts, projected.means
     scatter = projected.products - projected.sums[:, :, None] * means[:, None, :]
     pooled = _with_ridge(scatter.sum(axis=0) / counts.sum())

@@ -8,7 +8,6 @@ from functools import cached_property, lru_cache, partial
 import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
-from hmmdt.acoustic.lexicon import BACKGROUND
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.phones import Phones
 from hmmdt.decoding.adaptation import estimate_transforms
@@ -17,20 +16,16 @@ from hmmdt.features.projection import Projection
 from hmmdt.search.viterbi import align, can_align
 from hmmdt.settings import Ml
 from hmmdt.support.arrays import Array
-from hmmdt.support.progress import log, track
+from hmmdt.support.progress import track
 from hmmdt.support.workers import Workers
 from hmmdt.training.checkpoint import UNSAVED, Checkpoint
 from hmmdt.training.ml import topology, triphones
-from hmmdt.training.ml.background import MOST_CLUSTERS, Clusters, with_background
 from hmmdt.training.ml.baum_welch import Expectation, expect, expect_best_path, maximise
 from hmmdt.training.ml.flat_start import EARLY_VARIANCE_PRIOR, flat_start
-from hmmdt.training.ml.lda import fit_classes
+from hmmdt.training.ml.lda import aligned_chunk, fit_classes
 from hmmdt.training.ml.sampling import Sampler, transcript_visits
-from hmmdt.training.ml.splitting import grow, grow_silence
+from hmmdt.training.ml.splitting import grow, grow_silence, with_own_clusters
 
-# Gaussians in a cluster at full size. The coarse model merges each cluster into one Gaussian, and
-# still finds nearly the same paths.
-CLUSTER_SIZE = 8
 LDA_SAMPLE = 20  # LDA uses the sample that would suit this many Gaussians per state
 
 
@@ -56,11 +51,6 @@ class MlProgress:
     likelihoods: tuple[float, ...] = ()
     phones: Phones | None = None
     steps_done: int = 0
-
-    @property
-    def for_speech(self) -> AcousticModel:
-        """The model without its background, which would take and learn the words' faint edges."""
-        return replace(self.hmms, lexicon=self.hmms.lexicon.without(BACKGROUND))
 
 
 Step = Callable[[MlProgress], MlProgress]
@@ -103,10 +93,6 @@ class MlTraining:
         for step in track(steps, "Baum-Welch", len(steps)):
             progress = replace(step(progress), steps_done=progress.steps_done + 1)
             checkpoint.save(progress)
-        log.info(
-            f"ML: {progress.hmms.state_count:,} states, {progress.hmms.gaussian_count:,} "
-            f"Gaussians, log likelihood {progress.likelihoods[-1]:.2f} a frame"
-        )
         return progress
 
     def _plan(self) -> list[Step]:
@@ -121,10 +107,10 @@ class MlTraining:
         # The first passes use forward-backward, since Viterbi would cling to the rough flat start.
         plan: list[Step] = [first_pass] * 4 + [self._settle_topology] + [early_pass] * 3
         if self.monophones and settings.lda:  # LDA improves the alignments that the trees use
-            plan += [partial(self._refit_classes, joins_background=False), *[early_pass] * 4]
+            plan += [self._refit_classes, *[early_pass] * 4]
         if self.monophones and settings.context == "triphone":
             plan += [self._tie, early_pass, early_pass]
-        if settings.lda or self.has_background:
+        if settings.lda:
             plan += [self._refit_classes, early_pass, early_pass]
         if settings.adapt:
             plan += [self._adapt, early_pass, self._adapt, early_pass]
@@ -132,20 +118,6 @@ class MlTraining:
         for left in reversed(range(doublings)):
             plan += [partial(self._grow, doublings_left=left), sample_pass, sample_pass]
         return plan + [full_pass] * settings.iterations
-
-    @cached_property
-    def has_background(self) -> bool:
-        """Whether a background model is wanted, and there are examples to learn it from."""
-        return self.settings.background_mixtures > 0 and not self.data.has_words.all()
-
-    def _usable(self, has_joined: bool) -> Array:
-        """Return a mask of the utterances to train on, given whether the background has joined.
-
-        Its examples are left out until then, or silence would learn them.
-        """
-        if self.has_background and not has_joined:
-            return self.data.has_words
-        return np.ones(len(self.data), bool)
 
     @cached_property
     def _sampler(self) -> Sampler:
@@ -169,7 +141,7 @@ class MlTraining:
         else:
             word_states = topology.provisional_states(self.word_states, self.data)
             lexicon = topology.whole_word_lexicon(word_states, self.settings.silence_states)
-        sample = self._projected(projection)[self._sampler.enough_for(1) & self._usable(False)]
+        sample = self._projected(projection)[self._sampler.enough_for(1)]
         hmms = flat_start(sample, lexicon, self.settings, self.workers)
         return MlProgress(hmms, projection, np.zeros(hmms.state_count), phones=self.monophones)
 
@@ -177,15 +149,10 @@ class MlTraining:
         self, expect: Expect, variance_prior: float, progress: MlProgress, on_all: bool = False
     ) -> MlProgress:
         """Run one pass of expectation and maximisation, on a sample unless `on_all` is set."""
-        hmms, chosen = progress.hmms, self._usable(progress.hmms.lexicon.has_background)
+        hmms, data = progress.hmms, self._vectors(progress)
         if not on_all:
-            largest_mixture = hmms.mixtures.sizes[~hmms.is_non_word].max()
-            chosen &= self._sampler.enough_for(largest_mixture)
-        data = self._vectors(progress)[chosen]
-        expectation = Expectation.zeros(hmms)
-        for model, mask in ((progress.for_speech, data.has_words), (hmms, ~data.has_words)):
-            if mask.any():
-                expectation += self.workers.sum(partial(expect, model), data[mask].chunks())
+            data = data[self._sampler.enough_for(hmms.mixtures.sizes[~hmms.is_non_word].max())]
+        expectation = self.workers.sum(partial(expect, hmms), data.chunks())
         frames = hmms.mixtures.state_sums(expectation.statistics.occupancy)
         sample_visits = transcript_visits(hmms.lexicon, data)
         all_visits = transcript_visits(hmms.lexicon, self.data)
@@ -222,38 +189,26 @@ class MlTraining:
             progress, hmms=hmms, phones=phones, state_frames=progress.state_frames[sources]
         )
 
-    def _refit_classes(self, progress: MlProgress, joins_background: bool = True) -> MlProgress:
-        """Refit the states with single Gaussians, in a new LDA projection if the settings ask.
-
-        Silence then grows again. If `joins_background` is set, any background model is added too.
-        """
-        hmms, settings, clusters = progress.hmms, self.settings, None
+    def _refit_classes(self, progress: MlProgress) -> MlProgress:
+        """Refit the states with single Gaussians in a new LDA projection, and regrow silence."""
+        hmms, settings = progress.hmms, self.settings
         chosen = self._sampler.enough_for(LDA_SAMPLE) & can_align(hmms, self.data)
-        chosen &= self._usable(joins_background)
-        if self.has_background and joins_background:
-            examples = self._vectors(progress)[~self.data.has_words]
-            supported = int(examples.frame_counts.sum() // settings.frames_per_gaussian)
-            count = min(max(supported, 1), settings.background_mixtures, MOST_CLUSTERS)
-            clusters = Clusters(examples, count, self.seed)
+        data = self._projected(progress.projection)[chosen]
+        chunks = list(self.workers.map(partial(aligned_chunk, hmms), data.chunks()))
+        # Silence is left out: it has most of the frames, and would take directions that words need.
+        is_speech = ~hmms.is_non_word
+        frames = sum(is_speech[chunk.states].sum() for chunk in chunks)
         classes = fit_classes(
-            hmms, clusters, progress.projection, self.data, chosen, settings, self.workers
+            chunks, is_speech, progress.projection, frames, settings, self.workers
         )
         hmms = grow_silence(
-            hmms.with_mixtures(classes.gaussians.of_states(np.arange(hmms.state_count))),
-            progress.state_frames,
-            settings.silence_mixtures,
+            hmms.with_mixtures(classes.gaussians), progress.state_frames, settings.silence_mixtures
         )
-        progress = replace(progress, hmms=hmms, projection=classes.projection)
-        if clusters is None:
-            return progress
-        cluster_classes = np.arange(hmms.state_count, len(classes.counts))
-        gaussians = classes.gaussians.of_states(cluster_classes)
-        joined = with_background(hmms, gaussians, classes.counts[cluster_classes])
-        return replace(progress, hmms=joined)
+        return replace(progress, hmms=hmms, projection=classes.projection)
 
     def _adapt(self, progress: MlProgress) -> MlProgress:
         """Estimate each speaker's feature transform, for speaker-adaptive training."""
-        target, guide = progress.hmms.mixtures.merged(), partial(align, progress.for_speech)
+        target, guide = progress.hmms.mixtures.merged(), partial(align, progress.hmms)
         data = self._vectors(progress)
         transforms = estimate_transforms(target, data, guide, self.workers, passes=1)
         return replace(progress, adaptation_target=target, transforms=transforms)
@@ -261,12 +216,9 @@ class MlTraining:
     def _grow(self, progress: MlProgress, doublings_left: int) -> MlProgress:
         """Grow each mixture to its final size over 2 ** `doublings_left`, if it has the frames."""
         hmms, settings = progress.hmms, self.settings
-        mixtures = hmms.mixtures
-        if 2 ** (doublings_left + 1) >= CLUSTER_SIZE:  # each Gaussian starts its own cluster
-            mixtures = replace(mixtures, clusters=np.arange(hmms.gaussian_count))
+        mixtures = with_own_clusters(hmms.mixtures, doublings_left)
         for_silence = max(settings.silence_mixtures, settings.mixtures)
         final_sizes = np.where(hmms.is_non_word, for_silence, settings.mixtures)
-        final_sizes[hmms.lexicon.states_used_by([BACKGROUND])] = settings.background_mixtures
         supported = progress.state_frames // settings.frames_per_gaussian
         sizes = np.minimum(np.ceil(final_sizes / 2**doublings_left), supported)
         rng = np.random.default_rng([self.seed, progress.steps_done])

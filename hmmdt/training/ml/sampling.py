@@ -9,7 +9,6 @@ from hmmdt.features.dataset import Dataset
 from hmmdt.support.arrays import Array, ranges, row_numbers
 
 EXAMPLES_PER_GAUSSIAN = 20  # examples of each word, for each Gaussian in a state
-BACKGROUND_WORDS = 10  # the background is sampled like this many words, as it has more Gaussians
 FEWEST_EXAMPLES = 1000  # examples of all words together; a smaller sample would save no time
 
 
@@ -31,7 +30,6 @@ class Sampler:
         # An utterance's rank is the fewest earlier examples that any of its words has.
         self._ranks = np.full(len(order), len(words))
         np.minimum.at(self._ranks, utterances, earlier_examples)
-        self._ranks[~data.has_words] //= BACKGROUND_WORDS
 
     def enough_for(self, gaussians: float) -> Array:
         """Return a mask of the utterances in a sample that suits this many Gaussians per state."""

@@ -9,6 +9,9 @@ from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.support.arrays import Array, ranges, row_numbers
 
 SPLIT_DISTANCE = 0.3  # standard deviations: enough for Baum-Welch to pull the halves apart
+# Gaussians in a cluster at full size. The coarse model merges each cluster into one Gaussian, and
+# still finds nearly the same paths.
+CLUSTER_SIZE = 8
 EARLY_SILENCE_GAUSSIANS = 8  # Gaussians in a silence state, while speech states still have one
 EARLY_SILENCE_FRAMES = 50  # frames that each of those Gaussians needs
 
@@ -40,6 +43,13 @@ def grow(mixtures: Mixtures, sizes: Array, rng: np.random.Generator) -> Mixtures
     while (mixtures.sizes < sizes).any():
         mixtures = split(mixtures, sizes, rng)
     return mixtures
+
+
+def with_own_clusters(mixtures: Mixtures, doublings_left: int) -> Mixtures:
+    """Let each Gaussian start its own cluster, if it is yet to split into a cluster's worth."""
+    if 2 ** (doublings_left + 1) < CLUSTER_SIZE:
+        return mixtures
+    return replace(mixtures, clusters=np.arange(len(mixtures.weights)))
 
 
 def grow_silence(hmms: AcousticModel, state_frames: Array, most: int) -> AcousticModel:

@@ -7,9 +7,9 @@ import numpy as np
 from hmmdt.acoustic.hmms import FIRST_SELF_LOOP, AcousticModel
 from hmmdt.acoustic.lexicon import Lexicon
 from hmmdt.features.dataset import Dataset
-from hmmdt.search.viterbi import Segments, align
+from hmmdt.search.viterbi import align
 from hmmdt.support import limits
-from hmmdt.support.arrays import Array, bounds_of
+from hmmdt.support.arrays import Array
 from hmmdt.support.errors import refuse
 from hmmdt.support.workers import Workers
 
@@ -34,9 +34,17 @@ def provisional_states(wanted: Array, data: Dataset) -> Array:
     return np.where(wanted == MEASURED, int(np.clip(fastest, 1, PROVISIONAL_STATES)), wanted)
 
 
-def _segments(hmms: AcousticModel, chunk: Dataset) -> list[Segments]:
-    """Align a chunk of utterances, and return the word segments of each batch."""
-    return [align(hmms, part, batch).segments() for part, batch in chunk.batches()]
+def _durations(hmms: AcousticModel, chunk: Dataset) -> list[Array]:
+    """Align a chunk, and return rows of (word, its frames, its share of its utterance's frames)."""
+    rows = []
+    for part, batch in chunk.batches():
+        words, starts, ends = align(hmms, part, batch).segments()
+        utterances = batch.bounds.searchsorted(starts, "right") - 1
+        shares = (ends - starts) / np.bincount(utterances, ends - starts)[utterances]
+        rows.append(
+            np.column_stack([words, ends - starts, shares * batch.frame_counts[utterances]])
+        )
+    return rows
 
 
 def measured_states(
@@ -45,19 +53,14 @@ def measured_states(
     """Return each word's number of states, from its durations in the aligned `data`.
 
     A word gets one state for every `frames_per_state` frames of its median duration, but no more
-    states than its fast examples have frames.
+    states than its shortest recordings have room for.
     """
-    found = workers.sum(partial(_segments, hmms), data.chunks())
-    words = np.concatenate([segments.words for segments in found])
-    durations = np.concatenate([segments.ends - segments.starts for segments in found])
-    durations = durations[np.lexsort((durations, words))]
-    bounds = bounds_of(np.bincount(words))
+    words, durations, room = np.vstack(workers.sum(partial(_durations, hmms), data.chunks())).T
     counts = hmms.lexicon.word_minima(hmms.lexicon.state_counts)
-    for word in np.unique(words):
-        sorted_durations = durations[bounds[word] : bounds[word + 1]]
-        median = sorted_durations[len(sorted_durations) // 2]
-        fast = sorted_durations[int(len(sorted_durations) * TOO_FAST)]
-        wanted = round(min(median / frames_per_state, fast))
+    for word in np.unique(words).astype(int):
+        median = np.quantile(durations[words == word], 0.5, method="higher")
+        least_room = np.quantile(room[words == word], TOO_FAST, method="lower")
+        wanted = round(min(median / frames_per_state, least_room))
         counts[word] = np.clip(wanted, FEWEST_STATES, limits.STATES_PER_WORD)
     return counts
 

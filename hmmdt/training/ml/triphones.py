@@ -21,7 +21,7 @@ from hmmdt.support.errors import listing, refuse
 from hmmdt.support.workers import Summable, Workers
 from hmmdt.training.ml import tree
 
-FEWEST_FRAMES = 40  # frames that a tied state needs, not counting augmented copies
+FEWEST_FRAMES = 40  # frames that a tied state needs
 LEAVES_PER_ROOT_FRAME = 1.6  # the trees get this many leaves times the square root of the frames
 PRIOR_FRAMES = 10  # frames' worth of its monophone's Gaussian that smooth each tied state
 
@@ -119,10 +119,9 @@ def tie(
         for phone, part in np.ndindex(len(phones.names), phones.parts)
     }
     old = hmms.mixtures.merged()
-    copies = len(data) / len(set(data.ids))  # augmented copies share their original's id
-    most_leaves = int(LEAVES_PER_ROOT_FRAME * np.sqrt(counts.sums[:, 0].sum() / copies))
+    most_leaves = int(LEAVES_PER_ROOT_FRAME * np.sqrt(counts.sums[:, 0].sum()))
     leaves = tree.grow_trees(
-        roots, _questions(old, phones), old.variance_floor, FEWEST_FRAMES * copies, most_leaves
+        roots, _questions(old, phones), old.variance_floor, FEWEST_FRAMES, most_leaves
     )
 
     tying = np.empty_like(phones.tying)
