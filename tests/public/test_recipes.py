@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+from collections import Counter
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from threading import Thread
@@ -11,9 +12,13 @@ from threading import Thread
 import pytest
 from conftest import ROOT, SMALL, as_options
 
+import hmmdt
+
 
 def recipe(name, *options, cwd):
     command = [ROOT / "recipes" / name / "run.sh", *options, *as_options(SMALL)]
+    if name == "wake-word":
+        command.append("--set=scenes.hours=0.3")
     return subprocess.run(command, cwd=cwd, capture_output=True, text=True)
 
 
@@ -61,6 +66,26 @@ def test_tidigits_prints_the_papers_tables_and_draws_its_figures(tmp_path):
     assert done.returncode == 0, done.stderr
     assert all(text in done.stdout for text in ("Table 1", "Table 2", "97.77", "98.92", "| best"))
     assert len(list(tmp_path.glob("exp/tidigits/papers/figures/*.png"))) == 5
+
+
+def test_the_wake_word_curve_counts_what_the_recogniser_hears(utterances, tmp_path):
+    lone = [u for u in utterances if len(u.words) == 1]
+    word = Counter(u.words[0] for u in lone).most_common(1)[0][0]
+    for u in utterances[:30] + lone:
+        if u.words == (word,) or word not in u.words:
+            folder = tmp_path / (f"corpus/{word}" if word in u.words else "other")
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copy(u.recording.path, folder)
+    options = "--corpus=corpus", "--other=other", "--clips=3", "--test-clips=2", "--encoder="
+    done = recipe("wake-word", *options, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    work = tmp_path / "exp/wake-word"
+    recognizer = hmmdt.load(work / f"{word}-3/exp", sensitivity=0.98)
+    missed = [not recognizer.recognize(path).words for path in work.glob(f"sounds/{word}/*")]
+    (other,) = map(recognizer.recognize, work.glob("sounds/other-*"))
+    figures = f"{50 * sum(missed):.1f}%, {3600 * len(other.words) / other.seconds:.1f}"
+    assert f"| 0.98 | {figures} |" in done.stdout
+    assert (work / "curve.png").exists()
 
 
 @pytest.mark.parametrize("name", ["../outside", "/outside", "link"])
