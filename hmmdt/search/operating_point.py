@@ -100,6 +100,8 @@ def operating_point(
         closed_pause = min(max(short_pause, CLOSED_SHARE * pause), pause)
     # A longer `pause` raises the cost of going on straight after a string.
     going_on = tuning.costs.going_on * max(closed_pause / short_pause, 1)
+    if not model.has_background:  # a second string may then be a noise, as an inserted word is
+        going_on += max(tuning.penalty - penalty, 0)
     rejection = None if sensitivity is None else rejection_at(model, sensitivity)
 
     # A path pays these costs all at once, before its frames can make up for them.

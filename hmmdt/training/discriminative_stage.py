@@ -27,7 +27,7 @@ from hmmdt.training.discriminative.scene_descent import SceneDescent
 from hmmdt.training.ml.baum_welch import reestimate
 from hmmdt.training.ml.lda import aligned_statistics
 from hmmdt.training.records import DiscriminativeRecord, Histogram, System
-from hmmdt.training.scenes.supply import Purpose, aligned_recordings, reels_for_model
+from hmmdt.training.scene_supply import Purpose, aligned_recordings, reels_for_model
 
 HISTOGRAM_EDGES = np.arange(-50, 20.5, 0.5)  # of d
 HISTOGRAM_UTTERANCES = 1000  # enough for its shape

@@ -21,7 +21,7 @@ from hmmdt.training.calibration import calibrate
 from hmmdt.training.costs import learn_costs, learn_rejection
 from hmmdt.training.data import TrainingData
 from hmmdt.training.records import Hypotheses
-from hmmdt.training.scenes.supply import Purpose, reels_for_model
+from hmmdt.training.scene_supply import Purpose, reels_for_model
 from hmmdt.training.splits import FEWEST_DEV_WORDS
 from hmmdt.training.tuning import sample_for_search, tune
 

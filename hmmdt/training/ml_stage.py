@@ -28,8 +28,8 @@ from hmmdt.training.ml.lda import Aligned
 from hmmdt.training.ml.loop import MlProgress, MlTraining
 from hmmdt.training.ml.topology import MEASURED
 from hmmdt.training.records import MlRecord, System
+from hmmdt.training.scene_supply import Purpose, aligned_recordings, reels_for
 from hmmdt.training.scenes.sources import state_labels
-from hmmdt.training.scenes.supply import Purpose, aligned_recordings, reels_for
 
 SHORTEST_PHONE = 0.04  # seconds; it limits a phone's states, since each takes at least a frame
 SAMPLE_UTTERANCES = 200  # utterances from which the first projection of wide frames is estimated

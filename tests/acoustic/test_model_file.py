@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ import hmmdt
 from hmmdt import InputError
 from hmmdt.corpus import audio
 from hmmdt.corpus.records import Recording
+from hmmdt.grammar import automata
+from hmmdt.search.operating_point import operating_point
 from hmmdt.support import archive
 
 STORED = ROOT / "tests/stored"
@@ -85,6 +88,13 @@ def test_a_stored_model_gives_its_words_and_phones(number):
         heard = recognizer.recognize(example.samples, example.rate).text
         phones = recognizer.align(example.samples, heard, example.rate).phones
         assert f"{heard}: {' '.join(phone.text for phone in phones)}" == line
+
+
+def test_a_second_lone_word_pays_the_word_penalty_where_there_is_no_background():
+    model = hmmdt.load_model(STORED / "format-1.npz")
+    model = replace(model, tuning=replace(model.tuning, penalty=150.0))
+    point = operating_point(model, automata.counted(len(model.words), 0, 1))
+    assert (point.word_penalty, point.costs.going_on) == (0, model.tuning.costs.going_on + 150)
 
 
 @pytest.mark.parametrize("number", [1, 2])

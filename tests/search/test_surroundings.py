@@ -13,7 +13,7 @@ from hmmdt.kernels.trellis import Scores
 from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.search.operating_point import OperatingPoint
 
-COSTS = Costs(entry=7, after_speech=20, speech=40, going_on=90)
+COSTS = Costs(entry=7, after_speech=20, speech=40, going_on=90, unfinished=150)
 STATE_OF = {"a": 0, "b": 1, "c": 2, ".": 3, "~": 4}  # three words, silence and other speech
 
 

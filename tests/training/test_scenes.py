@@ -26,8 +26,8 @@ from hmmdt.training.data import TrainingData
 from hmmdt.training.discriminative.rivals import measure
 from hmmdt.training.discriminative.stretches import StretchSearch
 from hmmdt.training.ml.flat_start import speech_frames
+from hmmdt.training.scene_supply import Purpose, reels_for_model
 from hmmdt.training.scenes.reels import LabelledFrames
-from hmmdt.training.scenes.supply import Purpose, reels_for_model
 from hmmdt.training.splits import Split
 
 

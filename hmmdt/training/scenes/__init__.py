@@ -9,5 +9,4 @@ state and the word that it had in its recording.
 2. `composition` puts that material in a row.
 3. `variation` lists the changes of voice, room and microphone.
 4. `reels` runs the front end over the scenes, and serves them as datasets.
-5. `supply` decides how many scenes a system gets, and of what.
 """
