@@ -81,6 +81,7 @@ class Grammar(NamedTuple):
         leaving, entered = len(self.finals), len(self.finals) + 1
         sources = np.where(self.sources == 0, leaving, self.sources)
         targets = np.where(self.targets == 0, entered, self.targets)
+        # Two epsilon arcs go before the others: from 0 to `leaving`, and from `entered` to it.
         return self._replace(
             node_counts=self.node_counts + 2,
             finals=np.r_[-np.inf, self.finals[1:], self.finals[0], -np.inf],

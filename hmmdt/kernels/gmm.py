@@ -162,6 +162,28 @@ def _score_run(
     return _log_sum_exp(shares, np.int64(0), end - first)
 
 
+@inlined
+def _share_out_run(
+    mixtures: PackedMixtures,
+    state: int,
+    frames: Array,
+    times: Array,
+    start: int,
+    tile: Array,
+    shares: Array,
+) -> tuple[int, int]:
+    """Do `_score_run`, and return the state's first Gaussian and its number of Gaussians, `size`.
+
+    Row `size` of `shares` gets the sum of the rows before it. So the posterior of the state's
+    Gaussian k in a lane's frame is shares[k, lane] / shares[size, lane].
+    """
+    first = mixtures.bounds[state]
+    size = mixtures.bounds[state + 1] - first
+    _, totals = _score_run(mixtures, state, frames, times, start, tile, shares)
+    store(shares, size, 0, totals)
+    return first, size
+
+
 @kernel
 def score_cells(
     mixtures: PackedMixtures, frames: Array, times: Array, states: Array, scores: Array
@@ -200,9 +222,7 @@ def accumulate_cells(
     start = np.int64(0)
     while start < len(states):
         state, count = np.int64(states[start]), _run_length(states, start)
-        first = mixtures.bounds[state]
-        size = mixtures.bounds[state + 1] - first
-        store(shares, size, 0, _score_run(mixtures, state, frames, times, start, tile, shares)[1])
+        first, size = _share_out_run(mixtures, state, frames, times, start, tile, shares)
         for lane in range(count):
             total = shares[size, lane]
             for i in range(dims):
@@ -230,8 +250,8 @@ def add_feature_slopes(
 ) -> None:
     """Add each cell's weight times the gradient of its log likelihood in x to slopes[its time].
 
-    That gradient is the sum over the state's Gaussians of r (mu - x) / sigma^2. Cells are sorted
-    by state.
+    That gradient is the sum over the state's Gaussians of r (mu - x) / sigma^2, and in the packed
+    form (mu - x) / sigma^2 = -2 scale (x scale + shift). Cells are sorted by state.
     """
     scale, shift = mixtures.scale, mixtures.shift
     shares = np.empty((mixtures.largest + 4, LANES), np.float32)
@@ -240,9 +260,7 @@ def add_feature_slopes(
     start = np.int64(0)
     while start < len(states):
         state, count = np.int64(states[start]), _run_length(states, start)
-        first = mixtures.bounds[state]
-        size = mixtures.bounds[state + 1] - first
-        store(shares, size, 0, _score_run(mixtures, state, frames, times, start, tile, shares)[1])
+        first, size = _share_out_run(mixtures, state, frames, times, start, tile, shares)
         for lane in range(count):
             t, total = times[start + lane], shares[size, lane]
             for i in range(len(x)):

@@ -35,7 +35,8 @@ def surrounded(grammar: Grammar, point: OperatingPoint, lexicon: Lexicon) -> Gra
     The grammar comes from `with_separate_start`, so its first arc is the one that enters it.
     """
     acceptor, costs, speech = Acceptor(grammar), point.costs, speech_node(grammar)
-    (_, first_node, *_), *own_arcs = acceptor.arcs
+    entering_arc, *own_arcs = acceptor.arcs
+    first_node = entering_arc.target
     endings = acceptor.endings()
     arcs = [
         Arc(node, speech, EPSILON, weight - costs.going_on)

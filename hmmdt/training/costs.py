@@ -101,7 +101,9 @@ def learn_rejection(model: Model, scenes: Dataset, has_talk: bool, workers: Work
     """Return the model's tuning with the operating point of `--reject`. Misses play no part in it.
 
     The rate that is aimed for is too low to count. But false alarms fall exponentially with the
-    cost, so they are counted where a few are left, and the cost is extrapolated from there.
+    cost, so they are counted where a few are left, and the cost is extrapolated from there:
+
+        cost = cost where counted + FALSE_ALARM_SCALE * unit * log(rate there / rate aimed for)
     """
     tuning, words = model.tuning, len(model.words)
     costs = model.unit * REJECTION_COSTS

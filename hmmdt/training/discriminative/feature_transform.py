@@ -12,7 +12,7 @@ import numpy as np
 
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.statistics import Cells, feature_slopes
-from hmmdt.features.dataset import Batch, Dataset
+from hmmdt.features.dataset import BATCH_FRAMES, Batch, Dataset
 from hmmdt.support.arrays import Array
 
 RATE = 0.04  # the share of the means' learning rate; it is small because M moves every frame
@@ -32,7 +32,7 @@ def transform_gradient(
 
 def input_precision(data: Dataset) -> Array:
     """Return the inverse of the covariance of y in some projected data."""
-    inputs = (part.inputs(np.arange(part.frame_counts.sum())) for part, _ in data.batches())
+    inputs = (part.inputs(np.arange(part.frame_counts.sum())) for part in data.split(BATCH_FRAMES))
     covariance = sum((y.T @ y).astype(np.float64) for y in inputs) / data.frame_counts.sum()
     ridge = RIDGE * np.maximum(covariance.diagonal(), 1e-10)
     return np.linalg.inv(covariance + np.diag(ridge)).astype(np.float32)

@@ -46,7 +46,7 @@ def right_cells(lexicon: Lexicon, words: Array, bounds: Array) -> Cells:
     bounds : (scenes + 1,)
         Where each scene's frames start.
     """
-    words = words.clip(-1)
+    words = words.clip(-1)  # both non-words are negative, and become the one word -1
     edges = np.union1d(bounds, np.flatnonzero(np.diff(words)) + 1)  # of the runs of one word
     scenes, said = bounds.searchsorted(edges[:-1], "right") - 1, words[edges[:-1]]
     starts = np.maximum(edges[:-1] - TOLERANCE, bounds[scenes])
@@ -58,6 +58,22 @@ def right_cells(lexicon: Lexicon, words: Array, bounds: Array) -> Cells:
     states = lexicon.states[ranges(firsts, state_counts)]
     starts, frame_counts = starts.repeat(state_counts), (ends - starts).repeat(state_counts)
     return Cells(ranges(starts, frame_counts), states.repeat(frame_counts))
+
+
+def _force_words_where_said(
+    scores: Scores, hmms: AcousticModel, right: Cells, is_right: Array
+) -> None:
+    """Change the scores in place, so that a path must be in some word just where the scene is.
+
+    `is_right` marks the `right` cells in a table of shape (frames, states).
+    """
+    non_word_states = np.flatnonzero(hmms.is_non_word)
+    is_word_cell = ~hmms.is_non_word[right.states]
+    near_word = np.bincount(right.times, is_word_cell, len(is_right)) > 0
+    near_non_word = is_right[:, non_word_states].any(axis=1)
+    scores.values[np.ix_(~near_non_word, non_word_states)] -= FORCING_BONUS
+    scores.values[np.ix_(~near_word, non_word_states)] += FORCING_BONUS
+    scores.peaks[~near_word] += FORCING_BONUS
 
 
 def _words_in_each(steps: Array, stretches: Array, count: int, lexicon: Lexicon) -> list[list[int]]:
@@ -97,12 +113,7 @@ class StretchSearch(RivalSearch):
         reference = self._best_steps(scores, allowed, FORCING_BONUS)
         rivals = [self._best_steps(scores, right, -self.margin)]
         if hmms.lexicon.vocabulary_size > 1:
-            non_words = np.flatnonzero(hmms.is_non_word)
-            near_word = np.bincount(right.times, ~hmms.is_non_word[right.states], len(labels)) > 0
-            near_non_word = is_right[:, non_words].any(axis=1)
-            scores.values[np.ix_(~near_non_word, non_words)] -= FORCING_BONUS
-            scores.values[np.ix_(~near_word, non_words)] += FORCING_BONUS
-            scores.peaks[~near_word] += FORCING_BONUS
+            _force_words_where_said(scores, hmms, right, is_right)
             rivals.append(self._best_steps(scores, right, -self.margin))
 
         parts = [self._disputes(reference, rival, is_right, batch.frame_counts) for rival in rivals]

@@ -75,6 +75,7 @@ class Reels:
 
     def _make(self, number: int) -> Dataset:
         rng = np.random.default_rng([*self.seed, number])
+        # An epoch shuffles the recordings once, and each of its reels starts further along them.
         epoch, place = divmod(number, self.count)
         order = np.random.default_rng([*self.seed, epoch]).permutation(len(self.sources.paths))
         take_numbers = cycle(np.roll(order, -place * len(order) // self.count).tolist())
