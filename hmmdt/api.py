@@ -26,7 +26,7 @@ from typing import Any
 
 from msgspec import structs
 
-from hmmdt.acoustic.model_file import load_model
+from hmmdt.acoustic.model_file import load_model, model_path
 from hmmdt.experiment import single_stage
 from hmmdt.experiment.config import Config, load_config
 from hmmdt.experiment.config_file import BUNDLED
@@ -71,7 +71,11 @@ def _working_in(
     allow_pipes: bool,
 ) -> Iterator[Workspace]:
     """Yield a workspace in `out`, with the kernels compiled. Refuse if `out` is also an input."""
-    for data in filter(None, (*training_paths(config.data), config.data.dev, config.data.test)):
+    inputs = (*training_paths(config.data), config.data.dev, config.data.test)
+    if config.data.from_model:
+        start = model_path(config.data.from_model)
+        inputs += (str(start.parent),) if start.name == "model.npz" else ()
+    for data in filter(None, inputs):
         if Path(out).resolve() == Path(data).resolve():
             raise refuse(out, "is also an input", "Choose another folder for the output")
     with open_workspace(Path(out), command, overwrite, jobs, scheduler, allow_pipes) as space:
@@ -129,6 +133,7 @@ def run_training(
     encoder: Where | None = None,
     lexicon: Where | None = None,
     background: Data | None = None,
+    from_model: Where | None = None,
     config: Where | None = None,
     settings: Overrides = None,
     **options: Any,
@@ -142,6 +147,11 @@ def run_training(
     if background:
         overrides["data.background"] = _paths(background)
     bundled = "encoder.toml" if overrides.get("features.encoder") else "best.toml"
+    if from_model:
+        overrides["data.from"] = str(from_model)
+    if overrides.get("data.from"):
+        bundled = "from.toml"
+        single_stage.refuse_changes_by_adding(overrides)
     return run(config or BUNDLED / bundled, out, train=data, settings=overrides, **options)
 
 
@@ -154,6 +164,7 @@ def train(
     encoder: Where | None = None,
     lexicon: Where | None = None,
     background: Data | None = None,
+    from_model: Where | None = None,
     config: Where | None = None,
     speaker_pattern: str | None = None,
     settings: Overrides = None,
@@ -178,13 +189,15 @@ def train(
         nobody recorded.
     background
         Files or folders of audio that holds none of the words.
+    from_model
+        A model to add the recordings to, such as "en". `lexicon` then adds pronunciations to it.
     """
     if _config(config, settings).data.folds:
         raise refuse("data.folds", "cross-validates, which keeps no model", "Use hmmdt.run instead")
     run_training(
         data, out, dev=dev, test=test, encoder=encoder, lexicon=lexicon, background=background,
         config=config, settings=settings, jobs=jobs, scheduler=scheduler, overwrite=overwrite,
-        allow_pipes=allow_pipes, speaker_pattern=speaker_pattern,
+        allow_pipes=allow_pipes, speaker_pattern=speaker_pattern, from_model=from_model,
     )  # fmt: skip
     return load(out)
 

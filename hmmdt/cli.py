@@ -113,7 +113,7 @@ def cli() -> None:
     """Train and use small-vocabulary speech recognisers.
 
     DATA is a Kaldi data directory, a folder of word folders, or a CSV table.
-    MODEL is a model.npz, or a folder that holds one.
+    MODEL is a model.npz, a folder that holds one, or en, the English model.
     """
 
 
@@ -141,6 +141,9 @@ def demo(as_json: bool, **options: Any) -> None:
     type=PATH,
     multiple=True,
     help="Audio that holds none of the words, such as other talk.",
+)
+@click.option(
+    "--from", "from_model", type=PATH, metavar="MODEL", help="Add the recordings to this model."
 )
 @config
 @training_options
@@ -176,7 +179,7 @@ def run(conf: Path, as_json: bool, **options: Any) -> None:
 def prepare(as_json: bool, **options: Any) -> None:
     """List a corpus in OUT/train, OUT/dev and OUT/test.
 
-    LAYOUT is tidigits, sphinx, fsdd, speechocean, folders or table.
+    LAYOUT is tidigits, sphinx, fsdd, speechocean, librispeech, folders or table.
     """
     _show(hmmdt.prepare(**options), as_json)
 
@@ -382,14 +385,43 @@ def score(
 @as_json
 def info(model: Path, as_json: bool) -> None:
     """Describe a model. With --json, every word is listed."""
-    record = hmmdt.load_model(model).info()
+    from hmmdt.acoustic.model_file import model_path, read_model
+
+    record = read_model(model_path(model), fetch_weights=False).info()
     if not as_json:
         counts = record.pop("states_per_word").values()
-        record["words"] = f"{len(counts):,} ({listing(record['words'], most=LISTED_WORDS)})"
-        record["states"] = f"{record['states']:,} ({min(counts)} to {max(counts)} in a word)"
+        if counts:
+            record["words"] = f"{len(counts):,} ({listing(record['words'], most=LISTED_WORDS)})"
+            record["states"] = f"{record['states']:,} ({min(counts)} to {max(counts)} in a word)"
+        else:
+            record["words"] = "any that a grammar or a transcript has"
         if isinstance(record["training"].get("ml", {}).get("states"), dict):
             record["training"]["ml"]["states"] = "a table by word"
     _show(record, as_json)
+
+
+@cli.command()
+@paths("model")
+@click.argument("words", metavar="WORD...", nargs=-1, required=True)
+def pronounce(model: Path, words: tuple[str, ...]) -> None:
+    """Print the phones of words, as the lines of a lexicon. Unknown words are guessed."""
+    from hmmdt.acoustic.model_file import model_path, read_model
+
+    phones = read_model(model_path(model), fetch_weights=False).phones
+    if phones is None:
+        raise refuse(model, "has whole words, and no phones", "Give a model of phones, such as en")
+    spoken = dict.fromkeys(phones.dictionary.words_in(" ".join(words)), "WORD")
+    print(phones.dictionary.with_guesses(spoken).lines(spoken), end="")
+
+
+@cli.command()
+@paths("model", "file")
+@overwrite
+def save(model: Path, file: Path, overwrite: bool) -> None:
+    """Write a model as one file that needs no network."""
+    if file.exists() and not overwrite:
+        raise refuse(file, "exists", "Choose another name, or pass --overwrite")
+    hmmdt.save_model(file, hmmdt.load_model(model))
 
 
 @cli.command()

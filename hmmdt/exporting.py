@@ -224,8 +224,10 @@ def export(
     )
     if not overwrite:
         refuse_foreign(Path(out))
-    words = dict.fromkeys(word for u in corpus.utterances for word in loaded.words_in(u.text))
-    loaded = vocabulary.with_words(loaded, vocabulary.can_say(loaded, words), data)
+    places = vocabulary.words_of(loaded, corpus.utterances)
+    known = {word: places[word] for word in vocabulary.can_say(loaded, places, may_guess=True)}
+    stored, loaded = loaded, vocabulary.with_words(loaded, known)
+    vocabulary.log_guesses(stored, loaded)
     with (
         locked(Path(out), "export", overwrite) as outputs,
         start_workers(jobs) as workers,

@@ -37,6 +37,11 @@ class Recognizer:
     """A recogniser that turns audio into words. It never changes, so threads can share one.
 
     `load` makes one from a file, and its docstring describes the parameters after `model`.
+
+    Attributes
+    ----------
+    guesses : str
+        The pronunciations that were guessed for the grammar, as the lines of a lexicon file.
     """
 
     def __init__(
@@ -55,16 +60,18 @@ class Recognizer:
             raise refuse("pause", f"is {pause}", "Give a number of seconds above 0")
         if reject and sensitivity is None:
             sensitivity = USUAL_SENSITIVITY
-        model, automaton, spelling = grammar_for(model, grammar, lexicon)
+        self.model, self.guesses = model, ""
+        self._pipeline: Pipeline | None = None  # an open model can align without a grammar
+        if model.words or grammar is not None or lexicon is not None:
+            self.model, automaton, interpreter = grammar_for(model, grammar, lexicon)
+            self.guesses = vocabulary.log_guesses(model, self.model)
+            model = self.model if sensitivity is None else with_filler(self.model)
+            pause = pause and min(pause, limits.PAUSE_SECONDS)
+            graph = DecodingGraph.of(
+                model, automaton, sensitivity=sensitivity, pause=pause, exact=exact
+            )
+            self._pipeline = Pipeline(model, graph, interpreter, pause)
         warm_up()
-        self.model = model
-        pause = pause and min(pause, limits.PAUSE_SECONDS)
-        if sensitivity is not None:
-            model = with_filler(model)
-        graph = DecodingGraph.of(
-            model, automaton, sensitivity=sensitivity, pause=pause, exact=exact
-        )
-        self._pipeline = Pipeline(model, graph, spelling, pause)
 
     def recognize(
         self,
@@ -133,7 +140,7 @@ class Recognizer:
         A model of phones also gives the times of each phone.
         """
         words = self.model.words_in(text)
-        model = vocabulary.with_words(self.model, words, "text")
+        model = vocabulary.with_words(self.model, dict.fromkeys(words, "text"))
         transcript = numberer(model.words)(words, "text")
         stream = open_stream(model.front_end, sound, rate)
         return _single_result(self._alignment_pipeline(model, True).align([stream], [transcript]))
@@ -183,8 +190,7 @@ class Recognizer:
         model = self.model
         if lexicon is not None:
             model, _ = vocabulary.with_lexicon(model, lexicon)
-        words = dict.fromkeys(word for u in corpus.utterances for word in model.words_in(u.text))
-        model = vocabulary.with_words(model, words, data)
+        model = vocabulary.with_words(model, vocabulary.words_of(model, corpus.utterances))
         return _corpus_results(
             self._alignment_pipeline(model, confidence), [corpus], jobs, None, aligning=True
         )
@@ -192,14 +198,17 @@ class Recognizer:
     def _decoding_pipeline(self, confidence: bool, nbest: int) -> Pipeline:
         if not 0 <= nbest <= limits.RIVALS:
             raise refuse("nbest", f"is {nbest}", f"Ask for at most {limits.RIVALS} strings")
+        if self._pipeline is None:
+            raise vocabulary.no_words()
         return replace(self._pipeline, confidence=confidence, alternatives=nbest)
 
     def _alignment_pipeline(self, model: Model, confidence: bool) -> Pipeline:
         """Return a pipeline for `model`, which is this recogniser's or a copy with more words."""
-        pipeline = self._pipeline
-        if model is not self.model:
-            pipeline = Recognizer(model)._pipeline
-        return replace(pipeline, confidence=confidence)
+        vocabulary.log_guesses(self.model, model)
+        recognizer = self if model is self.model else Recognizer(model)
+        if recognizer._pipeline is None:
+            raise refuse("The text", "has no words", "Write what is said")
+        return replace(recognizer._pipeline, confidence=confidence)
 
 
 def _single_result(outcomes: list[Result | Problem]) -> Result:
@@ -239,7 +248,7 @@ def load(
     pause: float | None = None,
     lexicon: Where | None = None,
 ) -> Recognizer:
-    """Return a Recognizer for a model.npz, or for a folder that holds one.
+    """Return a Recognizer for a model.npz, a folder that holds one, or "en", the English model.
 
     Parameters
     ----------

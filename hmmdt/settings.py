@@ -34,6 +34,9 @@ class Data(Section, frozen=True):
     background: Annotated[
         str | tuple[str, ...], about("Files or folders of audio that holds none of the words")
     ] = ()
+    from_model: Annotated[
+        str, about("A model to add the recordings to, or `en`; without one, training starts anew")
+    ] = field(default="", name="from")
     speaker_pattern: Annotated[
         str, about("A regular expression whose first group, in a file's path, is the speaker")
     ] = ""
@@ -144,6 +147,9 @@ class Ml(Section, frozen=True):
         Literal["triphone", "monophone"],
         about("Whether a phone's HMM depends on its neighbours in the word"),
     ] = "triphone"
+    tied_states: Annotated[
+        int, about("The most states that triphones share; 0 grows with the data", 0, 20_000)
+    ] = 0
     states: Annotated[
         Literal["auto"] | StateCount | dict[str, StateCount],
         about("HMM states per word or phone: a number, a table by word, or `auto`, from durations"),
@@ -178,6 +184,9 @@ class Ml(Section, frozen=True):
         float,
         about("The weight, in frames, of the pooled variance in each Gaussian's", 0, 10000),
     ] = 0.0
+    map_prior: Annotated[
+        float, about("With `data.from`: the weight, in frames, of each Gaussian's old mean", 0, 1e6)
+    ] = 10.0
     lda: Annotated[
         int, about("Dimensions after LDA and MLLT; 0 uses time derivatives instead", 0, 100)
     ] = 0
@@ -287,10 +296,11 @@ class Decoding(Section, frozen=True):
     """The grammar that is stored in the model, and the search."""
 
     grammar: Annotated[
-        Literal["auto", "loop", "word", "phrases"],
+        Literal["auto", "loop", "word", "phrases", "open"],
         about(
-            "Any string, at most one word, or one of the training transcripts; `auto` is `word` "
-            "if no transcript is longer, and `phrases` for folders of them"
+            "Any string, at most one word, one of the training transcripts, or `open` for a phone "
+            "model that is given its grammar later; `auto` is `word` if no transcript is longer, "
+            "`phrases` for folders of them, and `open` for over 5,000 words"
         ),
     ] = "auto"
     bigram: Annotated[bool, about("Use a bigram of the training text where dev says it helps")] = (
@@ -313,3 +323,9 @@ class Settings(Section, frozen=True):
     ml: Ml = field(default_factory=Ml)
     discriminative: Discriminative = field(default_factory=Discriminative)
     decoding: Decoding = field(default_factory=Decoding)
+
+    @property
+    def may_be_open(self) -> bool:
+        """Whether the settings allow an open model, which needs phones and scenes."""
+        has_scenes = self.scenes.hours_for(self.ml.background_mixtures > 0) > 0
+        return bool(self.ml.lexicon) and has_scenes and self.decoding.grammar in ("auto", "open")

@@ -27,6 +27,21 @@ QUICK = SMALL | {
     "ml.background_mixtures": 16,
     "examples.final_pass": False,
 }
+DIGIT_LEXICON = """zero Z IH1 R OW0
+zero(2) Z IY1 R OW0
+oh OW1
+one W AH1 N
+two T UW1
+three TH R IY1
+four F AO1 R
+five F AY1 V
+six S IH1 K S
+seven S EH1 V AH0 N
+eight EY1 T
+nine N AY1 N
+to T UW1
+fine F AY1 N
+"""
 
 _shared = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=60, derandomize=True, **_shared)

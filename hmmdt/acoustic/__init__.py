@@ -3,6 +3,6 @@
 `mixtures` holds each state's output density, and `lexicon` lists each word's states. `hmms` joins
 them into the `AcousticModel` that training changes, using the sums in `statistics`. `model` adds
 all else that decoding needs, and `model_file` saves and loads the result. `phones` builds words
-from phone models, and `vocabulary` uses it to add new words to a model. `filler` gives a stand-in
-for the background to a model that has none.
+from phone models, and `vocabulary` uses it to add new words to a model. `filler` makes a model of
+other speech from a model's own states.
 """

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hmmdt.acoustic.lexicon import Lexicon
+from hmmdt.acoustic.lexicon import BACKGROUND, Lexicon
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.support.arrays import Array
 
@@ -26,11 +26,15 @@ class AcousticModel:
         The probability of staying in each state for another frame.
     lexicon : Lexicon
         The states of each word.
+    filler_cost
+        If it is given, the phones serve as the model of other speech. In each frame, the
+        background's state then scores this many nats less than the best state numbered before it.
     """
 
     mixtures: Mixtures
     self_loops: Array
     lexicon: Lexicon
+    filler_cost: float | None = None
 
     @property
     def state_count(self) -> int:
@@ -48,6 +52,11 @@ class AcousticModel:
         mask = np.zeros(self.state_count, bool)
         mask[self.lexicon.states_used_by(self.lexicon.non_words)] = True
         return mask
+
+    @cached_property
+    def filler_state(self) -> int | None:
+        """The state of the background if the phones serve as its model, and otherwise None."""
+        return None if self.filler_cost is None else int(self.lexicon.spell([BACKGROUND])[0])
 
     @cached_property
     def expected_frames(self) -> Array:

@@ -54,7 +54,7 @@ class Lexicon:
     @property
     def vocabulary_size(self) -> int:
         """The number of words, without the non-words."""
-        return int(self.words[-1]) + 1
+        return int(self.words.max(initial=-1)) + 1
 
     @property
     def non_words(self) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.phones import Phones
-from hmmdt.corpus.pronunciations import look_up
+from hmmdt.corpus import numerals
 from hmmdt.corpus.words import Units, canonical, in_units, numbering, split_words
 from hmmdt.features.choice import AnyFrontEnd
 from hmmdt.features.projection import Projection
@@ -15,10 +15,12 @@ from hmmdt.grammar import automata, ngram
 from hmmdt.grammar.automata import Grammar, String
 from hmmdt.support.arrays import Array
 
-FORMAT = 4  # the version of model.npz that is written
+FORMAT = 5  # the version of model.npz that is written
 CONFIDENCE_FEATURES = 8  # the number of columns in `decoding.confidence.features`
 USUAL_PENALTY = 45  # the word penalty before tuning, in units; errors change little around it
 CEPSTRAL_CONTRAST = 5000.0  # nats a second; about the highest contrast of a model of cepstra
+
+GrammarKind = Literal["loop", "word", "phrases", "open"]
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Costs:
         For breaking off in the middle of a string, for good or in order to say something else.
     in_clip
         For other speech in a short recording that has no word otherwise, on top of `speech`.
+        With a filler of phones it is taken off `entry` instead.
     """
 
     entry: float = 0.0
@@ -113,6 +116,7 @@ class Model:
         The acoustic model.
     grammar
         What it allows by default: any string, at most one word, or at most one of `phrases`.
+        An "open" model has no default. It is stored without words, and takes a grammar's.
     phrases
         The strings that the grammar "phrases" allows.
     units
@@ -134,13 +138,15 @@ class Model:
         The fingerprints of the recordings that it was trained on, if they are known.
     training
         A description of how it was trained, for people to read.
+    credits
+        The licence of each source that it was made from, by that source's name.
     """
 
     words: tuple[str, ...]
     front_end: AnyFrontEnd
     projection: Projection
     hmms: AcousticModel
-    grammar: Literal["loop", "word", "phrases"]
+    grammar: GrammarKind
     phrases: tuple[String, ...] = ()
     units: Units = "words"
     phones: Phones | None = None
@@ -151,12 +157,18 @@ class Model:
     calibration: tuple[float, ...] | None = None
     seen: Array | None = None
     training: dict[str, Any] = field(default_factory=dict)
+    credits: dict[str, str] = field(default_factory=dict)
     format: int = FORMAT
 
     @property
     def has_background(self) -> bool:
         """Whether the lexicon has an entry for other speech."""
         return self.hmms.lexicon.has_background
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it is a phone model that is meant for any words, and has none of its own."""
+        return self.grammar == "open"
 
     @property
     def bigram(self) -> Grammar | None:
@@ -177,14 +189,22 @@ class Model:
         return automata.loop(range(len(self.words)))
 
     def words_in(self, text: str) -> tuple[str, ...]:
-        """Split a transcript or a phrase into this model's units: words or characters."""
-        words = split_words(text)
-        is_known_as_written = text.split() == [*words] and all(
-            canonical(word) in self._word_numbers for word in words
-        )
-        if self.phones and not is_known_as_written:  # a large lexicon takes a second to parse
-            words = look_up(text, self.phones.pronunciations)
-        return in_units(words, self.units)
+        """Split a transcript or a phrase into this model's units: words or characters.
+
+        A numeral that the model lacks becomes its English words, if the model has those.
+        """
+        if self.phones:
+            return in_units(self.phones.dictionary.words_in(text), self.units)
+        words: list[str] = []
+        for word in in_units(split_words(text), self.units):
+            spoken = () if self.has_word(word) else numerals.in_words(word)
+            words += spoken if spoken and all(map(self.has_word, spoken)) else [word]
+        return tuple(words)
+
+    def has_word(self, word: str) -> bool:
+        """Return whether a word is in the vocabulary, or in a phone model's dictionary."""
+        in_dictionary = self.phones is not None and word in self.phones.dictionary
+        return in_dictionary or canonical(word) in self._word_numbers
 
     @cached_property
     def _word_numbers(self) -> dict[str, int]:
@@ -219,4 +239,5 @@ class Model:
             "background": lexicon.has_background,
             "search": asdict(self.tuning),
             "training": self.training,
+            "credits": self.credits or None,
         }

@@ -1,6 +1,7 @@
 """Saving and loading model.npz. Every earlier format is read, and every array is checked."""
 
 from dataclasses import asdict, astuple, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,18 @@ from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.lexicon import BACKGROUND, SILENCE, Lexicon
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.model import CONFIDENCE_FEATURES, FORMAT, Costs, Model, usual_tuning
+from hmmdt.corpus.dictionary import Dictionary
+from hmmdt.corpus.words import canonical
+from hmmdt.features import pretrained
+from hmmdt.features.encoder import Encoder
 from hmmdt.support import archive, limits
 from hmmdt.support.arrays import HUGE, Array, require, require_range
 from hmmdt.support.errors import InputError, refuse
 from hmmdt.support.files import Where
+from hmmdt.support.source import PACKAGE
+
+ENGLISH = "en"  # the name that stands for the English model wherever a MODEL goes
+ENGLISH_FILE = PACKAGE / "english" / "model.npz"
 
 
 def _check_mixtures(mixtures: Mixtures, states: int, dims: int) -> None:
@@ -39,18 +48,37 @@ def _check_hmms(hmms: AcousticModel, words: int, dims: int) -> None:
     require_range(np.diff(lexicon.words), 0, np.inf)
     if set(lexicon.words.tolist()) - {SILENCE, BACKGROUND} != set(range(words)):
         raise ValueError("its lexicon lacks a word")
+    if hmms.filler_cost is not None:
+        require_range(hmms.filler_cost, 0, HUGE)
+        if not (lexicon.has_background and hmms.filler_state):
+            raise ValueError("its filler has no states")
+
+
+def _check_dictionary(dictionary: Dictionary) -> None:
+    require(dictionary.text, "u1", (len(dictionary.text),), 0, 255)
+    if guesser := dictionary.guesser:
+        require(guesser.text, "u4", (len(guesser.text),), 0, len(guesser.graphones) - 1)
+        if not len(guesser.text) or guesser.graphones[0].letter:
+            raise ValueError("its guesser has no word boundary")
+
+
+def _lacks_weights(model: Model) -> bool:
+    return isinstance(model.front_end, Encoder) and not model.front_end.weights
 
 
 def _check_model(model: Model) -> None:
     """Raise ValueError unless the model's shapes and indices are valid: no kernel checks them."""
-    word_count, width = len(model.words), model.front_end.width
+    word_count, width = len(model.words), len(model.projection.prior_mean)
     dims, inputs = model.projection.matrix.shape
     splices_odd_count = inputs % (2 * width) == width  # a frame, and as many on each side of it
-    if not (dims and splices_odd_count and 0 < word_count <= limits.PHONE_WORDS):
+    has_words = word_count > 0 or (model.is_open and model.phones)
+    if not (dims and splices_odd_count and has_words and word_count <= limits.PHONE_WORDS):
         raise ValueError("its sizes do not fit together")
     require(model.projection.matrix, "f4", (dims, inputs), -HUGE, HUGE)
     require(model.projection.prior_mean, "f8", (width,), -HUGE, HUGE)
-    model.front_end.check()
+    if not _lacks_weights(model):
+        model.front_end.check()
+        require_range(model.front_end.width, width, width)
     _check_hmms(model.hmms, word_count, dims)
     require_range([word for phrase in model.phrases for word in phrase], 0, word_count - 1)
     if phones := model.phones:
@@ -58,7 +86,7 @@ def _check_model(model: Model) -> None:
         tying_shape = (phone_count, parts, phone_count + 1, phone_count + 1)
         require(phones.tying, "u2", tying_shape, 0, model.hmms.state_count - 1)
         require_range([phone_count, parts], 1, limits.PHONES)
-        require(phones.text, "u1", (len(phones.text),), 0, 255)
+        _check_dictionary(phones.dictionary)
         if model.hmms.is_non_word[phones.tying].any():
             raise ValueError("a phone has a state of silence")
     if target := model.adaptation_target:
@@ -142,14 +170,46 @@ def _from_format_3(plain: Any, arrays: dict[str, Array]) -> None:
         arrays[projection["prior_mean"]] = mean @ axes
 
 
-def load_model(path: Where) -> Model:
-    """Return the model in a model.npz, or in a folder that holds one.
+def _from_format_4(plain: Any, arrays: dict[str, Array]) -> None:
+    """Convert a file's contents from format 4 to format 5, in place.
 
-    Raise InputError if the file is missing, damaged or of a newer format.
+    Up to format 4, a phone model had only the text of its lexicon, with the lines in any order.
     """
-    path = Path(path, "model.npz") if Path(path).is_dir() else Path(path)
+    if phones := plain.get("phones"):
+        lines = arrays[phones["text"]].tobytes().decode().split("\n")[:-1]
+        lines.sort(key=lambda line: canonical(line.partition(" ")[0]))
+        arrays[phones["text"]] = np.frombuffer("\n".join([*lines, ""]).encode(), np.uint8)
+        phones["dictionary"] = {"text": phones["text"]}
+
+
+def model_path(model: Where) -> Path:
+    """Return the file that a MODEL stands for: itself, a folder's model.npz, or the English one."""
+    path = Path(model)
+    if str(model) == ENGLISH and not path.exists():
+        return ENGLISH_FILE
+    return path / "model.npz" if path.is_dir() else path
+
+
+def load_model(path: Where) -> Model:
+    """Return the model in a model.npz, in a folder that holds one, or "en", the English model.
+
+    The English model downloads its encoder's weights on first use. Raise InputError if the file is
+    missing, damaged or of a newer format.
+    """
+    file = model_path(path)
+    return _english_model() if file == ENGLISH_FILE else read_model(file)
+
+
+@cache
+def _english_model() -> Model:
+    """Return the English model. It is read only once, so that a new grammar takes no time."""
+    return read_model(ENGLISH_FILE)
+
+
+def read_model(path: Path, fetch_weights: bool = True) -> Model:
+    """Return the model in this file, with any encoder's weights that the file leaves out."""
     if not path.is_file():
-        raise refuse(path, "does not exist", "Give a model.npz, or a folder that holds one")
+        raise refuse(path, "does not exist", "Give a model.npz, a folder that holds one, or en")
     try:
         plain, arrays = archive.read(path)
         if plain["format"] > FORMAT:
@@ -163,7 +223,11 @@ def load_model(path: Where) -> Model:
             _from_format_2(plain, arrays)
         if plain["format"] <= 3:
             _from_format_3(plain, arrays)
+        if plain["format"] <= 4:
+            _from_format_4(plain, arrays)
         model = archive.convert(plain, arrays, Model)
+        if fetch_weights and isinstance(model.front_end, Encoder) and _lacks_weights(model):
+            model = replace(model, front_end=pretrained.with_weights(model.front_end))
         _check_model(model)
     except InputError:
         raise

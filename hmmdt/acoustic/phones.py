@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from hmmdt.acoustic.lexicon import Lexicon
-from hmmdt.corpus.pronunciations import Pronunciations, from_lexicon_text
-from hmmdt.corpus.words import canonical
+from hmmdt.corpus.dictionary import Dictionary
 from hmmdt.support import limits
 from hmmdt.support.arrays import Array
-from hmmdt.support.errors import InputError, Problem, listing, refuse
+from hmmdt.support.errors import InputError, Problem, listing
 
 NO_PHONE = -1  # the phone number of a state of silence or the background
+
+Triphone = tuple[int, int, int]  # a phone, its left neighbour and its right one
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,28 +28,20 @@ class Phones:
     tying : (phones, parts, phones + 1, phones + 1)
         The state of each part of a phone, given its left and right neighbours. It tabulates the
         decision trees' answers. Two phones or two parts never share a state.
-    text : (bytes,)
-        The whole lexicon, in UTF-8. It is parsed only when a new word is needed.
+    dictionary
+        The pronunciations of all words, and not only of those in use.
     """
 
     names: tuple[str, ...]
     tying: Array
-    text: Array
+    dictionary: Dictionary
 
     @staticmethod
-    def monophones(names: Sequence[str], parts: int, text: str) -> "Phones":
+    def monophones(names: Sequence[str], parts: int, dictionary: Dictionary) -> "Phones":
         """Return phones of `parts` states each, which do not depend on their neighbours."""
         states = np.arange(len(names) * parts, dtype=np.uint16).reshape(-1, parts, 1, 1)
         tying = np.tile(states, (1, 1, len(names) + 1, len(names) + 1))
-        return Phones(tuple(names), tying, np.frombuffer(text.encode(), np.uint8))
-
-    @cached_property
-    def pronunciations(self) -> Pronunciations:
-        """The pronunciations of every word in `text`."""
-        try:
-            return from_lexicon_text(self.text.tobytes().decode())
-        except ValueError:
-            raise refuse("The model's lexicon", "is damaged", "Copy the model again") from None
+        return Phones(tuple(names), tying, dictionary)
 
     @property
     def parts(self) -> int:
@@ -63,36 +55,43 @@ class Phones:
         parts[self.tying] = np.arange(self.parts)[:, None, None]
         return phones, parts
 
-    def _pronunciation_states(self, phones: list[int]) -> Array:
+    def _triphones(self, names: Sequence[str]) -> list[Triphone]:
+        phones, edge = [self.names.index(name) for name in names], len(self.names)
+        return list(zip(phones, [edge, *phones[:-1]], [*phones[1:], edge], strict=True))
+
+    def triphones_of(self, word: str) -> list[Triphone]:
+        """Return the triphones of all the ways in which a word can be said."""
+        variants = (variant.phones for variant in self.dictionary.pronunciations(word))
+        return [
+            each for names in variants if self.can_say(names) for each in self._triphones(names)
+        ]
+
+    def _pronunciation_states(self, names: Sequence[str]) -> Array:
         """Return one pronunciation's states: each part of each phone, between its neighbours."""
-        edge = len(self.names)
-        left, right = [edge, *phones[:-1]], [*phones[1:], edge]
-        states = self.tying[phones, :, left, right]  # (phones, parts)
+        centres, left, right = zip(*self._triphones(names), strict=True)
+        states = self.tying[centres, :, left, right]  # (phones, parts)
         return states.ravel()
 
-    def lexicon(
-        self, words: Sequence[str], pronunciations: Pronunciations, non_words: Lexicon
-    ) -> Lexicon:
+    def lexicon(self, words: Sequence[str], non_words: Lexicon) -> Lexicon:
         """Return a lexicon with an entry for each pronunciation of each of these words.
 
         The entries of silence and the background are copied from `non_words`. A pronunciation that
         `can_say` rejects is left out. Raise InputError if that leaves a word with none.
         """
-        phone_numbers = {name: number for number, name in enumerate(self.names)}
         entries = []
         for entry in np.flatnonzero(non_words.words < 0):
             states = non_words.states_of(np.array([entry]))
             entries.append((non_words.words[entry], states, non_words.log_weights[entry]))
         problems = []
         for word, spelling in enumerate(words):
-            variants = pronunciations[canonical(spelling)].pronunciations
+            variants = self.dictionary.pronunciations(spelling)
             # Variants that differed only in stress have the same phones, so keep the likeliest.
             usable: dict[tuple[str, ...], float] = {}
             for phones, probability in variants:
                 if self.can_say(phones):
                     usable[phones] = max(probability, usable.get(phones, 0))
             for phones, probability in usable.items():
-                states = self._pronunciation_states([phone_numbers[phone] for phone in phones])
+                states = self._pronunciation_states(phones)
                 entries.append((word, states, np.log(probability / max(usable.values()))))
             if not usable:
                 first_phones = variants[0].phones if variants else ()

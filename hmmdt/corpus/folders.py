@@ -1,7 +1,7 @@
 """Reading loose audio files, and folder trees of them.
 
 In a tree, each audio file has a transcript file beside it. If no file has one, the name of each
-file's folder is its transcript.
+file's folder is its transcript, unless the tree is LibriSpeech's.
 """
 
 import os
@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from hmmdt.corpus import librispeech
 from hmmdt.corpus.records import (
     Corpus,
     Recording,
@@ -86,9 +87,8 @@ class _AudioFile(NamedTuple):
         return bool(self.folders) and self.folders[0].startswith("_")
 
 
-def _list_tree(root: Path) -> list[_AudioFile]:
-    """Return the audio files under `root`, each with the transcript file beside it, if any."""
-    files = _visible_files(root)
+def _list_tree(root: Path, files: list[Path]) -> list[_AudioFile]:
+    """Return the audio among the files under `root`, each with any transcript file beside it."""
     audio = _with_suffix(files, AUDIO_SUFFIXES)
     transcripts = {
         os.path.splitext(path)[0]: path
@@ -172,7 +172,13 @@ def read_folders(root: Path, transcribed: bool) -> Corpus:
     With `transcribed`, each utterance gets its words, and folders named like _noise_ hold
     background audio.
     """
-    files = _with_parts(_list_tree(root.absolute()))
+    paths = _visible_files(root)
+    files = _with_parts(_list_tree(root.absolute(), paths))
+    chapters = [path for path in paths if path.name.endswith(librispeech.SUFFIX)]
+    if chapters and not any(file.transcript for file in files):
+        audio = [file.path for file in files]
+        return librispeech.read_chapters(root.absolute(), chapters, audio, transcribed)
+
     corpus = Corpus()
     if transcribed:
         left_out = [file for file in files if file.is_left_out]

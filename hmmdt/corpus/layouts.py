@@ -95,6 +95,7 @@ LAYOUTS: dict[str, Callable[[Path], Parts]] = {
     "sphinx": _read_sphinx,
     "fsdd": _read_fsdd,
     "speechocean": _read_speechocean,
+    "librispeech": _read_any_data,
     "folders": _read_any_data,
     "table": _read_any_data,
 }

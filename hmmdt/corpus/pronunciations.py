@@ -2,14 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from hmmdt.corpus.words import canonical, readings
+from hmmdt.corpus.words import canonical
 from hmmdt.support import limits
-from hmmdt.support.errors import InputError, Problem, listing, refuse
+from hmmdt.support.errors import InputError, Problem, refuse
 from hmmdt.support.files import read_lines
 
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")  # as in tomato(2)
@@ -112,7 +112,9 @@ def _phones_of_symbols(symbols: set[str], known_phones: Collection[str]) -> dict
         digits_are_stress = all(map(_ARPABET.fullmatch, speech))
     phones = dict.fromkeys(symbols, "")
     for symbol in speech:
-        if digits_are_stress and _STRESSED_VOWEL.fullmatch(symbol):
+        if digits_are_stress and symbol == "AH0" and "AX" in known_phones:
+            phones[symbol] = "AX"  # the schwa, which CMUdict writes as an unstressed AH
+        elif digits_are_stress and _STRESSED_VOWEL.fullmatch(symbol):
             phones[symbol] = symbol[:-1]
         else:
             phones[symbol] = unicodedata.normalize("NFC", symbol.translate(_IPA_MARKS))
@@ -156,7 +158,7 @@ def read_lexicon(path: Path, known_phones: Collection[str] = ()) -> Pronunciatio
 
 
 def lexicon_text(lexicon: Pronunciations) -> str:
-    """Return the text that a model stores: lines of a word, a probability and phones."""
+    """Return the text that a model stores: sorted lines of a word, a probability and phones."""
     return "".join(
         f"{entry.spelling} {variant.probability:g} {' '.join(variant.phones)}\n"
         for _, entry in sorted(lexicon.items())
@@ -167,34 +169,10 @@ def lexicon_text(lexicon: Pronunciations) -> str:
 def from_lexicon_text(text: str) -> Pronunciations:
     """Parse the text that `lexicon_text` returns. Raise ValueError if it is damaged."""
     lexicon: Pronunciations = {}
-    for word, probability, *phones in map(str.split, text.removesuffix("\n").split("\n")):
+    for word, probability, *phones in map(str.split, text.split("\n")[:-1]):
         if not 0 < float(probability) <= 1:
             raise ValueError("a probability is out of range")
         entry = lexicon.setdefault(canonical(word), Entry(word, []))
         if phones:
             entry.pronunciations.append(Pronunciation(tuple(phones), float(probability)))
     return lexicon
-
-
-def look_up(text: str, lexicon: Pronunciations) -> tuple[str, ...]:
-    """Return the words of a transcript, each with as much of its punctuation as the lexicon has.
-
-    For example, l' and a.m. keep their punctuation if the lexicon lists them so. Markers of silence
-    or noise are left out, since a pause may come between any two words.
-    """
-    words = []
-    for token in text.split():
-        *punctuated, bare = readings(token)
-        word = next((form for form in punctuated if canonical(form) in lexicon), bare)
-        entry = lexicon.get(canonical(word))
-        if word and (entry is None or entry.pronunciations):
-            words.append(word)
-    return tuple(words)
-
-
-def require_words(
-    lexicon: Pronunciations, words: Iterable[str], where: object, remedy: str
-) -> None:
-    """Raise InputError if the lexicon lacks any of the words, and name all that it lacks."""
-    if missing := {word for word in words if canonical(word) not in lexicon}:
-        raise refuse(where, f"the lexicon lacks {listing(missing, most=len(missing))}", remedy)

@@ -114,6 +114,15 @@ def references_of(utterances: Sequence[Utterance]) -> dict[str, tuple[str, ...]]
     return {utterance.id: utterance.words or () for utterance in utterances}
 
 
+def places_of_words(utterances: Sequence[Utterance]) -> dict[str, str]:
+    """Return each word of the transcripts, with the place where it is first written."""
+    places: dict[str, str] = {}
+    for utterance in utterances:
+        for word in utterance.words or ():
+            places.setdefault(word, utterance.origin or utterance.recording.path)
+    return places
+
+
 def speaker_numbers(utterances: Sequence[Utterance]) -> list[int]:
     """Return each utterance's speaker number, or UNKNOWN. Speakers are numbered in name order."""
     names = sorted({u.speaker for u in utterances if u.speaker})

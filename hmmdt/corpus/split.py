@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
 
-from hmmdt.corpus.pronunciations import Pronunciations
+from hmmdt.corpus.dictionary import Dictionary
 from hmmdt.corpus.records import Utterance
 from hmmdt.corpus.words import canonical
 from hmmdt.support.errors import refuse
@@ -28,12 +28,10 @@ def words_of(utterance: Utterance) -> set[str]:
     return {canonical(word) for word in utterance.words or ()}
 
 
-def phones_of(lexicon: Pronunciations, utterance: Utterance) -> set[str]:
+def phones_of(dictionary: Dictionary, utterance: Utterance) -> set[str]:
     """Return what a phone model needs an example of: the phones of the utterance's words."""
-    entries = [lexicon[word] for word in words_of(utterance) if word in lexicon]
-    return {
-        phone for entry in entries for variant in entry.pronunciations for phone in variant.phones
-    }
+    variants = [each for word in utterance.words or () for each in dictionary.pronunciations(word)]
+    return {phone for variant in variants for phone in variant.phones}
 
 
 def needs_nothing(_: Utterance) -> set[str]:

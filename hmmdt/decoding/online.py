@@ -10,7 +10,7 @@ from hmmdt.decoding.results import Alternative, Result, Span, Word, joined, stre
 from hmmdt.decoding.stream_search import PathWord, StreamSearch
 from hmmdt.features.segmenter import STEP, Timing
 from hmmdt.grammar.acceptor import Position
-from hmmdt.grammar.spelling import Spelling
+from hmmdt.grammar.interpreter import Interpreter
 from hmmdt.kernels.trellis import Scores
 from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.search.scoring import with_unheard_frames
@@ -39,13 +39,13 @@ class OnlineDecoder:
         self,
         search: StreamSearch,
         graph: DecodingGraph,
-        spelling: Spelling,
+        interpreter: Interpreter,
         pause: float | None,
         alternatives: int,
     ) -> None:
         self.search = search
         self._acceptor = graph.acceptor
-        self._spelling = spelling
+        self._interpret = interpreter
         self._alternatives = alternatives
         self._rules = self._search_rules = endpoint_rules(graph.point, pause)
         # Where any string is allowed, `pause` must change no word. The search then keeps to the
@@ -173,7 +173,7 @@ class OnlineDecoder:
         return finished
 
     def _spelt(self, words: list[PathWord]) -> tuple[Word, ...]:
-        texts = self._spelling([word.word.text for word in words])
+        texts = self._interpret([word.word.text for word in words]).words
         return tuple(word.word._replace(text=text) for word, text in zip(words, texts, strict=True))
 
     def _result(self, key: str, words: list[PathWord], first: int, end: int) -> Result:
@@ -184,7 +184,8 @@ class OnlineDecoder:
             span = Span(None, string[0].word.start, seconds)
             return Result(key, seconds=seconds, utterances=(span,), kind="no-match")
         spelt = self._spelt(string)
-        span = _span_of(spelt)
+        _, rule, slots = self._interpret([word.text for word in spelt])
+        span = _span_of(spelt)._replace(rule=rule, slots=slots)
         alternatives = self._alternatives_to(first, end) if self._alternatives else ()
         if alternatives and alternatives[0].text != span.text:  # the N-best search chose another
             alternatives = ()
@@ -193,6 +194,6 @@ class OnlineDecoder:
     def _alternatives_to(self, first: int, end: int) -> tuple[Alternative, ...]:
         ranked = self.search.best_strings(first, end, self._alternatives)
         return tuple(
-            Alternative(" ".join(self._spelling(texts)), round(log_score, 3))
+            Alternative(" ".join(self._interpret(texts).words), round(log_score, 3))
             for texts, log_score in ranked
         )

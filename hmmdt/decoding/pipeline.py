@@ -21,7 +21,7 @@ from hmmdt.features.dataset import Batch
 from hmmdt.features.segmenter import LONGEST_SEGMENT, SPOTTING_SEGMENT
 from hmmdt.features.streams import Analysed, Segmentation, Stream, analyse_streams
 from hmmdt.grammar.automata import String
-from hmmdt.grammar.spelling import Spelling
+from hmmdt.grammar.interpreter import Interpreter
 from hmmdt.kernels.trellis import Scores
 from hmmdt.search import pruning
 from hmmdt.search.beam import BeamSearch, fanout_of
@@ -46,7 +46,7 @@ class Pipeline:
 
     model: Model
     graph: DecodingGraph
-    spelling: Spelling = field(default_factory=Spelling)
+    interpreter: Interpreter = field(default_factory=Interpreter)
     pause: float | None = None
     confidence: bool = False
     alternatives: int = 0
@@ -62,7 +62,7 @@ class Pipeline:
     def online_decoder(self) -> OnlineDecoder:
         """Return the decoder of a new stream."""
         search = StreamSearch(self.model, self.graph, self.confidence)
-        return OnlineDecoder(search, self.graph, self.spelling, self.pause, self.alternatives)
+        return OnlineDecoder(search, self.graph, self.interpreter, self.pause, self.alternatives)
 
     def score(self, segments: Sequence[Item], batch: Batch) -> Scores:
         """Score every state, or only those that a coarse pass selects where that saves time."""

@@ -1,6 +1,6 @@
 """What decoding returns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -24,11 +24,21 @@ class Alternative(NamedTuple):
 
 
 class Span(NamedTuple):
-    """One utterance of a recording: its words, or None if they matched no string of the grammar."""
+    """One utterance of a recording: its words, or None if they matched no string of the grammar.
+
+    Under a JSGF grammar, `rule` names the public rule that matched, and its tags fill `slots`.
+    """
 
     text: str | None
     start: float
     end: float
+    rule: str | None = None
+    slots: Mapping[str, str | int] = {}
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return its entry in the JSON of a result."""
+        meaning = {"rule": self.rule, "slots": dict(self.slots)} if self.rule else {}
+        return {"text": self.text, "start": self.start, "end": self.end} | meaning
 
 
 @dataclass(frozen=True)
@@ -69,6 +79,16 @@ class Result:
         """The words, with spaces between them."""
         return " ".join(word.text for word in self.words)
 
+    @property
+    def rule(self) -> str | None:
+        """The public rule of a JSGF grammar that the first whole string matched, if any."""
+        return next((span.rule for span in self.utterances if span.rule), None)
+
+    @property
+    def slots(self) -> dict[str, str | int]:
+        """The slots that the tags of that rule filled. Each of `utterances` has its own too."""
+        return next((dict(span.slots) for span in self.utterances if span.rule), {})
+
     def as_dict(self, live: bool = False) -> dict[str, Any]:
         """Return what `decode --json` prints. When `live`, only a final result has "words"."""
         if self.kind == "partial":
@@ -81,6 +101,7 @@ class Result:
             for w in self.words
         ]
         record: dict[str, Any] = {"id": self.id, "text": self.text, "words": words}
+        record |= {"rule": self.rule, "slots": self.slots}
         if self.kind == "no-match":
             record["no_match"] = True
         if self.phones:
@@ -88,7 +109,7 @@ class Result:
                 {"phone": p.text, "start": p.start, "end": p.end} for p in self.phones
             ]
         if self.utterances:
-            record["utterances"] = [span._asdict() for span in self.utterances]
+            record["utterances"] = [span.as_dict() for span in self.utterances]
         if self.alternatives:
             record["nbest"] = [string._asdict() for string in self.alternatives]
         return record

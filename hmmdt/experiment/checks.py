@@ -72,7 +72,10 @@ def _vocabulary_problems(corpora: Corpora, data: Data, most_words: int) -> Itera
         else:
             log.warning(problem)
     if transcribed and not 0 < len(counts) <= most_words:
-        remedy = f"Use 1 to {limits.WORDS:,}, or up to {limits.PHONE_WORDS:,} with a lexicon"
+        remedy = (
+            f"Use 1 to {limits.WORDS:,}, up to {limits.PHONE_WORDS:,} with a lexicon, or up to "
+            f"{limits.OPEN_WORDS:,} with `hmmdt train --lexicon`"
+        )
         yield Problem("The training data", f"has {len(counts):,} different words", remedy)
 
 
@@ -101,9 +104,8 @@ def _note_overlaps(corpora: Corpora) -> None:
             log.info(f"Speakers in both train and {part}: {listing(both)}")
 
 
-def check(corpora: Corpora, front_end: AnyFrontEnd, data: Data, has_phones: bool = False) -> None:
+def check(corpora: Corpora, front_end: AnyFrontEnd, data: Data, most_words: int) -> None:
     """Raise InputError with every problem in the lists and the audio, or else log any notes."""
-    most_words = limits.PHONE_WORDS if has_phones else limits.WORDS
     problems = [
         *_audio_problems(corpora, front_end),
         *_vocabulary_problems(corpora, data, most_words),

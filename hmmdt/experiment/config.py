@@ -88,6 +88,9 @@ def _check_system(name: str, settings: Settings) -> None:
     if has_background and not has_scenes:
         cause = "'scenes.hours' is 0, but the background is learnt from scenes"
         raise refuse(f"system {name}", cause, "Set ml.background_mixtures = 0 too")
+    if settings.decoding.grammar == "open" and not has_scenes:
+        cause = "'decoding.grammar' is open, which is learnt from scenes"
+        raise refuse(f"system {name}", cause, "Set scenes.hours above 0")
     if criterion in catalogue.KINDS:
         catalogue.make_criterion(settings.discriminative)  # refuses a parameter that it lacks
     states = settings.ml.states
@@ -170,7 +173,10 @@ def load_config(path: Path | None, overrides: Mapping[str, Any] | None = None) -
     systems = _resolve([from_file, given])
     if whole.data.folds == 1:
         raise refuse("data.folds", "is 1", "Use 2 or more, or 0 for no cross-validation")
-    if whole.data.background and not any(s.ml.background_mixtures for s in systems.values()):
+    if whole.data.folds and whole.data.from_model:
+        raise refuse("data.folds", "cannot be used with data.from", "Give a dev or a test set")
+    has_background = any(system.ml.background_mixtures for system in systems.values())
+    if whole.data.background and not (has_background or whole.data.from_model):
         raise refuse(
             "data.background",
             "is given, but no system has a background model",

@@ -14,6 +14,7 @@ from typing import Any
 
 import msgspec
 
+from hmmdt.acoustic.model_file import ENGLISH
 from hmmdt.experiment.old_settings import migrate
 from hmmdt.experiment.schema import Source, Table, Whole, assignments, checked
 from hmmdt.features import pretrained
@@ -27,7 +28,7 @@ from hmmdt.training.discriminative import catalogue
 BUNDLED = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 # The names in an experiment's folder, which a system's subfolder may not take.
 RESERVED = ("features", "stages", "figures", "config.toml", "model.npz", "results.json",
-            "results.csv", "results.tex", "details.json", "report.html")  # fmt: skip
+            "results.csv", "results.tex", "details.json", "report.html", "guesses.txt")  # fmt: skip
 DEEPEST_BASE = 10  # the longest chain of `base` files; a longer one is taken for a cycle
 PATH_KEYS = ("data.train", "data.dev", "data.test", "data.background", "ml.lexicon")
 
@@ -89,7 +90,8 @@ def _with_absolute_paths(table: Table, folder: Path) -> Table:
     for key, value in assignments(table).items():
         names_code = key == "discriminative.criterion" and catalogue.names_a_file(value)
         names_folder = key == "features.encoder" and value not in pretrained.NAMES
-        if value and (key in PATH_KEYS or names_code or names_folder):
+        names_model = key == "data.from" and (value != ENGLISH or (folder / value).exists())
+        if value and (key in PATH_KEYS or names_code or names_folder or names_model):
             table = merged(table, nested(key, absolute(value)))
     return table
 

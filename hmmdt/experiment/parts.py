@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hmmdt.corpus import kaldi
 from hmmdt.corpus.background import read_background
-from hmmdt.corpus.pronunciations import Pronunciations, look_up
+from hmmdt.corpus.dictionary import Dictionary
 from hmmdt.corpus.reading import read_corpus
 from hmmdt.corpus.records import Corpus, Utterance
 from hmmdt.corpus.words import Units, in_units
@@ -56,15 +56,16 @@ def _select_part(corpus: Corpus, part: str, unmarked: bool) -> Corpus:
     return replace(corpus, utterances=[u for u in corpus.utterances if u.part in wanted])
 
 
-def _with_model_words(corpus: Corpus, units: Units, lexicon: Pronunciations) -> Corpus:
+def _with_model_words(corpus: Corpus, units: Units, dictionary: Dictionary | None) -> Corpus:
     """Return the corpus with its transcripts split into the model's words."""
-    if units == "words" and not lexicon:
+    if units == "words" and not dictionary:
         return corpus
 
     def words_in(utterance: Utterance) -> tuple[str, ...] | None:
         if utterance.words is None:
             return None
-        return in_units(look_up(utterance.text, lexicon) if lexicon else utterance.words, units)
+        words = dictionary.words_in(utterance.text) if dictionary else utterance.words
+        return in_units(words, units)
 
     return replace(corpus, utterances=[u._replace(words=words_in(u)) for u in corpus.utterances])
 
@@ -74,7 +75,7 @@ def read_parts(
     allow_pipes: bool,
     for_training: bool,
     with_background: bool,
-    lexicon: Pronunciations,
+    dictionary: Dictionary | None,
 ) -> dict[str, Corpus]:
     """Read the corpora that `data` names, and return them as train, dev, test and background.
 
@@ -90,7 +91,7 @@ def read_parts(
             source=data.source,
             speaker_pattern=data.speaker_pattern,
         )
-        return _with_model_words(corpus, data.model_units, lexicon)
+        return _with_model_words(corpus, data.model_units, dictionary)
 
     if not training_paths(data):
         raise refuse("data.train", "is not set", "Pass --train DATA")

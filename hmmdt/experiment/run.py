@@ -10,7 +10,7 @@ import msgspec
 from hmmdt.acoustic.model_file import save_model
 from hmmdt.experiment.config import Config
 from hmmdt.experiment.exports import as_csv, as_latex
-from hmmdt.experiment.inputs import Inputs
+from hmmdt.experiment.inputs import GUESSES, Inputs
 from hmmdt.experiment.results import Outcome, Results, compare
 from hmmdt.experiment.side_by_side import train_side_by_side
 from hmmdt.experiment.stages import Plan, Stage
@@ -25,7 +25,7 @@ from hmmdt.training.discriminative.catalogue import code_digest
 from hmmdt.training.splits import Split
 
 FILES = (CONFIG, "model.npz", "results.json", "results.csv", "results.tex", "details.json",
-         "report.html")  # fmt: skip
+         "report.html", GUESSES)  # fmt: skip
 SYSTEM_FILES = ("model.npz", "dev.hyp", "test.hyp", "*.seed*.hyp")
 
 
@@ -47,6 +47,7 @@ class Experiment:
     def run(self) -> Results | None:
         """Run the plan's stages. Return the results, or None if the plan stops before decoding."""
         self.outputs.begin(self._identity(), self._file_patterns())
+        self.inputs.write_guesses(self.outputs)
         self._publish_config()
         if not self.plan.reaches(Stage.TRAIN_ML):
             return None

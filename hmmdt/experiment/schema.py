@@ -43,9 +43,9 @@ def schema(kind: type = Whole, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield each dotted key of `kind`, with msgspec's description of its field."""
     for field in inspect.type_info(kind).fields:  # type: ignore[attr-defined]
         if isinstance(field.type, inspect.StructType):
-            yield from schema(field.type.cls, f"{prefix}{field.name}.")
+            yield from schema(field.type.cls, f"{prefix}{field.encode_name}.")
         else:
-            yield prefix + field.name, field
+            yield prefix + field.encode_name, field
 
 
 def assignments(table: Table) -> dict[str, Any]:

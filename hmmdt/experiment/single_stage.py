@@ -12,7 +12,7 @@ from hmmdt.corpus import kaldi
 from hmmdt.corpus.records import Utterance, references_of
 from hmmdt.evaluation.error_rates import score
 from hmmdt.experiment.config import Config
-from hmmdt.experiment.inputs import Inputs
+from hmmdt.experiment.inputs import GUESSES, Inputs
 from hmmdt.experiment.stages import Stage
 from hmmdt.experiment.systems import Job
 from hmmdt.experiment.workspace import Workspace
@@ -70,7 +70,8 @@ def _train_one(
     code = Stage.TRAIN_ML.code
     if model:
         code = Stage.TRAIN_MCE.code + code_digest(settings.discriminative, function)
-    space.outputs.begin(archive.digest(code, settings, inputs.digest()), ["model.npz"])
+    space.outputs.begin(archive.digest(code, settings, inputs.digest()), ["model.npz", GUESSES])
+    inputs.write_guesses(space.outputs)
     (split,) = inputs.splits()
     data = replace(inputs.training_data(settings, split), criterion_function=function)
     finished = Job(data, space.cache).run()
@@ -121,6 +122,15 @@ def refuse_changes_to(model: Model, overrides: Mapping[str, Any]) -> None:
         if overrides[key] != fixed[key]:
             cause = f"'{key}' is {fixed[key]} in the model, and train-mce cannot change it"
             raise refuse("--set", cause, "Give it to train-ml instead")
+
+
+def refuse_changes_by_adding(overrides: Mapping[str, Any]) -> None:
+    """Raise InputError if an override is for a new model, though recordings are to be added."""
+    still_free = ("ml.lexicon", "ml.map_prior", "decoding.penalty", "decoding.exact")
+    for key in overrides:
+        if key.startswith(("features.", "ml.", "decoding.")) and key not in still_free:
+            cause = f"keeps that model's front end, size and grammar, so '{key}' cannot be set"
+            raise refuse("--from", cause, "Leave one of them out")
 
 
 def discriminative_stage(

@@ -12,7 +12,6 @@ from hmmdt.training import held_out, recipe
 from hmmdt.training.checkpoint import Checkpoint
 from hmmdt.training.data import TrainingData
 from hmmdt.training.discriminative.catalogue import code_digest
-from hmmdt.training.ml_stage import train_ml
 from hmmdt.training.records import Hypotheses, System
 
 
@@ -40,7 +39,7 @@ class Job:
     def train_ml(self, is_final: bool = False) -> System:
         """Return the maximum-likelihood system or, with `is_final`, that of the final pass."""
         if is_final and (data := self.data.with_dev()):
-            return self._step("final ml", data, partial(train_ml, data))
+            return self._step("final ml", data, partial(recipe.untuned, data))
         return self._step("ml", self.data, partial(recipe.maximum_likelihood, self.data))
 
     def run(self) -> tuple[recipe.Trained, Hypotheses] | None:

@@ -67,7 +67,7 @@ class Encoder(Struct, frozen=True, eq=False, dict=True, tag="encoder", tag_field
     blocks, heads
         The number of transformer blocks to run, and of attention heads in each.
     weights
-        The network's tensors by name, in half precision.
+        The network's tensors by name, in half precision. The English model's file leaves them out.
     mel_bank : (bands, FFT bins)
         The mel filters that make the network's input.
     """

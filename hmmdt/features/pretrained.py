@@ -9,6 +9,7 @@ import numpy as np
 from hmmdt.features import whisper
 from hmmdt.features.encoder import WINDOW_FRAMES, Encoder
 from hmmdt.kernels.lanes import LANES
+from hmmdt.support.arrays import Array
 from hmmdt.support.errors import InputError, refuse, suggest
 from hmmdt.support.files import read_text
 from hmmdt.support.progress import log
@@ -68,9 +69,10 @@ def _find_tensors(folder: Path) -> dict[str, tuple[Path, str]]:
     }
 
 
-def _read_encoder(folder: Path, source: str, revision: str, licence: str) -> Encoder:
+def _read_encoder(
+    folder: Path, source: str, revision: str, licence: str, bank: Array | None
+) -> Encoder:
     import ml_dtypes  # noqa: F401  # importing it lets NumPy read bfloat16
-    from librosa.filters import mel
     from safetensors import safe_open
 
     config = json.loads(read_text(folder / "config.json"))
@@ -92,12 +94,18 @@ def _read_encoder(folder: Path, source: str, revision: str, licence: str) -> Enc
             weights[name] = tensor.astype(np.float32).astype(np.float16)
         if weights[name].shape != shape or not np.isfinite(weights[name]).all():
             raise ValueError(f"{name} has the wrong shape, or is not finite")
-    bank = mel(sr=whisper.SAMPLE_RATE, n_fft=whisper.FFT_SIZE, n_mels=bands)
+    if bank is None:
+        from librosa.filters import mel
+
+        bank = mel(sr=whisper.SAMPLE_RATE, n_fft=whisper.FFT_SIZE, n_mels=bands)
     return Encoder(source, revision, licence, blocks, heads, weights, bank)
 
 
-def load_encoder(name: str) -> Encoder:
-    """Load the encoder that has one of NAMES, or from the folder `name`, or raise InputError."""
+def load_encoder(name: str, mel_bank: Array | None = None) -> Encoder:
+    """Load the encoder that has one of NAMES, or from the folder `name`, or raise InputError.
+
+    Giving its `mel_bank` saves the time of importing librosa to make one.
+    """
     if name in NAMES:
         folder = _download(name)
         source, revision, licence = f"{PUBLISHER}/{name}", REVISIONS[name], LICENCE
@@ -113,9 +121,18 @@ def load_encoder(name: str) -> Encoder:
             folder, "has no model.safetensors", "Save the model in that format, which runs no code"
         )
     try:
-        return _read_encoder(folder, source, revision, licence)
+        return _read_encoder(folder, source, revision, licence, mel_bank)
     except InputError:
         raise
     except Exception as error:  # the JSON and safetensors readers raise many unrelated types
         cause = f"holds no Whisper encoder, or a damaged one ({type(error).__name__}: {error})"
         raise refuse(folder, cause, "Fetch its config.json and model.safetensors again") from None
+
+
+def with_weights(encoder: Encoder) -> Encoder:
+    """Return an encoder that was stored without its weights, with those of its pinned revision."""
+    name = encoder.source.removeprefix(f"{PUBLISHER}/")
+    if REVISIONS.get(name) != encoder.revision:
+        cause = "lacks its encoder's weights, and they are none that hmmdt downloads"
+        raise refuse("The model", cause, "Write it again with `hmmdt save`")
+    return load_encoder(name, encoder.mel_bank)

@@ -73,6 +73,17 @@ class Grammar(NamedTuple):
         log_weights = scale * self.log_weights - word_penalty * (self.words != EPSILON)
         return self._replace(finals=scale * self.finals, log_weights=log_weights)
 
+    def only(self, words: Sequence[int]) -> "Grammar":
+        """Return the grammar without the arcs of any other words than these."""
+        kept = np.isin(self.words, [EPSILON, *words])
+        return self._replace(
+            automata=self.automata[kept],
+            sources=self.sources[kept],
+            targets=self.targets[kept],
+            words=self.words[kept],
+            log_weights=self.log_weights[kept],
+        )
+
     def with_separate_start(self) -> "Grammar":
         """Return one automaton of the same strings, which leave node 0 by its first arc for good.
 

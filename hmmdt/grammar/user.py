@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from hmmdt.corpus.numerals import other_wordings
 from hmmdt.corpus.words import split_words
 from hmmdt.grammar import automata
+from hmmdt.grammar.acceptor import Acceptor
 from hmmdt.grammar.automata import EPSILON, Grammar, String
-from hmmdt.grammar.spelling import Spelling
+from hmmdt.grammar.interpreter import Interpreter, Network
 from hmmdt.support import limits
 from hmmdt.support.errors import refuse
 from hmmdt.support.files import read_bytes, read_text
@@ -53,6 +55,8 @@ class WrittenGrammar:
     ----------
     split
         The function that splits a text into words.
+    has_word
+        The function that says whether a word can be recognised, and so be part of a number.
 
     Attributes
     ----------
@@ -61,14 +65,18 @@ class WrittenGrammar:
     """
 
     def __init__(
-        self, spec: GrammarSpec, split: Callable[[str], Sequence[str]] = split_words
+        self,
+        spec: GrammarSpec,
+        split: Callable[[str], Sequence[str]] = split_words,
+        has_word: Callable[[str], bool] = bool,
     ) -> None:
         self.places: dict[str, str] = {}
         self._split = split
+        self._has_word = has_word
         self._numbers: dict[str, int] = {}  # each spelling's number, in order of appearance
         self._phrases: list[String] = []
         if not isinstance(spec, str | Path):
-            self._automaton = self._read_phrases(spec, "phrases")
+            self._automaton, self._network = self._read_phrases(spec, "phrases")
         elif not (path := Path(spec)).exists():
             remedy = "Give loop, word, a count such as 4 or 2-7, or a file of phrases, JSGF or ARPA"
             raise refuse(spec, "is not a grammar", remedy)
@@ -77,9 +85,10 @@ class WrittenGrammar:
         ):
             from hmmdt.grammar.jsgf import read_jsgf
 
-            self._automaton = read_jsgf(path, self._number)
+            self._automaton, self._network = read_jsgf(path, self)
         else:
-            self._automaton = self._read_phrases(read_text(path).split("\n"), str(path))
+            lines = read_text(path).split("\n")
+            self._automaton, self._network = self._read_phrases(lines, str(path))
 
     def over(self, word_numbers: Sequence[int]) -> Grammar:
         """Return the grammar over a model's words.
@@ -94,22 +103,31 @@ class WrittenGrammar:
         words[is_word] = np.array(word_numbers, np.int64)[written[is_word]]
         return self._automaton._replace(words=words)
 
-    def spelling(self) -> Spelling:
-        """Return a `Spelling` that writes a recognised string as this grammar does."""
-        return Spelling(list(self.places), self._automaton)
+    def interpreter(self) -> Interpreter:
+        """Return what gives a recognised string its spelling, rule and slots in this grammar."""
+        return Interpreter(list(self.places), self._network)
 
-    def _number(self, text: str, where: str) -> String:
+    def words(self, text: str, where: str) -> String:
         """Return the numbers of the text's spellings, giving new ones the next numbers."""
-        words = self._split(text)
+        return self._numbered(self._split(text), where)
+
+    def ways_to_say(self, number: int, where: str) -> list[String]:
+        """Return the numbers of the words in each way to say a whole number."""
+        usual = tuple(self._split(str(number)))
+        others = [words for words in other_wordings(usual) if all(map(self._has_word, words))]
+        return [self._numbered(words, where) for words in (usual, *others)]
+
+    def _numbered(self, words: Sequence[str], where: str) -> String:
         for word in words:
             self.places.setdefault(word, where)
         return tuple(self._numbers.setdefault(word, len(self._numbers)) for word in words)
 
-    def _read_phrases(self, lines: Sequence[str], name: str) -> Grammar:
-        numbered = (self._number(text, f"{name}:{line}") for line, text in enumerate(lines, 1))
+    def _read_phrases(self, lines: Sequence[str], name: str) -> tuple[Grammar, Network]:
+        numbered = (self.words(text, f"{name}:{line}") for line, text in enumerate(lines, 1))
         self._phrases = list(filter(None, numbered))
         if not self._phrases:
             raise refuse(name, "lists no phrases", "Write one on each line")
         tree = automata.phrases(self._phrases)
         _check_size(name, len(tree.words))
-        return tree
+        finals = np.flatnonzero(np.isfinite(tree.finals)).tolist()
+        return tree, Network(Acceptor(tree).arcs, frozenset(finals))

@@ -16,6 +16,7 @@ import numpy as np
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.lexicon import BACKGROUND
 from hmmdt.acoustic.model import Model
+from hmmdt.acoustic.vocabulary import no_words
 from hmmdt.grammar import automata
 from hmmdt.grammar.acceptor import Acceptor
 from hmmdt.grammar.automata import Grammar, String
@@ -49,6 +50,8 @@ class DecodingGraph:
     @staticmethod
     def of(model: Model, grammar: Grammar | None = None, **options: Any) -> "DecodingGraph":
         """Return a model's graph, by default for its own grammar. See `operating_point`."""
+        if not model.words:
+            raise no_words()
         grammar = grammar or model.default_grammar()
         return DecodingGraph(model.hmms, grammar, operating_point(model, grammar, **options))
 
@@ -133,8 +136,11 @@ class DecodingGraph:
     @cached_property
     def for_a_clip(self) -> "DecodingGraph":
         """The graph of a whole short recording, which is assumed to hold one string."""
-        costs = self.point.costs
-        return self.at(costs=replace(costs, speech=costs.speech + costs.in_clip, going_on=math.inf))
+        costs = replace(self.point.costs, going_on=math.inf)
+        if self.hmms.filler_cost is None:
+            return self.at(costs=replace(costs, speech=costs.speech + costs.in_clip))
+        # An open model loses a faint word to silence as often as to other speech.
+        return self.at(costs=replace(costs, entry=costs.entry - costs.in_clip))
 
     @cached_property
     def one_string(self) -> Graph:

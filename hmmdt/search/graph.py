@@ -85,8 +85,11 @@ def compile_graph(grammar: Grammar, hmms: AcousticModel, background_cost: float 
 
 
 def transcript_graphs(strings: Sequence[String], hmms: AcousticModel) -> Graph:
-    """Return a graph for each string, which allows that string alone."""
-    return compile_graph(chains(strings), hmms)
+    """Return a graph for each string, which allows that string alone.
+
+    Its pauses may hold the background, unless that is made of phones and would take the words too.
+    """
+    return compile_graph(chains(strings), hmms, 0.0 if hmms.filler_cost is None else np.inf)
 
 
 def slot_count(graph: Graph) -> int:

@@ -15,6 +15,7 @@ BIGRAM_SCALE, BIGRAM_PENALTY = 13.0, 15.0  # where the model has tuned no bigram
 UNHEARD_SHARE = 0.7
 SEARCH_BEAM = 170.0
 FALSE_ALARM_SCALE = 80.0  # a cost this much higher leaves about 1 / e of the false alarms
+FILLER_FALSE_ALARM_SCALE = 2.5  # the same against a filler of phones, in frames' worth of its cost
 
 # The seconds without a word that end an utterance by default. The first is longer than the closure
 # of a stop consonant. A model with no background needs the second, or a breath would be a word.
@@ -73,7 +74,10 @@ def rejection_at(model: Model, sensitivity: float) -> float:
     The false alarms grow about in proportion to the sensitivity's odds.
     """
     log_odds = math.log(sensitivity / (1 - sensitivity))
-    return model.tuning.rejection - FALSE_ALARM_SCALE * model.unit * log_odds
+    scale = FALSE_ALARM_SCALE * model.unit
+    if model.hmms.filler_cost is not None:
+        scale = FILLER_FALSE_ALARM_SCALE * model.hmms.filler_cost
+    return model.tuning.rejection - scale * log_odds
 
 
 def operating_point(

@@ -24,7 +24,10 @@ ALIGNMENT_BEAM = 40.0  # nats; when the words are known, the coarse model seldom
 
 def is_worthwhile(hmms: AcousticModel) -> bool:
     """Return whether the coarse model is small enough for two passes to be quicker than one."""
-    return hmms.gaussian_count >= SMALLEST_SAVING * hmms.coarse.gaussian_count
+    needs_all_states = hmms.filler_cost is not None
+    return (
+        not needs_all_states and hmms.gaussian_count >= SMALLEST_SAVING * hmms.coarse.gaussian_count
+    )
 
 
 def score_coarsely(hmms: AcousticModel, batch: Batch) -> Scores:

@@ -37,7 +37,10 @@ def score_all(hmms: AcousticModel, batch: Batch) -> Scores:
     spans["end_state"] = hmms.state_count
     spans["first_frame"] = starts
     spans["end_frame"] = np.minimum(starts + BLOCK_FRAMES, batch.bounds[-1])
-    return _score_spans(hmms, batch, spans, _empty_values(batch, hmms.state_count))
+    scores = _score_spans(hmms, batch, spans, _empty_values(batch, hmms.state_count))
+    if (filler := hmms.filler_state) is not None:
+        scores.values[:, filler] = scores.values[:, :filler].max(axis=1) - hmms.filler_cost
+    return scores
 
 
 def score_strided(hmms: AcousticModel, batch: Batch, stride: int) -> Scores:

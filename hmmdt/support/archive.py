@@ -35,10 +35,12 @@ def _flatten(record: object) -> dict[str, Array]:
     return {"record": np.frombuffer(text, np.uint8)} | arrays
 
 
-def save(path: Path, record: object) -> None:
+def save(path: Path, record: object, compress: bool = False) -> None:
     """Write the record to `path`. Equal records give equal bytes."""
     with replacing(path) as file:
-        np.savez(file, allow_pickle=False, **_flatten(record))
+        (np.savez_compressed if compress else np.savez)(
+            file, allow_pickle=False, **_flatten(record)
+        )
 
 
 def read(path: Path) -> tuple[Any, dict[str, Array]]:

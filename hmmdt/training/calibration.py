@@ -11,6 +11,7 @@ from hmmdt.corpus.records import UNKNOWN
 from hmmdt.decoding import confidence
 from hmmdt.evaluation.error_rates import correct_words
 from hmmdt.features.dataset import Dataset
+from hmmdt.grammar.automata import Grammar
 from hmmdt.kernels.trellis import Scores
 from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.search.scoring import LOWEST, score_all, utterance_scores
@@ -106,11 +107,15 @@ def regress(positive: Array, negative: Array, negative_weights: Array) -> Array:
     return np.append(slopes / spread, bias - slopes / spread @ mean)
 
 
-def calibrate(model: Model, held_out: Dataset, workers: Workers) -> tuple[float, ...]:
+def calibrate(
+    model: Model, held_out: Dataset, workers: Workers, grammar: Grammar | None = None
+) -> tuple[float, ...]:
     """Return the weights of the confidence features, fitted by decoding some projected data."""
     word_count = sum(map(len, held_out.transcripts))
     chunks = held_out[:: word_count // ENOUGH_WORDS + 1].chunks()
-    examples = workers.sum(partial(collect_examples, model, DecodingGraph.of(model)), chunks)
+    examples = workers.sum(
+        partial(collect_examples, model, DecodingGraph.of(model, grammar)), chunks
+    )
     right, wrong, unknown = map(np.vstack, (examples.right, examples.wrong, examples.unknown))
     if not len(right):
         return (0.0,) * CONFIDENCE_FEATURES  # every confidence is then 0.5

@@ -8,7 +8,7 @@ import numpy as np
 
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.model import Model
-from hmmdt.corpus.pronunciations import Pronunciations
+from hmmdt.corpus.dictionary import Dictionary
 from hmmdt.corpus.records import UNKNOWN, Utterance
 from hmmdt.corpus.split import dev_share
 from hmmdt.corpus.words import Units, canonical, vocabulary_of
@@ -17,7 +17,7 @@ from hmmdt.features.corpora import Corpora
 from hmmdt.features.dataset import Dataset
 from hmmdt.search.viterbi import can_align
 from hmmdt.settings import Settings
-from hmmdt.support import archive
+from hmmdt.support import archive, limits
 from hmmdt.support.arrays import Array
 from hmmdt.support.errors import InputError, Problem, listing
 from hmmdt.support.workers import Workers
@@ -47,6 +47,8 @@ class TrainingData:
         The pronunciations, for a new model of phones.
     given_model
         A model to go on from, in place of training by maximum likelihood.
+    adapts
+        Whether the recordings are added to the given model, so that only their words change.
     criterion_function
         A criterion to use in place of the one that the settings name.
     """
@@ -56,8 +58,9 @@ class TrainingData:
     settings: Settings
     front_end: AnyFrontEnd
     units: Units = "words"
-    lexicon: Pronunciations | None = None
+    lexicon: Dictionary | None = None
     given_model: Model | None = None
+    adapts: bool = False
     criterion_function: Criterion | None = None
 
     @property
@@ -78,6 +81,13 @@ class TrainingData:
     def uses_scenes(self) -> bool:
         """Whether training is on scenes, and not on the recordings as they are."""
         return self.scene_hours > 0
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the model is to be an open one. It is if no search could hold all its words."""
+        if self.given_model:
+            return self.given_model.is_open
+        return self.settings.decoding.grammar == "open" or len(self.words) > limits.PHONE_WORDS
 
     def without_workers(self) -> "TrainingData":
         """Return a copy that works in one thread, and can be sent to another machine."""
@@ -106,6 +116,11 @@ class TrainingData:
         if self.lexicon and self.split.was_held_out and self.settings.examples.share == 1:
             utterances = [*utterances, *self.split.dev]  # their phones are all in training
         return vocabulary_of(u.words or () for u in utterances)
+
+    @cached_property
+    def recorded_words(self) -> list[int]:
+        """The numbers of the words that the training utterances hold."""
+        return sorted({word for words in self.training_set().transcripts for word in words})
 
     def dataset(self, utterances: Sequence[Utterance], as_spectra: bool = False) -> Dataset:
         """Return some utterances' transcripts, with their features or their mel energies."""
@@ -162,6 +177,7 @@ class TrainingData:
             self.units,
             self.lexicon,
             self.given_model,
+            self.adapts,
             train,
             dev,
             background,
@@ -186,7 +202,7 @@ class TrainingData:
             remedy = "Check them, or lower ml.states"
             if new := {word for word in utterance.words or () if canonical(word) not in known}:
                 cause = f"has words that the model lacks: {listing(new)}"
-                remedy = "Train a new model"
+                remedy = "Train a new model, or start from one of phones"
             problems[utterance.id] = utterance.blame(
                 Problem(utterance.recording.path, cause, remedy)
             )

@@ -23,7 +23,8 @@ from hmmdt.training.discriminative import catalogue, loop
 from hmmdt.training.discriminative.descent import Candidate, Descent
 from hmmdt.training.discriminative.interface import NO_RIVAL
 from hmmdt.training.discriminative.long_utterances import cut_long_utterances
-from hmmdt.training.discriminative.scene_descent import SceneDescent
+from hmmdt.training.discriminative.scene_descent import PhoneDescent, SceneDescent
+from hmmdt.training.map_stage import adapted_gaussians
 from hmmdt.training.ml.baum_welch import reestimate
 from hmmdt.training.ml.lda import aligned_statistics
 from hmmdt.training.records import DiscriminativeRecord, Histogram, System
@@ -82,10 +83,17 @@ def _descent(data: TrainingData, start: System) -> Descent:
         "utterance_count": len(data.utterances),
         "function": data.criterion_function,
     }
+    if data.adapts:  # against words that nobody recorded, the recorded ones could only gain ground
+        graph = common["graph"]
+        common["graph"] = replace(graph, grammar=graph.grammar.only(data.recorded_words))
+        common["trainable"] = adapted_gaussians(data, model)
     if data.uses_scenes:
         reels = reels_for_model(data, Purpose.DISCRIMINATIVE, model, examples)
         sample = reels.sample(data.workers).projected(model.projection)
-        return SceneDescent(sample, reels=reels, projection=model.projection, **common)
+        common |= {"reels": reels, "projection": model.projection}
+        if model.is_open and model.phones:
+            return PhoneDescent(sample, phones=model.phones, **common)
+        return SceneDescent(sample, **common)
 
     examples = examples.projected(model.projection)
     examples = examples[can_align(model.hmms, examples)]

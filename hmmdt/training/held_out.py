@@ -1,22 +1,25 @@
 """Decoding held-out utterances, and using them to compare, tune and calibrate models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from hmmdt.acoustic import vocabulary
 from hmmdt.acoustic.model import Model, usual_tuning
-from hmmdt.corpus.records import Utterance, references_of
+from hmmdt.corpus.records import Utterance, places_of_words, references_of
 from hmmdt.decoding.adaptation import adapted
 from hmmdt.decoding.corpora import decode_utterances
 from hmmdt.decoding.pipeline import Pipeline
 from hmmdt.decoding.results import Result
 from hmmdt.evaluation.error_rates import score
 from hmmdt.features.dataset import Dataset
+from hmmdt.grammar.automata import loop
 from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.search.viterbi import can_align
 from hmmdt.support import archive
 from hmmdt.support.errors import InputError, Problem
+from hmmdt.training import open_tuning
 from hmmdt.training.calibration import calibrate
 from hmmdt.training.costs import learn_costs, learn_rejection
 from hmmdt.training.data import TrainingData
@@ -26,15 +29,36 @@ from hmmdt.training.splits import FEWEST_DEV_WORDS
 from hmmdt.training.tuning import sample_for_search, tune
 
 BEYOND_CHANCE = 1.645  # standard errors: a one-sided test at the 5% level
+OPEN_GROUP = 100  # utterances or scenes that an open model decodes by one loop of their words
 CALIBRATION_SEARCHES = 20  # plain searches that cost about as much as the confidence features
+
+
+def _groups(
+    model: Model, utterances: Sequence[Utterance]
+) -> Iterator[tuple[Sequence[Utterance], Model]]:
+    """Yield the utterances in groups, each with the model to decode it by.
+
+    An open model has no words of its own, so for each group it gets those that are said there.
+    """
+    if not model.is_open:
+        yield from [(utterances, model)] if utterances else []
+        return
+    empty = vocabulary.without_words(model)
+    for first in range(0, len(utterances), OPEN_GROUP):
+        group = utterances[first : first + OPEN_GROUP]
+        places = places_of_words(group)
+        known = {word: places[word] for word in vocabulary.can_say(empty, places)}
+        yield group, vocabulary.with_words(empty, known) if known else model
 
 
 def decode(data: TrainingData, model: Model, utterances: Sequence[Utterance]) -> list[Result]:
     """Decode utterances as `hmmdt decode` would. Raise InputError if any cannot be decoded."""
-    pipeline = Pipeline(model, DecodingGraph.of(model, exact=data.settings.decoding.exact))
     if not data.settings.examples.speakers:
         utterances = [utterance._replace(speaker=None) for utterance in utterances]
-    outcomes = list(decode_utterances(pipeline, utterances, data.workers)) if utterances else []
+    outcomes: list[Result | Problem] = []
+    for group, listener in _groups(model, utterances):
+        graph = DecodingGraph.of(listener, exact=data.settings.decoding.exact)
+        outcomes += decode_utterances(Pipeline(listener, graph), group, data.workers)
     if problems := [outcome for outcome in outcomes if isinstance(outcome, Problem)]:
         raise InputError(*problems)
     return [outcome for outcome in outcomes if isinstance(outcome, Result)]
@@ -102,6 +126,13 @@ def _calibration_set(data: TrainingData, model: Model, scenes: Dataset | None) -
     return sample.without_speakers().projected(model.projection)
 
 
+def _tuned_open(data: TrainingData, model: Model, scenes: Dataset) -> Model:
+    model = open_tuning.at_gap(model, open_tuning.mean_gap(model, scenes, data.workers))
+    sample = scenes[scenes.has_words].sample(2 * OPEN_GROUP).projected(model.projection)
+    words = loop(sorted({word for transcript in sample.transcripts for word in transcript}))
+    return replace(model, calibration=calibrate(model, sample, data.workers, words))
+
+
 def tuned(data: TrainingData, model: Model, scenes: Dataset | None) -> Model:
     """Return the model with its search tuned and its confidences calibrated.
 
@@ -111,7 +142,14 @@ def tuned(data: TrainingData, model: Model, scenes: Dataset | None) -> Model:
     setting, workers = data.settings.decoding.penalty, data.workers
     penalty = None if setting == "auto" else setting
     tuning = model.tuning if data.given_model else usual_tuning(model.unit, model.has_background)
+    if model.is_open and scenes is not None:
+        model = _tuned_open(data, model, scenes)
+        tuning = model.tuning
     model = replace(model, tuning=tuning if penalty is None else replace(tuning, penalty=penalty))
+    # A few added recordings say too little about all the words that a model is to hear.
+    if data.adapts or model.hmms.filler_cost is not None:
+        return model
+
     with_talk = scenes if model.has_background else None
     if has_dev(data, model):
         if with_talk is not None:

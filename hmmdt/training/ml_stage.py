@@ -3,25 +3,25 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 import numpy as np
 
+from hmmdt.acoustic.filler import with_phone_filler
 from hmmdt.acoustic.model import Model, measure_unit
 from hmmdt.acoustic.phones import Phones
 from hmmdt.corpus.words import canonical
 from hmmdt.features.dataset import Dataset
 from hmmdt.features.projection import first_projection
-from hmmdt.grammar.automata import String
 from hmmdt.grammar.ngram import count_pairs
-from hmmdt.settings import Ml, Settings
+from hmmdt.settings import Ml
 from hmmdt.support.arrays import Array
 from hmmdt.support.errors import listing, refuse
 from hmmdt.support.progress import log
 from hmmdt.support.source import VERSION
 from hmmdt.training.checkpoint import Checkpoint
 from hmmdt.training.data import TrainingData
+from hmmdt.training.grammar_choice import grammar_kind
 from hmmdt.training.ml import triphones
 from hmmdt.training.ml.from_scenes import fit_to_scenes
 from hmmdt.training.ml.lda import Aligned
@@ -55,24 +55,16 @@ def _monophones(settings: Ml, data: TrainingData) -> Phones | None:
     return triphones.monophones(data.words, data.lexicon, states_per_phone, settings.lexicon)
 
 
-def _grammar(
-    settings: Settings, data: TrainingData, transcripts: list[String]
-) -> Literal["loop", "word", "phrases"]:
-    """Return the grammar that the settings name or, for "auto", one that suits the transcripts."""
-    if settings.decoding.grammar != "auto":
-        return settings.decoding.grammar
-    if max(map(len, transcripts)) <= 1:
-        return "word"
-    return "phrases" if all(utterance.is_phrase for utterance in data.utterances) else "loop"
-
-
 def _on_scenes(
     data: TrainingData, aligner: MlProgress, speech: Dataset, is_loop: bool
 ) -> MlProgress:
     """Return the model of the recordings and their scenes, both labelled by the aligner."""
     settings = data.settings
     recordings = aligned_recordings(data, speech, aligner.hmms, aligner.projection)
-    with_talk = settings.ml.background_mixtures > 0
+    ml = settings.ml
+    if data.is_open:  # its phones will be its background
+        ml = msgspec.structs.replace(ml, background_mixtures=0)
+    with_talk = ml.background_mixtures > 0
     reels = reels_for(data, Purpose.ML, recordings, with_talk, may_split=is_loop)
     chunks = [
         Aligned(reel.projected(aligner.projection), reel.stored("states"))
@@ -80,7 +72,7 @@ def _on_scenes(
     ]
     chunks += recordings.chunks(state_labels)
     talk_frames = reels.sources.talk_seconds / data.front_end.hop
-    return fit_to_scenes(aligner, chunks, talk_frames, settings.ml, settings.seed, data.workers)
+    return fit_to_scenes(aligner, chunks, talk_frames, ml, settings.seed, data.workers)
 
 
 def train_ml(data: TrainingData, checkpoint: Checkpoint) -> System:
@@ -90,7 +82,10 @@ def train_ml(data: TrainingData, checkpoint: Checkpoint) -> System:
     if not len(speech):
         raise refuse("The training data", "is all silent or too short", "Check the recordings")
     transcripts = examples.transcripts
-    grammar = _grammar(settings, data, transcripts)
+    grammar = "open" if data.is_open else grammar_kind(settings.decoding.grammar, data.utterances)
+    if data.is_open and not (data.lexicon and data.uses_scenes):
+        cause = "would be an open one, which needs a lexicon and scenes of audio"
+        raise refuse("The model", cause, "Give --lexicon and audio, or use fewer different words")
     unusable = partial(data.unusable, data=examples)
     ml = settings.ml
     if data.uses_scenes:  # Baum-Welch then has only to align the recordings, and a small model can
@@ -120,17 +115,21 @@ def train_ml(data: TrainingData, checkpoint: Checkpoint) -> System:
 
     has_bigram = settings.decoding.bigram and grammar == "loop"
     unit = measure_unit(hmms, data.front_end.hop)
+    target = progress.adaptation_target
+    if data.is_open:
+        hmms = with_phone_filler(hmms, cost=0.0)  # tuning sets the cost
+        target = target and hmms.mixtures.merged()
     model = Model(
         words=words,
         front_end=data.front_end,
         projection=progress.projection,
-        hmms=progress.hmms,
+        hmms=hmms,
         grammar=grammar,
         phrases=tuple(sorted(set(filter(None, transcripts)))) if grammar == "phrases" else (),
         units=data.units,
         phones=progress.phones,
         unit=unit,
-        adaptation_target=progress.adaptation_target,
+        adaptation_target=target,
         word_pairs=count_pairs(transcripts, len(words)) if has_bigram else None,
         seen=data.fingerprints(),
         training={

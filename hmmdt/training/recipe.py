@@ -6,10 +6,12 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from hmmdt.acoustic.model import Model
+from hmmdt.acoustic.vocabulary import without_words
 from hmmdt.support.progress import log
 from hmmdt.training import discriminative_stage, held_out
 from hmmdt.training.checkpoint import UNSAVED, Checkpoint
 from hmmdt.training.data import TrainingData
+from hmmdt.training.map_stage import add_recordings
 from hmmdt.training.ml_stage import train_ml
 from hmmdt.training.records import System
 
@@ -46,7 +48,7 @@ def train(data: TrainingData, run: Runner = run_now) -> Trained:
 
     If the settings ask for a final pass, training is then repeated with dev included.
     """
-    if data.given_model:
+    if data.given_model and not data.adapts:
         start = System(data.given_model)
     else:
         start = run("ml", data, partial(maximum_likelihood, data))
@@ -59,10 +61,10 @@ def train(data: TrainingData, run: Runner = run_now) -> Trained:
     # every choice stays as dev made it.
     train_and_dev = data.with_dev()
     if train_and_dev is None:
-        return Trained(start, chosen, chosen)
+        return Trained(start, chosen, replace(chosen, model=_as_stored(chosen.model)))
     retrained = start
-    if not data.given_model:
-        retrained = run("final ml", train_and_dev, partial(train_ml, train_and_dev))
+    if data.adapts or not data.given_model:
+        retrained = run("final ml", train_and_dev, partial(untuned, train_and_dev))
     if chosen.discriminative and chosen.discriminative.rates:
         retrained = replace(retrained, model=replace(retrained.model, tuning=start.model.tuning))
         retrained = run(
@@ -71,12 +73,21 @@ def train(data: TrainingData, run: Runner = run_now) -> Trained:
             partial(_repeat_discriminative, train_and_dev, retrained, chosen),
         )
     model = _with_choices_of(chosen.model, retrained.model, len(train_and_dev.utterances))
-    return Trained(start, chosen, replace(chosen, model=model))
+    return Trained(start, chosen, replace(chosen, model=_as_stored(model)))
+
+
+def _as_stored(model: Model) -> Model:
+    return without_words(model) if model.is_open else model
+
+
+def untuned(data: TrainingData, checkpoint: Checkpoint) -> System:
+    """Return a new system by maximum likelihood, or the given one with the recordings added."""
+    return add_recordings(data) if data.adapts else train_ml(data, checkpoint)
 
 
 def maximum_likelihood(data: TrainingData, checkpoint: Checkpoint) -> System:
     """Return the maximum-likelihood system, with its search tuned on held-out data."""
-    system = train_ml(data, checkpoint)
+    system = untuned(data, checkpoint)
     model = held_out.tuned(data, system.model, held_out.scenes(data, system.model))
     return replace(
         system, model=model, dev_hypotheses=held_out.hypotheses(data, model, data.split.dev)
@@ -118,4 +129,7 @@ def _repeat_discriminative(
 def _with_choices_of(chosen: Model, model: Model, utterance_count: int) -> Model:
     """Return the final pass's `model`, with the tuning and calibration of the `chosen` one."""
     training = chosen.training | {"final_pass_utterances": utterance_count}
-    return replace(model, tuning=chosen.tuning, calibration=chosen.calibration, training=training)
+    hmms = replace(model.hmms, filler_cost=chosen.hmms.filler_cost)
+    return replace(
+        model, hmms=hmms, tuning=chosen.tuning, calibration=chosen.calibration, training=training
+    )

@@ -18,10 +18,13 @@ from hmmdt.search.viterbi import Paths, can_align
 from hmmdt.support.arrays import Array
 from hmmdt.training.data import TrainingData
 from hmmdt.training.ml.lda import Aligned
+from hmmdt.training.scenes.any_words import AnyWordsComposer
+from hmmdt.training.scenes.composition import Composer
 from hmmdt.training.scenes.reels import REEL_SECONDS, Reels
 from hmmdt.training.scenes.sources import Sources, alignments, synthetic_noises
 
 MOST_COPIES = 50  # hours of scenes in an epoch for each hour that was recorded
+ENOUGH_FOR_ML = 10  # hours of scenes; only discriminative training gains from more
 MOST_NOISES = 200  # synthetic noises of each kind; more would add little but time
 
 
@@ -88,6 +91,8 @@ def reels_for(
     hours = epoch_hours(data)
     if is_held_out:  # these are searched many times, and an hour of them is plenty to count in
         hours = min(0.4 * hours, 1)
+    elif purpose == Purpose.ML:
+        hours = min(hours, ENOUGH_FOR_ML)
     count, seed = max(round(hours * 3600 / REEL_SECONDS), 1), [data.settings.seed, purpose]
     ambiences, knocks = synthetic_noises(front_end, min(2 * count, MOST_NOISES), seed)
     stride = round(front_end.hop / HOP)
@@ -97,7 +102,8 @@ def reels_for(
 
     # One word has only other speech to be confused with, while many words have each other.
     talk_share = 1 / (1 + math.sqrt(len(data.words))) if with_talk else 0.0
-    return Reels(front_end, sources, talk_share, may_split, seed, count)
+    composer = AnyWordsComposer if data.is_open else Composer
+    return Reels(front_end, sources, talk_share, may_split, seed, count, composer)
 
 
 def reels_for_model(

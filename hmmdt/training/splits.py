@@ -111,16 +111,20 @@ def single_split(parts: Mapping[str, Corpus], fingerprint: Fingerprint, needs: N
 
 
 def split_after(
-    model: Model, parts: Mapping[str, Corpus], fingerprint: Fingerprint, needs: Needs
+    model: Model,
+    parts: Mapping[str, Corpus],
+    fingerprint: Fingerprint,
+    needs: Needs,
+    needs_dev: bool,
 ) -> Split:
     """Return a split for further training of `model`, with a dev set that is new to the model.
 
-    Raise InputError if the model was trained on test recordings, or if no dev set can be shown to
-    be new to it.
+    Raise InputError if the model was trained on test recordings, or if it `needs_dev` and no dev
+    set can be shown to be new to it.
     """
     given = _as_given(parts)
     remedy = "Pass --dev with recordings that it has not heard"
-    if model.seen is None and not given.dev:
+    if model.seen is None and needs_dev and not given.dev:
         raise refuse("The model", "does not record what it was trained on", remedy)
     seen: set[object] = set() if model.seen is None else set(model.seen.tolist())
     if leaked := [u.id for u in given.test if fingerprint(u) in seen]:
@@ -137,6 +141,8 @@ def split_after(
     dev = unseen[:: max(DEV_SHARE * len(unseen) // len(given.train), 1)]
     split = Split(without_copies_of(dev, given.train, fingerprint), dev, given.test)
     if not split.can_tune:
+        if not needs_dev:
+            return _log_caveats(given)
         cause = "was trained on nearly all of this data, so none is left to judge the training by"
         raise refuse("The model", cause, remedy)
     log.info(f"Holding out {len(dev)} utterances that the model has not heard as the dev set")

@@ -8,6 +8,7 @@ import argparse
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -42,6 +43,7 @@ def parse_options() -> argparse.Namespace:
     add("--clips", type=int, nargs="+", default=[5], help="how many to train on (default: 5)")
     add("--test-clips", type=int, default=150, help="how many to test on (default: 150)")
     add("--encoder", default="whisper-tiny", help="'' uses cepstra (default: whisper-tiny)")
+    add("--from", dest="start", metavar="MODEL", help="add the clips to this model, such as en")
     add("--peers-python", type=Path, help="a Python that has what peers.py needs")
     add("--work", type=Path, default=Path("exp/wake-word"), help="(default: exp/wake-word)")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="as for hmmdt train")
@@ -53,8 +55,9 @@ def train(options: argparse.Namespace, word: str, clips: list[Path], talk: Path 
     folder = options.work / f"{word}-{len(clips)}{'-talk' if talk else ''}"
     utterances = [Utterance(path.stem, Recording(str(path.absolute())), (word,)) for path in clips]
     write_directory(folder / "data", utterances)
+    encoder = None if options.start else options.encoder
     hmmdt.train(
-        folder / "data", folder / "exp", background=talk, encoder=options.encoder or None,
+        folder / "data", folder / "exp", background=talk, encoder=encoder, from_model=options.start,
         settings=parse_assignments(options.set), overwrite=True,
     )  # fmt: skip
     return folder / "exp"
@@ -143,6 +146,10 @@ def main() -> None:
         for count, talk in setups
         for word, paths in clips.items()
     }
+    for word in clips if options.start else ():
+        typed = hmmdt.load(options.start, grammar=[word]).model
+        trained["typed", word] = replace(typed, grammar="word")
+
     with start_workers() as workers:
         count_in = partial(detections, list(trained.values()))
         counts = np.array(list(workers.for_python().map(count_in, sounds)))

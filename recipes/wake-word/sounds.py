@@ -30,14 +30,20 @@ def _loudest(samples: np.ndarray) -> float:
     return max(float((energies[size:] - energies[:-size]).max() / size) ** 0.5, 1e-9)
 
 
-def _read(recording: Recording) -> np.ndarray:
+def read_levelled(recording: Recording) -> np.ndarray:
     """Return the samples at a level that leaves room for their peaks."""
     samples = audio.read(recording).resampled(RATE).samples.astype(float)
     samples -= samples.mean()
     return samples * 0.08 / _loudest(samples)
 
 
-def _write(path: Path, samples: np.ndarray) -> Path:
+def in_noise(take: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return the samples with a random stretch of the noise added, at SNR."""
+    part = np.resize(np.roll(noise, rng.integers(len(noise))), len(take))
+    return take + part * _loudest(take) / _loudest(part) / 10 ** (SNR / 20)
+
+
+def write_sound(path: Path, samples: np.ndarray) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     soundfile.write(path, samples.clip(-1, 1), RATE, "PCM_16")
     return path
@@ -48,21 +54,22 @@ def write_sounds(
 ) -> list[Sound]:
     """Write each word's clips in noise, the same clips clean and in a row, and all the others."""
     rng, sounds = np.random.default_rng(0), []
-    noise = _read(Recording(str(noise_path))) if noise_path else np.zeros(RATE)
+    noise = read_levelled(Recording(str(noise_path))) if noise_path else np.zeros(RATE)
     for word, paths in clips.items():
-        takes = [_read(Recording(str(path))) for path in paths]
-        sounds.append(Sound(_write(folder / f"{word}.wav", np.concatenate(takes)), word))
+        takes = [read_levelled(Recording(str(path))) for path in paths]
+        sounds.append(Sound(write_sound(folder / f"{word}.wav", np.concatenate(takes)), word))
         for number, take in enumerate(takes):
-            part = np.resize(np.roll(noise, rng.integers(len(noise))), len(take))
-            noisy = take + part * _loudest(take) / _loudest(part) / 10 ** (SNR / 20)
-            sounds.append(Sound(_write(folder / word / f"{number}.wav", noisy), word, True))
+            noisy = in_noise(take, noise, rng)
+            sounds.append(Sound(write_sound(folder / word / f"{number}.wav", noisy), word, True))
 
     corpora = read_inputs(others, False, "audio")
     recordings = [utterance.recording for corpus in corpora for utterance in corpus.checked()]
     waiting: list[np.ndarray] = []
     for number, recording in enumerate(recordings, 1):
-        waiting.append(_read(recording))
+        waiting.append(read_levelled(recording))
         if sum(map(len, waiting)) > FILE_SECONDS * RATE or number == len(recordings):
-            sounds.append(Sound(_write(folder / f"other-{number}.wav", np.concatenate(waiting))))
+            sounds.append(
+                Sound(write_sound(folder / f"other-{number}.wav", np.concatenate(waiting)))
+            )
             waiting = []
     return sounds

@@ -7,7 +7,7 @@ from itertools import product
 import naive
 import numpy as np
 import pytest
-from conftest import QUICK, RATE, as_options, cli, samples_of
+from conftest import DIGIT_LEXICON, QUICK, RATE, as_options, cli, samples_of
 from praatio import textgrid
 from scipy.stats import norm
 
@@ -15,27 +15,13 @@ import hmmdt
 from hmmdt import InputError
 from hmmdt.acoustic.lexicon import Lexicon
 from hmmdt.acoustic.phones import Phones
+from hmmdt.corpus.dictionary import Dictionary
 from hmmdt.corpus.kaldi import write_directory
 from hmmdt.corpus.pronunciations import from_lexicon_text, lexicon_text, parse_lexicon
 from hmmdt.corpus.reading import read_corpus
 from hmmdt.grammar import arpa
+from hmmdt.support import archive
 from hmmdt.training.ml import tree
-
-DIGITS = """zero Z IH1 R OW0
-zero(2) Z IY1 R OW0
-oh OW1
-one W AH1 N
-two T UW1
-three TH R IY1
-four F AO1 R
-five F AY1 V
-six S IH1 K S
-seven S EH1 V AH0 N
-eight EY1 T
-nine N AY1 N
-to T UW1
-fine F AY1 N
-"""
 
 
 def parsed(text):
@@ -84,8 +70,11 @@ def test_every_bad_line_is_named():
 
 def test_a_lexicon_of_whole_words_is_the_whole_word_lexicon():
     text = "a A\nb B\nc C\n"
-    phones, whole = Phones.monophones("ABC", 4, text), Lexicon.whole_words([4, 4, 4], 3)
-    built = phones.lexicon("abc", parsed(text), whole)
+    phones, whole = (
+        Phones.monophones("ABC", 4, Dictionary.of(parsed(text))),
+        Lexicon.whole_words([4, 4, 4], 3),
+    )
+    built = phones.lexicon("abc", whole)
     for name, array in vars(built).items():
         assert np.array_equal(array, getattr(whole, name))
 
@@ -133,7 +122,7 @@ def test_the_best_split_equals_brute_force():
 @pytest.fixture(scope="module")
 def phone_model(sets, tmp_path_factory):
     folder = tmp_path_factory.mktemp("phones")
-    (folder / "lexicon").write_text(DIGITS)
+    (folder / "lexicon").write_text(DIGIT_LEXICON)
     cli(
         "train",
         sets["train"],
@@ -147,10 +136,29 @@ def phone_model(sets, tmp_path_factory):
     return folder / "exp"
 
 
-def test_missing_words_are_all_listed(sets, tmp_path):
-    (tmp_path / "lexicon").write_text(DIGITS.split("five")[0])
-    with pytest.raises(InputError, match="lacks eight, five, nine, seven, six"):
-        hmmdt.train(sets["train"], tmp_path / "exp", lexicon=tmp_path / "lexicon")
+def test_missing_words_are_guessed_and_listed_or_else_all_refused(sets, tmp_path):
+    (lexicon := tmp_path / "lexicon").write_text(DIGIT_LEXICON.split("five")[0])
+    with pytest.raises(InputError) as error:
+        hmmdt.train(sets["train"], tmp_path / "exp", lexicon=lexicon)
+    assert len(error.value.problems) == 5
+
+    lexicon.write_text(DIGIT_LEXICON.replace("nine N AY1 N\n", ""))
+    settings = {"ml.lexicon": str(lexicon), "ml.mixtures": 1}
+    hmmdt.train_ml(sets["dev"], tmp_path / "ml", settings=settings)
+    (line,) = (tmp_path / "ml/guesses.txt").read_text().splitlines()
+    assert line.startswith("nine ") and line.endswith(" AY N")
+
+
+def test_train_mce_takes_words_that_the_model_was_not_trained_on(phone_model, sets, tmp_path):
+    renamed = {"nine": "fine", "two": "too"}
+    utterances = [
+        u.saying(" ".join(renamed.get(word, word) for word in u.words))
+        for u in read_corpus(sets["test"]).checked()
+    ]
+    write_directory(tmp_path / "data", utterances)
+    settings = {"scenes.hours": 0.05, "discriminative.epochs": 1}
+    hmmdt.train_mce(phone_model, tmp_path / "data", tmp_path / "out", settings=settings)
+    assert {"fine", "too"} < set(hmmdt.load_model(tmp_path / "out").words)
 
 
 def test_words_that_nobody_recorded_are_recognised(phone_model, utterances, tmp_path):
@@ -167,8 +175,19 @@ def test_words_that_nobody_recorded_are_recognised(phone_model, utterances, tmp_
     assert len(right) > 5 and np.mean(right) > 0.8
     with pytest.raises(InputError, match="never trained: JH"):
         hmmdt.load(phone_model, lexicon=tmp_path / "more")
-    with pytest.raises(InputError, match="lacks bar, foo"):
-        hmmdt.load(phone_model, grammar=["foo one", "bar"])
+    with pytest.raises(InputError, match="phrases:2: the lexicon lacks 'bar'"):
+        hmmdt.load(phone_model, grammar=["nix one", "bar"])
+    assert hmmdt.load(phone_model, grammar=["nix one"]).guesses == "nix N IH K S\n"
+
+
+def test_an_older_models_lexicon_is_sorted_and_gets_a_guesser(phone_model, tmp_path):
+    plain, arrays = archive.read(phone_model / "model.npz")
+    text = plain["phones"]["text"] = plain["phones"].pop("dictionary")["text"]
+    lines = arrays[text].tobytes().splitlines(keepends=True)
+    arrays[text] = np.frombuffer(b"".join(lines[::-1]), np.uint8)
+    arrays["record"] = np.frombuffer(json.dumps(plain | {"format": 4}).encode(), np.uint8)
+    np.savez(tmp_path / "old.npz", **arrays)
+    assert hmmdt.load(tmp_path / "old.npz", grammar=["fine to nix"]).guesses == "nix N IH K S\n"
 
 
 def test_alignment_has_a_phone_tier(phone_model, clip, tmp_path):
@@ -177,7 +196,7 @@ def test_alignment_has_a_phone_tier(phone_model, clip, tmp_path):
         "align", phone_model, tmp_path / "data", "--tier", "phones", "--textgrid", tmp_path
     ).stdout
     grid = textgrid.openTextgrid(tmp_path / f"{clip.id}.TextGrid", False)
-    phones, lexicon = grid.getTier("phones").entries, parsed(DIGITS)
+    phones, lexicon = grid.getTier("phones").entries, parsed(DIGIT_LEXICON)
     assert [line.split()[4] for line in lines.splitlines()] == [phone.label for phone in phones]
     for word in grid.getTier("words").entries:
         own = [phone for phone in phones if word.start <= phone.start < word.end]

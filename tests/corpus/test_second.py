@@ -12,8 +12,9 @@ from conftest import FIELD, SECOND, cli, make
 import hmmdt
 from hmmdt import InputError
 from hmmdt.corpus import audio
+from hmmdt.corpus.dictionary import Dictionary
 from hmmdt.corpus.kaldi import write_directory
-from hmmdt.corpus.pronunciations import look_up, read_lexicon
+from hmmdt.corpus.pronunciations import read_lexicon
 from hmmdt.corpus.reading import read_corpus
 from hmmdt.corpus.records import Recording
 from hmmdt.features.external import read_matrix
@@ -57,7 +58,7 @@ def test_digits_are_tones_unless_the_phones_are_arpabet(tmp_path):
 def test_a_word_is_looked_up_as_written():
     lexicon = read_lexicon(LEXICONS / "punctuated.dict") | read_lexicon(LEXICONS / "kaldi.dict")
     text = "!SIL One, one' # [noise] (one'), <unk> two' - ‘one’"
-    assert look_up(text, lexicon) == ("One", "one'", "#", "one'", "two", "one")
+    assert Dictionary.of(lexicon).words_in(text) == ("One", "one'", "#", "one'", "two", "one")
 
 
 def test_punctuated_words_keep_their_lines_from_training_to_decoding(utterances, tmp_path):
@@ -195,7 +196,7 @@ def test_a_message_names_the_true_cause_and_a_remedy_that_works(plain, sets, tmp
         "compressed with gzip" in cli(*train, f"--set=ml.lexicon={tmp_path}/l.gz", status=1).stderr
     )
     printed = cli(*train, f"--set=ml.lexicon={tmp_path}/short", status=1).stderr
-    assert "lacks eight" in printed and "--" not in printed
+    assert "lacks 'eight'" in printed and "--" not in printed
 
 
 def test_info_is_short_and_its_json_is_whole(plain, tmp_path):

@@ -112,9 +112,9 @@ def test_rules_may_nest_to_any_depth(tmp_path):
 )
 def test_each_string_is_spelt_as_its_own_line_of_the_grammar(text, tmp_path):
     (tmp_path / "g").write_text(text)
-    spell = WrittenGrammar(tmp_path / "g").spelling()
+    interpret = WrittenGrammar(tmp_path / "g").interpreter()
     for phrase in ("Call Bill", "call it a bill", "bill me", "call it"):
-        assert " ".join(spell(phrase.upper().split())) == phrase
+        assert " ".join(interpret(phrase.upper().split()).words) == phrase
 
 
 @pytest.mark.parametrize(("rule", "is_fixed"), [("4", True), ("2-4", False), ("loop", False)])

@@ -71,7 +71,7 @@ def gather_details(data: TrainingData, outcome: Outcome) -> dict[str, Any]:
         "speakers": _errors_by(scored, lambda u: u.speaker or "unknown"),
         "lengths": _errors_by(scored, lambda u: len(u.words or ())),
         "worst": _worst_utterances(data, outcome, scored, held_out),
-        "suspects": find_suspects(data, outcome.last.start.model),
+        "suspects": [] if data.is_open else find_suspects(data, outcome.last.start.model),
         "trade_off": trade_off(data, outcome.last),
         "dropped": outcome.last.final.ml.dropped,
     }

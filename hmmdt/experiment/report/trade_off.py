@@ -16,10 +16,12 @@ SENSITIVITIES = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
 def trade_off(data: TrainingData, trained: Trained) -> dict[str, Any] | None:
     """Return the words missed, in percent, and the false alarms an hour at each sensitivity.
 
-    The result is None unless the model has a background and was trained on scenes.
+    The result is None unless the model has words and a background, and was trained on scenes.
     """
     model = trained.chosen.model  # the final pass has heard dev
-    if not model.has_background or (scenes := held_out.scenes(data, trained.start.model)) is None:
+    if model.is_open or not model.has_background:
+        return None
+    if (scenes := held_out.scenes(data, trained.start.model)) is None:
         return None
     costs = np.array([rejection_at(model, s) for s in SENSITIVITIES])
     curve = operating_curve(model, scenes, costs, data.workers)

@@ -3,7 +3,7 @@
 Start with `plain`, which is one whole step in NumPy. The fast path does the same in four parts:
 
 1. `rival_search` finds each utterance's rival strings, or `stretches` finds the rivals in a scene.
-   `rivals` measures d: how far each is ahead of the reference.
+   An open model gets `phone_rivals` instead. `rivals` measures d: how far each rival is ahead.
 2. `criteria` and `baselines` turn d into a loss and its slopes, as `interface` lays down.
 3. `gradient` carries the slopes back to the means, variances and weights, and `feature_transform`
    carries them to the features.

@@ -140,6 +140,8 @@ class Descent:
         A criterion to use in place of the one that the settings name.
     chosen_shifts
         The shifts to use in place of those that the settings give.
+    trainable : (Gaussians,)
+        A mask of the only Gaussians that may change. The weights and the features then stay too.
     """
 
     data: Dataset
@@ -150,6 +152,7 @@ class Descent:
     utterance_count: int
     function: Criterion | None = None
     chosen_shifts: catalogue.Shifts | None = None
+    trainable: Array | None = None
 
     USUAL_UPDATE: ClassVar[str] = "mvw"
 
@@ -161,7 +164,8 @@ class Descent:
     @property
     def update(self) -> str:
         """The initials of the parameters to train."""
-        return self.USUAL_UPDATE if self.settings.update == "auto" else self.settings.update
+        update = self.USUAL_UPDATE if self.settings.update == "auto" else self.settings.update
+        return update if self.trainable is None else update.replace("f", "").replace("w", "")
 
     @cached_property
     def criterion(self) -> Criterion:
@@ -267,6 +271,12 @@ class Descent:
             slope = np.asarray(loss.transform_slope)
             step = transform_step(old, slope, self._input_precision, activity, rate)
             transform = step + (self.data.projection_matrix if transform is None else transform)
+        if self.trainable is not None:
+            may_move = self.trainable[:, None]
+            means = np.where(may_move, new.means, old.means)
+            new = replace(
+                new, means=means, variances=np.where(may_move, new.variances, old.variances)
+            )
         hmms = model.hmms.with_mixtures(_update_only(self.update, old, new))
         return replace(model, hmms=hmms, rprop_steps=rprop_steps, transform=transform)
 

@@ -6,18 +6,24 @@ from typing import ClassVar
 
 import numpy as np
 
+from hmmdt.acoustic.lexicon import SILENCE
+from hmmdt.acoustic.phones import Phones
 from hmmdt.features.dataset import Dataset
 from hmmdt.features.projection import Projection
 from hmmdt.support.arrays import Array
 from hmmdt.training.discriminative import catalogue
 from hmmdt.training.discriminative.descent import Candidate, Descent, EpochResult, Objective
 from hmmdt.training.discriminative.gradient import Loss
+from hmmdt.training.discriminative.phone_rivals import PhoneSearch, scaled_log_priors
 from hmmdt.training.discriminative.rivals import Rivals
 from hmmdt.training.discriminative.stretches import StretchSearch
 from hmmdt.training.scenes.reels import Reels
 
 # A wide margin joins an error to the right frames beside it, and their mean d is then below zero.
 DEV_MARGIN = 2.0
+FRAME_RATE = (
+    0.2  # the share of the learning rate where each frame is an example, and most are close
+)
 
 
 def _loss_of_reel(
@@ -41,14 +47,16 @@ class SceneDescent(Descent):
 
     USUAL_UPDATE: ClassVar[str] = "mvwf"
 
+    @property
+    def _margin(self) -> float:
+        """How far behind a rival may be and still count: a window's width beyond the last shift."""
+        return self.shifts[1] + catalogue.window_width(self.settings, self.utterance_count)
+
     @cached_property
     def search(self) -> StretchSearch:
-        """The search for disputed stretches, out to a window's width beyond the last shift."""
-        settings = self.settings
-        margin = self.shifts[1] + catalogue.window_width(settings, self.utterance_count)
-        return StretchSearch(
-            self.graph, divisor=settings.scale, stride=settings.search_stride, margin=margin
-        )
+        """The search for disputed stretches."""
+        scale, stride = self.settings.scale, self.settings.search_stride
+        return StretchSearch(self.graph, divisor=scale, stride=stride, margin=self._margin)
 
     def measure_dev(self, model: Candidate, dev: Dataset) -> Array:
         """Return each dev scene's highest d, or -DEV_MARGIN if it is lower than that."""
@@ -64,3 +72,25 @@ class SceneDescent(Descent):
         ]
         loss_of = partial(_loss_of_reel, self.objective, self.search)
         return self._descend(start, reels, loss_of, sum(map(len, reels)), learning_rate, number)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PhoneDescent(SceneDescent):
+    """The descent of an open model, whose examples are frames. See `PhoneSearch`."""
+
+    phones: Phones
+
+    @cached_property
+    def search(self) -> PhoneSearch:
+        """The search for the states that come near to beating the one that was said."""
+        hmms, tying = self.graph.hmms, self.phones.tying
+        return PhoneSearch(
+            self.graph,
+            catalogue.rival_count(self.settings, None, self.function),
+            margin=self._margin,
+            first_states=np.append(tying.min(axis=(1, 2, 3)), hmms.lexicon.spell([SILENCE])[0]),
+            log_priors=scaled_log_priors(hmms, self.reels.of_epoch(0, self.workers)),
+        )
+
+    def _step(self, model: Candidate, loss: Loss, rate: float) -> Candidate:
+        return super()._step(model, loss, FRAME_RATE * rate)

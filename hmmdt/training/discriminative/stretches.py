@@ -76,6 +76,23 @@ def _force_words_where_said(
     scores.peaks[~near_word] += FORCING_BONUS
 
 
+def _without_filler(found: Differences, hmms: AcousticModel, filled_by: Array) -> Differences:
+    """Return the differences with the filler written out, as the state that fills each frame.
+
+    The filler has no Gaussians of its own to rescore. Its cost becomes part of the offsets.
+    """
+    assert hmms.filler_cost is not None
+    in_reference = found.reference_states == hmms.filler_state
+    in_rival = found.rival_states == hmms.filler_state
+    rivals, count = row_numbers(found.frame_counts), len(found.offsets)
+    extra_frames = np.bincount(rivals, in_rival.astype(int) - in_reference, count)
+    return found._replace(
+        reference_states=np.where(in_reference, filled_by[found.times], found.reference_states),
+        rival_states=np.where(in_rival, filled_by[found.times], found.rival_states),
+        offsets=found.offsets - hmms.filler_cost * extra_frames,
+    )
+
+
 def _words_in_each(steps: Array, stretches: Array, count: int, lexicon: Lexicon) -> list[list[int]]:
     """Return the words that a path begins in each stretch, with homophones as one word."""
     begins_word = steps["entered"] >= 0
@@ -102,6 +119,7 @@ class StretchSearch(RivalSearch):
         """Return the disputed stretches of these scenes under this model."""
         batch, labels = chunk.batch(), chunk.stored("words")
         scores = score_strided(hmms, batch, self.stride)
+        filled_by = scores.values[:, : hmms.filler_state].argmax(1) if hmms.filler_state else None
         right = right_cells(hmms.lexicon, labels, batch.bounds)
         is_right = np.zeros(scores.values.shape, bool)
         is_right[right] = True
@@ -118,6 +136,8 @@ class StretchSearch(RivalSearch):
 
         parts = [self._disputes(reference, rival, is_right, batch.frame_counts) for rival in rivals]
         found = Differences(*map(np.concatenate, zip(*parts, strict=True)))
+        if filled_by is not None:
+            found = _without_filler(found, hmms, filled_by)
         scenes, stretches = found.examples, np.arange(len(found.examples))
         return found._replace(examples=stretches).as_rivals(chunk, scenes, places=1, counted=1)
 

@@ -183,7 +183,12 @@ class MlTraining:
         assert progress.phones is not None
         data = self._vectors(progress)[self.data.has_words]
         hmms, phones, sources = triphones.tie(
-            progress.hmms, progress.phones, self.words, data, self.workers
+            progress.hmms,
+            progress.phones,
+            self.words,
+            data,
+            self.settings.tied_states,
+            self.workers,
         )
         return replace(
             progress, hmms=hmms, phones=phones, state_frames=progress.state_frames[sources]

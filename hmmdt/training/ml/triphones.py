@@ -10,8 +10,7 @@ from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.lexicon import Lexicon
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.phones import Phones
-from hmmdt.corpus.pronunciations import Pronunciations, lexicon_text
-from hmmdt.corpus.words import canonical
+from hmmdt.corpus.dictionary import Dictionary
 from hmmdt.features.dataset import Dataset
 from hmmdt.search.phones import phone_segments
 from hmmdt.search.viterbi import CONTINUES, align
@@ -26,29 +25,25 @@ LEAVES_PER_ROOT_FRAME = 1.6  # the trees get this many leaves times the square r
 PRIOR_FRAMES = 10  # frames' worth of its monophone's Gaussian that smooth each tied state
 
 
-def monophones(
-    words: Sequence[str], pronunciations: Pronunciations, parts: int, where: str
-) -> Phones:
+def monophones(words: Sequence[str], dictionary: Dictionary, parts: int, where: str) -> Phones:
     """Return monophones of `parts` states each, for all the phones in the words' pronunciations.
 
     Raise InputError, naming the lexicon file `where`, if there are too many phones.
     """
-    variants = [
-        variant for word in words for variant in pronunciations[canonical(word)].pronunciations
-    ]
+    variants = [variant for word in words for variant in dictionary.pronunciations(word)]
     names = sorted({phone for variant in variants for phone in variant.phones})
     if len(names) > limits.PHONES:
         cause = (
             f"has {len(names)} phones, such as {listing(names, 5)}; the limit is {limits.PHONES}"
         )
         raise refuse(where, cause, "Put spaces between the phones, and merge rare ones")
-    return Phones.monophones(names, parts, lexicon_text(pronunciations))
+    return Phones.monophones(names, parts, dictionary)
 
 
 def first_lexicon(phones: Phones, words: Sequence[str], silence_states: int) -> Lexicon:
     """Return the lexicon that builds the words from phones, with silence's states numbered last."""
     silence = Lexicon.whole_words([int(phones.tying.max()) + 1], silence_states)
-    return phones.lexicon(words, phones.pronunciations, silence)
+    return phones.lexicon(words, silence)
 
 
 @dataclass
@@ -104,12 +99,17 @@ def _questions(monophone_states: Mixtures, phones: Phones) -> Array:
 
 
 def tie(
-    hmms: AcousticModel, phones: Phones, words: Sequence[str], data: Dataset, workers: Workers
+    hmms: AcousticModel,
+    phones: Phones,
+    words: Sequence[str],
+    data: Dataset,
+    most_leaves: int,
+    workers: Workers,
 ) -> tuple[AcousticModel, Phones, Array]:
     """Tie the states of triphones by decision trees, which are grown on the aligned `data`.
 
     Return a model with one Gaussian in each tied state, the phones with their new tying, and the
-    old state that each new state comes from.
+    old state that each new state comes from. If `most_leaves` is 0, it grows with the data.
     """
     counts = workers.sum(partial(_sum_contexts, hmms, phones), data.chunks())
     centres, parts, *neighbours = np.unravel_index(counts.keys, phones.tying.shape)
@@ -119,7 +119,7 @@ def tie(
         for phone, part in np.ndindex(len(phones.names), phones.parts)
     }
     old = hmms.mixtures.merged()
-    most_leaves = int(LEAVES_PER_ROOT_FRAME * np.sqrt(counts.sums[:, 0].sum()))
+    most_leaves = most_leaves or int(LEAVES_PER_ROOT_FRAME * np.sqrt(counts.sums[:, 0].sum()))
     leaves = tree.grow_trees(
         roots, _questions(old, phones), old.variance_floor, FEWEST_FRAMES, most_leaves
     )
@@ -137,8 +137,6 @@ def tie(
         len(leaves), *tree.moments(sums, old.variance_floor), old.variance_floor
     )
     sources = np.append(parents, silence)
-    lexicon = tied.lexicon(
-        words, phones.pronunciations, Lexicon.whole_words([len(leaves)], len(silence))
-    )
+    lexicon = tied.lexicon(words, Lexicon.whole_words([len(leaves)], len(silence)))
     mixtures = speech.followed_by(hmms.mixtures.of_states(silence))
     return AcousticModel(mixtures, hmms.self_loops[sources], lexicon), tied, sources

@@ -6,7 +6,7 @@ microphone. Scenes are mixed as mel energies, so a new one costs no FFT, and eve
 state and the word that it had in its recording.
 
 1. `sources` holds the raw material: the aligned recordings, the user's talk, and noises.
-2. `composition` puts that material in a row.
+2. `composition` puts that material in a row, and `any_words` does so for an open model.
 3. `variation` lists the changes of voice, room and microphone.
 4. `reels` runs the front end over the scenes, and serves them as datasets.
 """

@@ -21,7 +21,7 @@ WINDOW = round(SPOTTING_SEGMENT / HOP)  # what the front end sees of continuous 
 PAUSE_FRAMES = round(SHORT_PAUSE / HOP)  # the most quiet that the segmenter leaves around a sound
 
 Row = list[Strip]
-Option = TypeVar("Option", bound=Callable[..., Row])
+Option = TypeVar("Option", bound=Callable[..., object])
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +60,7 @@ class Composer:
             else:
                 spoken, words = self._words(take, margin=self._between(10, PAUSE_FRAMES + 10))
                 row = self._one_of(AROUND_WORDS)(self, spoken)
-        strip = variation.varied(Strip.join(row), variation.OF_A_SCENE, self.studio, rng)
-        # The scene gets the bandwidth and the level of a real recording.
-        strip = variation.low_pass(strip, self.studio, take.sample_rate / 2)
-        return strip.at_level(10 * math.log10(take.strip.energies.sum(axis=1).max())), words
+        return self._as_heard(row, take, variation.OF_A_SCENE), words
 
     def as_recorded(self, spoken: Strip) -> Row:
         """Return the words with only their own pauses."""
@@ -125,6 +122,12 @@ class Composer:
             else self.continuous_talk()
         )
 
+    def _as_heard(self, row: Row, take: Take, changes: variation.Changes) -> Strip:
+        """Return the row in some room, with the bandwidth and the level of a real recording."""
+        strip = variation.varied(Strip.join(row), changes, self.studio, self.rng)
+        strip = variation.low_pass(strip, self.studio, take.sample_rate / 2)
+        return strip.at_level(10 * math.log10(take.strip.energies.sum(axis=1).max()))
+
     def _between(self, least: int, most: int) -> int:
         return int(self.rng.integers(least, most + 1))
 
@@ -161,11 +164,9 @@ class Composer:
             first = self._between(0, end - 1)
             fitting = int(take.ends.searchsorted(take.starts[first] + LONGEST_SEGMENT / HOP))
             end = self._between(first + 1, max(fitting, first + 1))
-        earliest = take.ends[first - 1] if first else 0
-        latest = take.starts[end] if end < len(take.starts) else len(take.strip.words)
-        start = max(take.starts[first] - margin, earliest)
-        stop = min(take.ends[end - 1] + margin, latest)
-        return self._in_new_voice(take.strip.at(slice(start, stop))), take.transcript[first:end]
+        return self._in_new_voice(take.words_between(first, end, margin)), take.transcript[
+            first:end
+        ]
 
     def _talk(self, size: int) -> Strip:
         """Return about `size` frames of other speech: mostly the user's, if there is any."""

@@ -40,6 +40,8 @@ class Reels:
     ----------
     count
         How many reels an epoch has. They take the recordings in turn, so that all are heard.
+    composer
+        The class that makes the scenes.
     """
 
     front_end: Cepstra | Encoder
@@ -48,6 +50,7 @@ class Reels:
     may_split: bool
     seed: list[int]
     count: int
+    composer: type[Composer] = Composer
     _kept: list[Dataset] = field(default_factory=list)
 
     def of_epoch(self, epoch: int, workers: Workers) -> list[Dataset]:
@@ -79,7 +82,7 @@ class Reels:
         epoch, place = divmod(number, self.count)
         order = np.random.default_rng([*self.seed, epoch]).permutation(len(self.sources.paths))
         take_numbers = cycle(np.roll(order, -place * len(order) // self.count).tolist())
-        composer = Composer(self._studio, self.talk_share, self.may_split, take_numbers, rng)
+        composer = self.composer(self._studio, self.talk_share, self.may_split, take_numbers, rng)
         strips, transcripts, seconds = [], [], 0.0
         while seconds < REEL_SECONDS:
             strip, words = composer.scene()

@@ -73,6 +73,13 @@ class Take(NamedTuple):
     ends: Array
     sample_rate: float
 
+    def words_between(self, first: int, end: int, margin: int) -> Strip:
+        """Return the words from `first` up to `end`, with up to `margin` frames of their pauses."""
+        earliest = self.ends[first - 1] if first else 0
+        latest = self.starts[end] if end < len(self.starts) else len(self.strip.words)
+        start = max(self.starts[first] - margin, earliest)
+        return self.strip.at(slice(start, min(self.ends[end - 1] + margin, latest)))
+
 
 def alignments(hmms: AcousticModel, data: Dataset, workers: Workers) -> list[Paths]:
     """Return each utterance's forced alignment. All of them must be long enough to have one."""

@@ -38,19 +38,33 @@ class Studio:
 
 
 Change = Callable[[Strip, Studio, Generator], Strip]
+Changes = dict[Change, float]  # each change, with the probability that it is made
 
 
-def tempo(strip: Strip, _: Studio, rng: Generator) -> Strip:
-    """Speak up to a quarter faster or slower.
+def _at_places(strip: Strip, places: Array) -> Strip:
+    """Return the frames at these places, which need not be whole numbers.
 
     The log spectra are interpolated, since repeated frames would distort their time derivatives.
     """
     last = len(strip.words) - 1
-    places = np.arange(0, last + 0.01, np.exp(rng.uniform(-0.25, 0.25)))
     before, share = places.astype(int), (places % 1).astype(np.float32)[:, None]
     logs = np.log(strip.energies + 1e-20)
     between = (1 - share) * logs[before] + share * logs[np.minimum(before + 1, last)]
     return strip.at(places.round().astype(int))._replace(energies=np.exp(between))
+
+
+def tempo(strip: Strip, _: Studio, rng: Generator) -> Strip:
+    """Speak up to a quarter faster or slower."""
+    step = np.exp(rng.uniform(-0.25, 0.25))
+    return _at_places(strip, np.arange(0, len(strip.words) - 0.99, step))
+
+
+def drawl(strip: Strip, _: Studio, rng: Generator) -> Strip:
+    """Lengthen a word as people do who say it alone: its end more than its beginning."""
+    count = len(strip.words)
+    lengths = np.linspace(rng.uniform(1, 1.4), rng.uniform(1, 2.4), count)
+    starts = lengths.cumsum() - lengths[0]
+    return _at_places(strip, np.interp(np.arange(starts[-1] + 0.01), starts, np.arange(count)))
 
 
 def vocal_tract(strip: Strip, studio: Studio, rng: Generator) -> Strip:
@@ -101,6 +115,32 @@ def loud_noise(strip: Strip, studio: Studio, rng: Generator) -> Strip:
     return _with_noise(strip, ambience, rng.uniform(5, 30), rng)
 
 
+def recorded_noise(strip: Strip, studio: Studio, rng: Generator) -> Strip:
+    """Add one of the user's recordings without words. It is varied too, since they are few."""
+    if not len(studio.sources.talk):
+        return strip
+    noise = varied(studio.sources.any_talk(rng), OF_A_NOISE, studio, rng)
+    return _with_noise(strip, noise.energies, rng.uniform(3, 25), rng)
+
+
+def clatter(strip: Strip, studio: Studio, rng: Generator) -> Strip:
+    """Add a few knocks and beeps, at any times."""
+    knocks, energies = studio.sources.knocks, strip.energies.copy()
+    peak = energies.sum(axis=1).max()
+    for start in rng.integers(len(energies), size=1 + rng.poisson(len(energies) * HOP * 2)):
+        knock = knocks[rng.integers(len(knocks))][: len(energies) - start]
+        gain = peak * 10 ** -rng.uniform(0.7, 3) / max(knock.sum(axis=1).max(), 1e-20)
+        energies[start : start + len(knock)] += np.float32(gain) * knock
+    return strip._replace(energies=energies)
+
+
+def distant_voice(strip: Strip, studio: Studio, rng: Generator) -> Strip:
+    """Add someone else who talks further off."""
+    takes = studio.sources.takes
+    voice = takes[rng.integers(len(takes))].strip.energies
+    return _with_noise(strip, voice, rng.uniform(12, 35), rng)
+
+
 def clipping(strip: Strip, studio: Studio, rng: Generator) -> Strip:
     """Overload the microphone: cap the loud frames, and spread part of them over all bands."""
     energies = strip.energies.sum(axis=1, keepdims=True) + 1e-20
@@ -126,19 +166,31 @@ def telephone(strip: Strip, studio: Studio, rng: Generator) -> Strip:
     return low_pass(strip, studio, rng.uniform(3400, 4000))
 
 
-# Each change, with the probability that it is made. The first table applies to each voice in a
-# scene, and the second to the whole scene.
-OF_A_VOICE: dict[Change, float] = {tempo: 0.8, vocal_tract: 0.9, microphone: 0.4}
-OF_A_SCENE: dict[Change, float] = {
+# The first table applies to each voice in a scene, and the second to the whole scene.
+OF_A_VOICE: Changes = {tempo: 0.8, vocal_tract: 0.9, microphone: 0.4}
+OF_A_SCENE: Changes = {
     room: 0.12,
     faint_noise: 1.0,
     loud_noise: 0.3,
     clipping: 0.05,
     telephone: 0.08,
 }
+# An open model never hears its users' rooms or their words, so its scenes vary more.
+OF_A_LONE_WORD: Changes = {drawl: 0.6}
+OF_A_NOISE: Changes = {drawl: 0.4, vocal_tract: 0.9, microphone: 1.0, room: 0.4, loud_noise: 0.3}
+OF_ANY_PLACE: Changes = {
+    distant_voice: 0.1,
+    clatter: 0.12,
+    room: 0.15,
+    faint_noise: 1.0,
+    loud_noise: 0.25,
+    recorded_noise: 0.25,
+    clipping: 0.03,
+    telephone: 0.14,
+}
 
 
-def varied(strip: Strip, changes: dict[Change, float], studio: Studio, rng: Generator) -> Strip:
+def varied(strip: Strip, changes: Changes, studio: Studio, rng: Generator) -> Strip:
     """Return the strip after a random choice of these changes, made in order."""
     for change, probability in changes.items():
         if rng.random() < probability:
