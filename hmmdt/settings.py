@@ -325,7 +325,12 @@ class Settings(Section, frozen=True):
     decoding: Decoding = field(default_factory=Decoding)
 
     @property
+    def has_scenes(self) -> bool:
+        """Whether a new model would be trained on scenes."""
+        return self.scenes.hours_for(self.ml.background_mixtures > 0) > 0
+
+    @property
     def may_be_open(self) -> bool:
         """Whether the settings allow an open model, which needs phones and scenes."""
-        has_scenes = self.scenes.hours_for(self.ml.background_mixtures > 0) > 0
-        return bool(self.ml.lexicon) and has_scenes and self.decoding.grammar in ("auto", "open")
+        allows_open = self.decoding.grammar in ("auto", "open")
+        return bool(self.ml.lexicon) and self.has_scenes and allows_open

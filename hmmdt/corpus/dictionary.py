@@ -93,8 +93,9 @@ class Dictionary:
 
     @cached_property
     def _guesser(self) -> Guesser:
-        text = self.text.tobytes().decode(errors="replace")
-        return self.guesser or Guesser.learn(from_lexicon_text(text))
+        if self.guesser:
+            return self.guesser
+        return Guesser.learn(from_lexicon_text(self.text.tobytes().decode(errors="replace")))
 
     def get(self, word: str) -> Entry | None:
         """Return a word's entry, or None if it has none."""
@@ -130,8 +131,8 @@ class Dictionary:
         for token in text.split():
             *punctuated, bare = readings(token)
             word = next((form for form in punctuated if form in self), bare)
-            if word not in self:
-                words += self._number_words(word) or filter(None, [word])
+            if word and word not in self:
+                words += self._number_words(word) or [word]
             elif self.pronunciations(word):
                 words.append(word)
         return tuple(words)

@@ -51,6 +51,7 @@ def _candidates(words: Sequence[Spelt], longest: int, numbers: dict[Graphone, in
             ]
             for end in range(size, phone_count + 1)
         ]
+        # Pack each run of phones with each letter, in an array of shape (letters, ends, words).
         pairs = np.array(runs) * len(alphabet) + letters.T[:, None, :]
         distinct, places = np.unique(pairs, return_inverse=True)
         run_list, letter_list = list(run_numbers), alphabet.tolist()

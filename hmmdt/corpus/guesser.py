@@ -120,12 +120,13 @@ class Guesser:
 
     def guess(self, word: str) -> tuple[str, ...]:
         """Return the most likely phones of a word whose letters it knows, by beam search."""
-        base = len(self.graphones)
+        base, order = len(self.graphones), len(self._counts)
         histories, scores = np.array([BOUNDARY]), np.zeros(1)
         spoken: list[tuple[str, ...]] = [()]
         for letter in [*word[::-1], ""]:  # the last graphone is the boundary
             choices = self._graphones_by_letter[letter]
-            ngrams = histories[:, None] % base ** (len(self._counts) - 1) * base + choices
+            recent = histories % base ** (order - 1)  # without the oldest graphone
+            ngrams = recent[:, None] * base + choices  # (sequences, choices)
             totals = scores[:, None] + self._log_probabilities(ngrams)
             best = np.argsort(-totals, axis=None, kind="stable")[:BEAM]
             histories, scores = ngrams.flat[best], totals.flat[best]

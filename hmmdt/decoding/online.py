@@ -10,7 +10,7 @@ from hmmdt.decoding.results import Alternative, Result, Span, Word, joined, stre
 from hmmdt.decoding.stream_search import PathWord, StreamSearch
 from hmmdt.features.segmenter import STEP, Timing
 from hmmdt.grammar.acceptor import Position
-from hmmdt.grammar.interpreter import Interpreter
+from hmmdt.grammar.interpreter import Interpreter, Meaning
 from hmmdt.kernels.trellis import Scores
 from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.search.scoring import with_unheard_frames
@@ -98,7 +98,7 @@ class OnlineDecoder:
 
     def partial_result(self, search: StreamSearch) -> Result:
         """Return the words so far, by this decoder's search or by a copy that has gone ahead."""
-        words = self._spelt(search.words)
+        words, _ = self._interpreted(search.words)
         key = self._held.id if self._held else stream_id(search.begins)
         words = (*self._held.words, *words) if self._held else words
         return Result(key, words, seconds=words[-1].end if words else 0.0, kind="partial")
@@ -172,9 +172,11 @@ class OnlineDecoder:
             self._held = None
         return finished
 
-    def _spelt(self, words: list[PathWord]) -> tuple[Word, ...]:
-        texts = self._interpret([word.word.text for word in words]).words
-        return tuple(word.word._replace(text=text) for word, text in zip(words, texts, strict=True))
+    def _interpreted(self, words: list[PathWord]) -> tuple[tuple[Word, ...], Meaning]:
+        """Return the words in the grammar's spelling, and their meaning."""
+        meaning = self._interpret([word.word.text for word in words])
+        pairs = zip(words, meaning.words, strict=True)
+        return tuple(word.word._replace(text=text) for word, text in pairs), meaning
 
     def _result(self, key: str, words: list[PathWord], first: int, end: int) -> Result:
         """Return the result of the string words[first:end]."""
@@ -183,9 +185,8 @@ class OnlineDecoder:
         if not self._acceptor.is_complete(string[-1].target):
             span = Span(None, string[0].word.start, seconds)
             return Result(key, seconds=seconds, utterances=(span,), kind="no-match")
-        spelt = self._spelt(string)
-        _, rule, slots = self._interpret([word.text for word in spelt])
-        span = _span_of(spelt)._replace(rule=rule, slots=slots)
+        spelt, meaning = self._interpreted(string)
+        span = _span_of(spelt)._replace(rule=meaning.rule, slots=meaning.slots)
         alternatives = self._alternatives_to(first, end) if self._alternatives else ()
         if alternatives and alternatives[0].text != span.text:  # the N-best search chose another
             alternatives = ()

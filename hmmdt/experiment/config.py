@@ -80,8 +80,7 @@ def _check_system(name: str, settings: Settings) -> None:
     ):
         cause = f"'discriminative.criterion': there is no '{criterion}'"
         raise refuse(f"system {name}", cause, suggest(criterion, catalogue.NAMES))
-    has_background = settings.ml.background_mixtures > 0
-    has_scenes = settings.scenes.hours_for(has_background) > 0
+    has_background, has_scenes = settings.ml.background_mixtures > 0, settings.has_scenes
     if "f" in settings.discriminative.update and settings.ml.adapt and not has_scenes:
         cause = "'discriminative.update' trains the feature transform, which adaptation would undo"
         raise refuse(f"system {name}", cause, "Set ml.adapt = false, or train on scenes")

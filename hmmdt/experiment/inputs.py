@@ -66,7 +66,7 @@ class Inputs:
                 dictionary = dictionary and dictionary.with_entries(others)
             has_phones = all(system.ml.lexicon for system in systems)
             with_background = for_training and any(s.ml.background_mixtures for s in systems)
-            may_be_open = has_phones and all(system.may_be_open for system in systems)
+            may_be_open = all(system.may_be_open for system in systems)
         else:
             for path in paths if data.from_model else ():
                 model, _ = vocabulary.with_lexicon(model, path)
@@ -76,7 +76,7 @@ class Inputs:
             may_be_open = model.is_open
 
         parts = read_parts(data, space.allow_pipes, for_training, with_background, dictionary)
-        most_words = limits.PHONE_WORDS if has_phones or not for_training else limits.WORDS
+        most_words = limits.PHONE_WORDS if has_phones else limits.WORDS
         if may_be_open or not for_training:
             most_words = limits.OPEN_WORDS
         train = parts["train"].utterances
@@ -134,6 +134,6 @@ class Inputs:
             front_end,
             units,
             lexicon,
-            self._model,
-            bool(self._data.from_model),
+            given_model=self._model,
+            adapts=bool(self._data.from_model),
         )

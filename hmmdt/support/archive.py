@@ -37,10 +37,9 @@ def _flatten(record: object) -> dict[str, Array]:
 
 def save(path: Path, record: object, compress: bool = False) -> None:
     """Write the record to `path`. Equal records give equal bytes."""
+    write_arrays = np.savez_compressed if compress else np.savez
     with replacing(path) as file:
-        (np.savez_compressed if compress else np.savez)(
-            file, allow_pickle=False, **_flatten(record)
-        )
+        write_arrays(file, allow_pickle=False, **_flatten(record))
 
 
 def read(path: Path) -> tuple[Any, dict[str, Array]]:

@@ -188,6 +188,10 @@ class TrainingData:
         """Return the sorted fingerprints of the recordings to train on."""
         return self.corpora.distinct_fingerprints(self.utterances, self.front_end)
 
+    def seen_after_training(self, model: Model) -> Array | None:
+        """Return `Model.seen` with these recordings added, or None if the model keeps no list."""
+        return None if model.seen is None else np.union1d(model.seen, self.fingerprints())
+
     def unusable(self, hmms: AcousticModel, data: Dataset) -> dict[str, Problem]:
         """Return the reason why each unusable training utterance must be left out, by id.
 

@@ -143,7 +143,7 @@ def _with_parameters(
         "epochs": len(record.rates),
         "discriminative": msgspec.to_builtins(settings),
     }
-    seen = None if model.seen is None else np.union1d(model.seen, data.fingerprints())
+    seen = data.seen_after_training(model)
     if trained.transform is not None:
         projection = replace(model.projection, matrix=trained.transform.astype(np.float32))
         target = model.adaptation_target and _adaptation_target(data, model, projection)

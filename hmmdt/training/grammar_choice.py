@@ -34,9 +34,8 @@ def with_transcripts(model: Model, utterances: Sequence[Utterance], adapting: bo
     """
     most = limits.OPEN_WORDS if model.is_open and not adapting else limits.PHONE_WORDS
     old, model = model, vocabulary.with_words(model, places_of_words(utterances), most)
-    if not adapting and len(model.words) == len(old.words):
-        return model
-    if model.is_open and not adapting:
+    has_new_words = len(model.words) > len(old.words)
+    if not adapting and (model.is_open or not has_new_words):
         return model
 
     number = numberer(model.words)

@@ -56,9 +56,9 @@ def decode(data: TrainingData, model: Model, utterances: Sequence[Utterance]) ->
     if not data.settings.examples.speakers:
         utterances = [utterance._replace(speaker=None) for utterance in utterances]
     outcomes: list[Result | Problem] = []
-    for group, listener in _groups(model, utterances):
-        graph = DecodingGraph.of(listener, exact=data.settings.decoding.exact)
-        outcomes += decode_utterances(Pipeline(listener, graph), group, data.workers)
+    for group, group_model in _groups(model, utterances):
+        graph = DecodingGraph.of(group_model, exact=data.settings.decoding.exact)
+        outcomes += decode_utterances(Pipeline(group_model, graph), group, data.workers)
     if problems := [outcome for outcome in outcomes if isinstance(outcome, Problem)]:
         raise InputError(*problems)
     return [outcome for outcome in outcomes if isinstance(outcome, Result)]

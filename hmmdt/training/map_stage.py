@@ -13,15 +13,16 @@ import numpy as np
 
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.model import Model
-from hmmdt.acoustic.statistics import Cells, Statistics
+from hmmdt.acoustic.phones import Triphone
+from hmmdt.acoustic.statistics import Statistics
 from hmmdt.grammar.automata import String
 from hmmdt.support import limits
 from hmmdt.support.arrays import Array, ranges
 from hmmdt.support.progress import log
 from hmmdt.training.data import TrainingData
-from hmmdt.training.ml.lda import Aligned
+from hmmdt.training.ml.lda import aligned_statistics
 from hmmdt.training.records import MlRecord, System
-from hmmdt.training.scene_supply import Purpose, aligned_recordings, reels_for
+from hmmdt.training.scene_supply import Purpose, aligned_recordings, reels_for, scene_chunks
 from hmmdt.training.scenes.sources import state_labels
 
 MOST_TRIPHONES = 1000  # that get states of their own; the commonest are chosen
@@ -36,7 +37,7 @@ def with_own_states(model: Model, transcripts: list[String]) -> Model:
     """
     phones, hmms, target = model.phones, model.hmms, model.adaptation_target
     assert phones is not None
-    counts: Counter[tuple[int, int, int]] = Counter()
+    counts: Counter[Triphone] = Counter()
     for word, count in Counter(chain.from_iterable(transcripts)).items():
         counts.update(dict.fromkeys(phones.triphones_of(model.words[word]), count))
     has_room = 2 * hmms.mixtures.sizes <= limits.MIXTURES
@@ -69,11 +70,14 @@ def _with_old_gaussians(new: Mixtures, old: Mixtures, first_own: int) -> Mixture
     A few recordings hold a few voices. The old Gaussians keep the words recognisable in others.
     """
     shared, own = np.arange(first_own), np.arange(first_own, len(old.sizes))
-    both = replace(new, weights=(1 - OLD_SHARE) * new.weights).followed_by(
-        replace(old, weights=OLD_SHARE * old.weights)
-    )
-    in_pairs = both.of_states(np.column_stack([own, own + len(old.sizes)]).ravel())
-    return old.of_states(shared).followed_by(replace(in_pairs, sizes=2 * old.sizes[own]))
+    new_share = replace(new, weights=(1 - OLD_SHARE) * new.weights)
+    old_share = replace(old, weights=OLD_SHARE * old.weights)
+    both = new_share.followed_by(old_share)
+
+    # List each new state with its old one straight after it, and let each such pair be one state.
+    pairs = np.column_stack([own, own + len(old.sizes)])
+    joined = replace(both.of_states(pairs.ravel()), sizes=2 * old.sizes[own])
+    return old.of_states(shared).followed_by(joined)
 
 
 def adapted_gaussians(data: TrainingData, model: Model) -> Array:
@@ -85,14 +89,6 @@ def adapted_gaussians(data: TrainingData, model: Model) -> Array:
         return np.isin(states, model.hmms.lexicon.states_used_by(data.recorded_words))
     is_in_front = ranges(0, mixtures.sizes) < mixtures.sizes[states] // 2
     return is_in_front & (states >= data.given_model.hmms.state_count)
-
-
-def _word_statistics(mixtures: Mixtures, chunk: Aligned) -> Statistics:
-    """Return the statistics of the frames of words. Pauses and other speech stay as they were."""
-    statistics, times = Statistics.zeros(mixtures), np.flatnonzero(chunk.states >= 0)
-    cells = Cells(times, chunk.states[times])
-    statistics.add(mixtures, chunk.data.batch(), cells, np.ones(len(times)))
-    return statistics
 
 
 def map_means(mixtures: Mixtures, statistics: Statistics, prior_frames: float) -> Mixtures:
@@ -120,15 +116,13 @@ def add_recordings(data: TrainingData) -> System:
     chunks = recordings.chunks(state_labels)
     recorded_frames = sum(np.sum(chunk.states >= 0) for chunk in chunks)
     if data.uses_scenes:
-        reels = reels_for(data, Purpose.ML, recordings, False, may_split=model.grammar == "loop")
-        chunks += [
-            Aligned(reel.projected(model.projection), reel.stored("states"))
-            for reel in reels.of_epoch(0, workers)
-        ]
+        is_loop = model.grammar == "loop"
+        reels = reels_for(data, Purpose.ML, recordings, with_talk=False, may_split=is_loop)
+        chunks += scene_chunks(data, reels, model.projection)
 
     # Scenes are copies, so all of them together are no more evidence than the recordings.
     old = model.hmms.mixtures
-    statistics = workers.sum(partial(_word_statistics, old), chunks)
+    statistics = workers.sum(partial(aligned_statistics, old), chunks)
     copies = statistics.occupancy.sum() / max(recorded_frames, 1)
     new = map_means(old, statistics, copies * data.settings.ml.map_prior)
     if model.phones:
@@ -136,7 +130,7 @@ def add_recordings(data: TrainingData) -> System:
 
     if target := model.adaptation_target:
         target = replace(target, means=target.means + new.merged().means - old.merged().means)
-    seen = None if model.seen is None else np.union1d(model.seen, data.fingerprints())
+    seen = data.seen_after_training(model)
     added = model.training.get("added_utterances", 0) + len(data.utterances) - len(dropped)
     model = replace(
         model,

@@ -24,11 +24,10 @@ from hmmdt.training.data import TrainingData
 from hmmdt.training.grammar_choice import grammar_kind
 from hmmdt.training.ml import triphones
 from hmmdt.training.ml.from_scenes import fit_to_scenes
-from hmmdt.training.ml.lda import Aligned
 from hmmdt.training.ml.loop import MlProgress, MlTraining
 from hmmdt.training.ml.topology import MEASURED
 from hmmdt.training.records import MlRecord, System
-from hmmdt.training.scene_supply import Purpose, aligned_recordings, reels_for
+from hmmdt.training.scene_supply import Purpose, aligned_recordings, reels_for, scene_chunks
 from hmmdt.training.scenes.sources import state_labels
 
 SHORTEST_PHONE = 0.04  # seconds; it limits a phone's states, since each takes at least a frame
@@ -66,11 +65,7 @@ def _on_scenes(
         ml = msgspec.structs.replace(ml, background_mixtures=0)
     with_talk = ml.background_mixtures > 0
     reels = reels_for(data, Purpose.ML, recordings, with_talk, may_split=is_loop)
-    chunks = [
-        Aligned(reel.projected(aligner.projection), reel.stored("states"))
-        for reel in reels.of_epoch(0, data.workers)
-    ]
-    chunks += recordings.chunks(state_labels)
+    chunks = scene_chunks(data, reels, aligner.projection) + recordings.chunks(state_labels)
     talk_frames = reels.sources.talk_seconds / data.front_end.hop
     return fit_to_scenes(aligner, chunks, talk_frames, ml, settings.seed, data.workers)
 

@@ -106,6 +106,14 @@ def reels_for(
     return Reels(front_end, sources, talk_share, may_split, seed, count, composer)
 
 
+def scene_chunks(data: TrainingData, reels: Reels, projection: Projection) -> list[Aligned]:
+    """Return the first epoch's scenes in this projection, labelled as in `Strip.states`."""
+    return [
+        Aligned(reel.projected(projection), reel.stored("states"))
+        for reel in reels.of_epoch(0, data.workers)
+    ]
+
+
 def reels_for_model(
     data: TrainingData, purpose: Purpose, model: Model, recordings: Dataset
 ) -> Reels:

@@ -21,9 +21,8 @@ from hmmdt.training.scenes.reels import Reels
 
 # A wide margin joins an error to the right frames beside it, and their mean d is then below zero.
 DEV_MARGIN = 2.0
-FRAME_RATE = (
-    0.2  # the share of the learning rate where each frame is an example, and most are close
-)
+# The share of the learning rate that is used where each frame is an example, since they are many.
+FRAME_RATE = 0.2
 
 
 def _loss_of_reel(

@@ -76,10 +76,13 @@ def aligned_chunk(hmms: AcousticModel, chunk: Dataset) -> Aligned:
 
 
 def aligned_statistics(mixtures: Mixtures, chunk: Aligned) -> Statistics:
-    """Return the statistics of a chunk in which each frame belongs wholly to its given state."""
-    statistics, count = Statistics.zeros(mixtures), len(chunk.states)
-    cells = Cells(np.arange(count), chunk.states)
-    statistics.add(mixtures, chunk.data.batch(), cells, np.ones(count))
+    """Return the statistics of a chunk in which each frame belongs wholly to its given state.
+
+    Frames that are labelled SILENCE or BACKGROUND in place of a state are left out.
+    """
+    statistics, times = Statistics.zeros(mixtures), np.flatnonzero(chunk.states >= 0)
+    cells = Cells(times, chunk.states[times])
+    statistics.add(mixtures, chunk.data.batch(), cells, np.ones(len(times)))
     return statistics
 
 

@@ -21,16 +21,15 @@ from hmmdt.training.scenes.composition import (
 from hmmdt.training.scenes.sources import Strip, Take
 
 LONGEST_PHRASE, LONGEST_LIST = 10, 5  # words
-PRE_PAUSE_WEIGHT = (
-    3  # a word before a pause sounds more like a lone one, so it is chosen more often
-)
+# A word before a pause sounds more like a lone one, so it is this much likelier to be chosen.
+PRE_PAUSE_WEIGHT = 3
 
 Spoken = tuple[Row, String]
 
 
 @dataclass(frozen=True, eq=False)
 class AnyWordsComposer(Composer):
-    """A maker of scenes in which all speech is labelled with its phones, and none as BACKGROUND."""
+    """A maker of scenes whose words are all labelled with their phones. It adds no other talk."""
 
     def scene(self) -> tuple[Strip, String]:
         """Return a new scene, and the whole words in it."""

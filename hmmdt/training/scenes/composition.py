@@ -164,9 +164,8 @@ class Composer:
             first = self._between(0, end - 1)
             fitting = int(take.ends.searchsorted(take.starts[first] + LONGEST_SEGMENT / HOP))
             end = self._between(first + 1, max(fitting, first + 1))
-        return self._in_new_voice(take.words_between(first, end, margin)), take.transcript[
-            first:end
-        ]
+        spoken = take.words_between(first, end, margin)
+        return self._in_new_voice(spoken), take.transcript[first:end]
 
     def _talk(self, size: int) -> Strip:
         """Return about `size` frames of other speech: mostly the user's, if there is any."""
