@@ -94,7 +94,7 @@ def _print_decoded(results: Iterable[Any], form: str, live: bool = False) -> Non
     try:
         for result in results:
             text = formatted(result, form, live)
-            if form in ("ctm", "phones") and not live:
+            if form == "ctm" and not live:
                 ctm_lines += text.splitlines(keepends=True)
             else:
                 print(text, end="", flush=live)
@@ -293,10 +293,14 @@ def decode(
 
 
 @cli.command()
-@paths("model", "data")
+@paths("model")
+@click.argument("data", metavar="AUDIO|DATA", type=PATH)
 @click.option(
-    "--textgrid", type=PATH, metavar="FOLDER", help="Also write a Praat file for each id."
+    "--text", type=PATH, help="AUDIO's text, SRT, VTT or TextGrid [default: the file beside it]."
 )
+@click.option("--textgrid", type=PATH, metavar="FOLDER", help="Also write a Praat file for each.")
+@click.option("--srt", type=PATH, metavar="FOLDER", help="Also write SubRip subtitles.")
+@click.option("--vtt", type=PATH, metavar="FOLDER", help="Also write WebVTT subtitles.")
 @click.option("--tier", type=click.Choice(["words", "phones"]), default="words", help="For CTM.")
 @lexicon
 @overwrite
@@ -304,28 +308,30 @@ def decode(
 @allow_pipes
 @as_json
 @speaker_pattern
-def align(
-    model: Path,
-    textgrid: Path | None,
-    tier: str,
-    lexicon: Path | None,
-    overwrite: bool,
-    as_json: bool,
-    **options: Any,
-) -> None:
-    """Print when each word of the transcripts is said, as CTM."""
-    from hmmdt.decoding.output import saving_textgrids
+def align(model: Path, tier: str, overwrite: bool, as_json: bool, **options: Any) -> None:
+    """Print when each word of the text is said, as CTM. Report where the text does not fit."""
+    from hmmdt.alignment import output
+    from hmmdt.decoding.output import sorted_ctm
 
+    wanted = {suffix: options.pop(suffix[1:].lower()) for suffix in output.FORMATS}
+    folders = {suffix: folder for suffix, folder in wanted.items() if folder}
     recognizer = hmmdt.load(model)
     if tier == "phones" and not recognizer.model.phones:
         raise refuse(
             "--tier phones", "needs a model of phones", "Use `hmmdt train --lexicon` to make one"
         )
-    results = recognizer.align_data(confidence=as_json, lexicon=lexicon, **options)
-    if textgrid:
-        results = saving_textgrids(results, textgrid, overwrite)
-    ctm_form = "phones" if tier == "phones" else "ctm"
-    _print_decoded(results, "json" if as_json else ctm_form)
+    alignments = recognizer.align_data(**options)
+    ctm_lines: list[str] = []
+    try:
+        for alignment in output.saving(alignments, folders, overwrite) if folders else alignments:
+            for mismatch in alignment.mismatches:
+                log.warning(output.describe(alignment, mismatch))
+            if as_json:
+                sys.stdout.writelines(output.as_json(alignment))
+            else:
+                ctm_lines += output.as_ctm(alignment, tier)
+    finally:
+        sys.stdout.writelines(sorted_ctm(ctm_lines))
 
 
 @cli.command()

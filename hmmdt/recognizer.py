@@ -11,11 +11,15 @@ from hmmdt.acoustic import vocabulary
 from hmmdt.acoustic.filler import with_filler
 from hmmdt.acoustic.model import Model
 from hmmdt.acoustic.model_file import load_model
+from hmmdt.alignment.aligner import Aligner
+from hmmdt.alignment.corpora import align_corpus
+from hmmdt.alignment.results import Alignment
 from hmmdt.corpus import audio
+from hmmdt.corpus.folders import AUDIO_SUFFIXES, read_pair
 from hmmdt.corpus.reading import read_corpus, read_inputs
-from hmmdt.corpus.records import Corpus
+from hmmdt.corpus.records import Corpus, lines_of
 from hmmdt.corpus.sources import SoundLike, checked_rate
-from hmmdt.corpus.words import numberer
+from hmmdt.corpus.speakers import with_speakers
 from hmmdt.decoding.corpora import decode_utterances
 from hmmdt.decoding.grammars import grammar_for
 from hmmdt.decoding.live import Listener
@@ -25,7 +29,7 @@ from hmmdt.features.streams import open_stream
 from hmmdt.grammar.user import GrammarSpec
 from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.support import limits
-from hmmdt.support.errors import InputError, Problem, refuse
+from hmmdt.support.errors import refuse, with_problems_last
 from hmmdt.support.files import Where
 from hmmdt.support.pools import start_workers
 from hmmdt.warm_up import warm_up
@@ -96,7 +100,8 @@ class Recognizer:
         """
         pipeline = self._decoding_pipeline(True, nbest)
         stream = open_stream(self.model.front_end, sound, rate, longest)
-        return _single_result(pipeline.decode([stream]))
+        (result,) = with_problems_last(pipeline.decode([stream]))
+        return result
 
     def listen(self, rate: int, *, partial: bool = False, nbest: int = 0) -> Listener:
         """Return a listener to `feed` with live audio at the sample rate `rate`.
@@ -134,16 +139,17 @@ class Recognizer:
             yield from listener.feed(chunk)
         yield from listener.flush()
 
-    def align(self, sound: SoundLike, text: str, rate: int | None = None) -> Result:
-        """Return the times at which each word of `text` is said in a sound of any length.
+    def align(
+        self, sound: SoundLike, text: str, rate: int | None = None, *, jobs: int | None = None
+    ) -> Alignment:
+        """Return when each word of `text` is said in a sound of any length, and where they differ.
 
-        A model of phones also gives the times of each phone.
+        A model of phones also gives the times of each phone. `sound` is as in `recognize`.
         """
-        words = self.model.words_in(text)
-        model = vocabulary.with_words(self.model, dict.fromkeys(words, "text"))
-        transcript = numberer(model.words)(words, "text")
-        stream = open_stream(model.front_end, sound, rate)
-        return _single_result(self._alignment_pipeline(model, True).align([stream], [transcript]))
+        lines = lines_of(text)
+        stream = open_stream(self.model.front_end, sound, rate)
+        with start_workers(jobs) as workers:
+            return Aligner(self.model, lines, True).align(stream, lines, None, workers)
 
     def decode(
         self,
@@ -171,29 +177,37 @@ class Recognizer:
         self,
         data: Where,
         *,
+        text: Where | None = None,
         confidence: bool = True,
         lexicon: Where | None = None,
         speaker_pattern: str | None = None,
         jobs: int | None = None,
         allow_pipes: bool = False,
-    ) -> Iterator[Result]:
-        """Yield the word times of each utterance of `data`, by forced alignment to its transcript.
+    ) -> Iterator[Alignment]:
+        """Yield the alignment of each recording in `data`, which is DATA or one audio file.
 
-        `lexicon` adds pronunciations to a model of phones. The other options are as in `decode`.
+        Each segment that a Kaldi directory or a table lists gets an alignment of its own.
+
+        Parameters
+        ----------
+        text
+            The audio file's text, subtitles or TextGrid. By default it is the file beside it.
+        lexicon
+            A file of more pronunciations, for a model of phones.
+
+        The other options are as in `decode`, and so are the errors.
         """
-        corpus = read_corpus(
-            Path(data),
-            allow_pipes=allow_pipes,
-            source=self.model.front_end.reads,
-            speaker_pattern=speaker_pattern,
-        )
+        path, source = Path(data), self.model.front_end.reads
+        if text is not None or path.suffix.lower() in AUDIO_SUFFIXES:
+            corpus = with_speakers(read_pair(path, Path(text) if text else None), speaker_pattern)
+        else:
+            corpus = read_corpus(
+                path, allow_pipes=allow_pipes, source=source, speaker_pattern=speaker_pattern
+            )
         model = self.model
         if lexicon is not None:
             model, _ = vocabulary.with_lexicon(model, lexicon)
-        model = vocabulary.with_words(model, vocabulary.words_of(model, corpus.utterances))
-        return _corpus_results(
-            self._alignment_pipeline(model, confidence), [corpus], jobs, None, aligning=True
-        )
+        return align_corpus(model, corpus, confidence, jobs)
 
     def _decoding_pipeline(self, confidence: bool, nbest: int) -> Pipeline:
         if not 0 <= nbest <= limits.RIVALS:
@@ -202,40 +216,18 @@ class Recognizer:
             raise vocabulary.no_words()
         return replace(self._pipeline, confidence=confidence, alternatives=nbest)
 
-    def _alignment_pipeline(self, model: Model, confidence: bool) -> Pipeline:
-        """Return a pipeline for `model`, which is this recogniser's or a copy with more words."""
-        vocabulary.log_guesses(self.model, model)
-        recognizer = self if model is self.model else Recognizer(model)
-        if recognizer._pipeline is None:
-            raise refuse("The text", "has no words", "Write what is said")
-        return replace(recognizer._pipeline, confidence=confidence)
-
-
-def _single_result(outcomes: list[Result | Problem]) -> Result:
-    (outcome,) = outcomes
-    if isinstance(outcome, Problem):
-        raise InputError(outcome)
-    return outcome
-
 
 def _corpus_results(
     pipeline: Pipeline,
     corpora: list[Corpus],
     jobs: int | None,
     scheduler: str | None,
-    aligning: bool = False,
 ) -> Iterator[Result]:
     """Yield each utterance's result, and then raise one InputError if any input had a problem."""
     problems = [problem for corpus in corpora for problem in corpus.problems]
     with start_workers(jobs, scheduler) as workers:
-        for corpus in corpora:
-            for outcome in decode_utterances(pipeline, corpus.utterances, workers, aligning):
-                if isinstance(outcome, Problem):
-                    problems.append(outcome)
-                else:
-                    yield outcome
-    if problems:
-        raise InputError(*problems)
+        outcomes = (decode_utterances(pipeline, corpus.utterances, workers) for corpus in corpora)
+        yield from with_problems_last(chain(problems, chain.from_iterable(outcomes)))
 
 
 def load(

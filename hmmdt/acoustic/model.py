@@ -4,6 +4,7 @@ from dataclasses import asdict, astuple, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from hmmdt.acoustic.boundary_model import BoundaryModel
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.phones import Phones
@@ -123,6 +124,8 @@ class Model:
         Whether each of `words` is a word or a character.
     phones
         The phone models from which more words can be built, or None for whole-word models.
+    boundary_model
+        What refines the times of an alignment. A model of phones has one if it takes audio.
     unit
         The size in nats of the unit in which penalties, beams and margins are stated, so that they
         suit any front end.
@@ -150,6 +153,7 @@ class Model:
     phrases: tuple[String, ...] = ()
     units: Units = "words"
     phones: Phones | None = None
+    boundary_model: BoundaryModel | None = None
     unit: float = 1.0
     adaptation_target: Mixtures | None = None
     word_pairs: Array | None = None
@@ -204,10 +208,11 @@ class Model:
     def has_word(self, word: str) -> bool:
         """Return whether a word is in the vocabulary, or in a phone model's dictionary."""
         in_dictionary = self.phones is not None and word in self.phones.dictionary
-        return in_dictionary or canonical(word) in self._word_numbers
+        return in_dictionary or canonical(word) in self.word_numbers
 
     @cached_property
-    def _word_numbers(self) -> dict[str, int]:
+    def word_numbers(self) -> dict[str, int]:
+        """Each word's number, by its canonical form."""
         return numbering(self.words)
 
     @cached_property

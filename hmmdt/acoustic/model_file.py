@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from hmmdt.acoustic.boundary_model import STATES_PER_PHONE, BoundaryModel
 from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.lexicon import BACKGROUND, SILENCE, Lexicon
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.model import CONFIDENCE_FEATURES, FORMAT, Costs, Model, usual_tuning
+from hmmdt.acoustic.phones import Phones
 from hmmdt.corpus.dictionary import Dictionary
 from hmmdt.corpus.words import canonical
 from hmmdt.features import pretrained
 from hmmdt.features.encoder import Encoder
+from hmmdt.features.projection import Projection
 from hmmdt.support import archive, limits
 from hmmdt.support.arrays import HUGE, Array, require, require_range
 from hmmdt.support.errors import InputError, refuse
@@ -62,6 +65,26 @@ def _check_dictionary(dictionary: Dictionary) -> None:
             raise ValueError("its guesser has no word boundary")
 
 
+def _check_projection(projection: Projection) -> None:
+    width, (dims, inputs) = len(projection.prior_mean), projection.matrix.shape
+    splices_odd_count = inputs % (2 * width) == width  # a frame, and as many on each side of it
+    if not (dims and splices_odd_count):
+        raise ValueError("its sizes do not fit together")
+    require(projection.matrix, "f4", (dims, inputs), -HUGE, HUGE)
+    require(projection.prior_mean, "f8", (width,), -HUGE, HUGE)
+
+
+def _check_boundary_model(model: BoundaryModel, phones: Phones | None) -> None:
+    _check_projection(model.projection)
+    _check_hmms(model.hmms, 0, model.projection.dims)
+    require_range(len(model.projection.prior_mean), model.front_end.width, model.front_end.width)
+    require_range(model.lag, -1, 1)
+    silence = range(len(phones.names) * STATES_PER_PHONE if phones else 0, model.hmms.state_count)
+    lexicon = model.hmms.lexicon
+    if not phones or lexicon.words.tolist() != [SILENCE] or lexicon.states.tolist() != [*silence]:
+        raise ValueError("its boundary model does not have its phones")
+
+
 def _lacks_weights(model: Model) -> bool:
     return isinstance(model.front_end, Encoder) and not model.front_end.weights
 
@@ -69,13 +92,10 @@ def _lacks_weights(model: Model) -> bool:
 def _check_model(model: Model) -> None:
     """Raise ValueError unless the model's shapes and indices are valid: no kernel checks them."""
     word_count, width = len(model.words), len(model.projection.prior_mean)
-    dims, inputs = model.projection.matrix.shape
-    splices_odd_count = inputs % (2 * width) == width  # a frame, and as many on each side of it
-    has_words = word_count > 0 or (model.is_open and model.phones)
-    if not (dims and splices_odd_count and has_words and word_count <= limits.PHONE_WORDS):
+    dims, has_words = model.projection.dims, word_count > 0 or (model.is_open and model.phones)
+    if not (has_words and word_count <= limits.PHONE_WORDS):
         raise ValueError("its sizes do not fit together")
-    require(model.projection.matrix, "f4", (dims, inputs), -HUGE, HUGE)
-    require(model.projection.prior_mean, "f8", (width,), -HUGE, HUGE)
+    _check_projection(model.projection)
     if not _lacks_weights(model):
         model.front_end.check()
         require_range(model.front_end.width, width, width)
@@ -89,6 +109,9 @@ def _check_model(model: Model) -> None:
         _check_dictionary(phones.dictionary)
         if model.hmms.is_non_word[phones.tying].any():
             raise ValueError("a phone has a state of silence")
+    if model.boundary_model:
+        is_of_audio = model.front_end.reads == "audio"
+        _check_boundary_model(model.boundary_model, model.phones if is_of_audio else None)
     if target := model.adaptation_target:
         _check_mixtures(target, model.hmms.state_count, dims)
         require_range(target.sizes, 1, 1)

@@ -8,7 +8,7 @@ from hmmdt.acoustic.model import Model
 from hmmdt.corpus.dictionary import Dictionary
 from hmmdt.corpus.pronunciations import read_lexicon
 from hmmdt.corpus.records import Utterance, places_of_words
-from hmmdt.corpus.words import canonical, numbering
+from hmmdt.corpus.words import canonical
 from hmmdt.support import limits
 from hmmdt.support.errors import InputError, refuse
 from hmmdt.support.files import Where
@@ -50,7 +50,7 @@ def markers_among(model: Model, words: Iterable[str]) -> set[str]:
 
 def can_say(model: Model, words: Iterable[str], may_guess: bool = False) -> list[str]:
     """Return those of the words that the model has, or can build from phones that it has."""
-    known, phones = numbering(model.words), model.phones
+    known, phones = model.word_numbers, model.phones
 
     def can_build(word: str) -> bool:
         if phones is None:
@@ -75,7 +75,7 @@ def with_words(model: Model, places: Mapping[str, str], most: int = limits.PHONE
     A whole-word model is returned unchanged. Raise InputError if a word cannot be built, or if
     there would be more than `most`.
     """
-    known = numbering(model.words)
+    known = model.word_numbers
     new = {canonical(word): word for word in places if canonical(word) not in known}
     if model.phones is None or not new:
         return model

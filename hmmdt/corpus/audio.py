@@ -126,19 +126,21 @@ class SpanReader:
         end = max(span.end or math.inf for span in spans)
         self._unread = _decoded_blocks(spans[0]._replace(end=None if end == math.inf else end))
         self._held: list[Block] = []  # decoded blocks that a later span may overlap
+        self._later_starts = iter([span.start for span in spans[1:]])
         self._error: InputError | None = None
 
     def blocks(self, span: Recording) -> Iterator[Sound]:
         """Yield the sound of the next span, a block at a time."""
-        return _cut_to_span(span, self._blocks_from(span.start))
+        return _cut_to_span(span, self._blocks(next(self._later_starts, math.inf)))
 
-    def _blocks_from(self, start: float) -> Iterator[Block]:
+    def _blocks(self, next_start: float) -> Iterator[Block]:
         yield from self._held.copy()
         if self._error:
             raise self._error
         try:
             for block in self._unread:
-                self._held = [held for held in self._held if _end_seconds(held) > start] + [block]
+                self._held = [held for held in self._held if _end_seconds(held) > next_start]
+                self._held.append(block)
                 yield block
         except InputError as error:
             self._error = error

@@ -10,13 +10,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from hmmdt.corpus import librispeech
+from hmmdt.corpus import librispeech, subtitles
 from hmmdt.corpus.records import (
     Corpus,
+    Line,
     Recording,
     Utterance,
     as_id,
     file_ids,
+    lines_of,
     named_after_file,
     with_distinct_ids,
 )
@@ -31,7 +33,7 @@ AUDIO_SUFFIXES = frozenset(
      ".oga", ".opus", ".weba", ".mka", ".wma", ".amr",
      ".mp4", ".m4v", ".mov", ".3gp", ".3gpp", ".webm", ".mkv", ".avi", ".wmv"]
 )  # fmt: skip
-TRANSCRIPT_SUFFIXES = (".lab", ".txt", ".textgrid")  # in order of preference
+TRANSCRIPT_SUFFIXES = (".lab", ".txt", ".textgrid", *subtitles.SUFFIXES)  # in order of preference
 # The part of a corpus that each folder name stands for.
 PART_FOLDERS = {
     "train": "train", "training": "train", "test": "test", "testing": "test",
@@ -87,14 +89,19 @@ class _AudioFile(NamedTuple):
         return bool(self.folders) and self.folders[0].startswith("_")
 
 
-def _list_tree(root: Path, files: list[Path]) -> list[_AudioFile]:
-    """Return the audio among the files under `root`, each with any transcript file beside it."""
-    audio = _with_suffix(files, AUDIO_SUFFIXES)
-    transcripts = {
+def _transcripts(files: Sequence[Path]) -> dict[str, Path]:
+    """Return the transcripts among the files, each by its path without the suffix."""
+    return {
         os.path.splitext(path)[0]: path
         for suffix in reversed(TRANSCRIPT_SUFFIXES)
         for path in _with_suffix(files, [suffix])
     }
+
+
+def _list_tree(root: Path, files: list[Path]) -> list[_AudioFile]:
+    """Return the audio among the files under `root`, each with any transcript file beside it."""
+    audio = _with_suffix(files, AUDIO_SUFFIXES)
+    transcripts = _transcripts(files)
     depth = len(root.parts)
     return [
         _AudioFile(key, path, path.parts[depth:-1], transcripts.get(os.path.splitext(path)[0]))
@@ -126,24 +133,31 @@ def _folder_words(name: str) -> tuple[str, ...]:
     return split_words(name if name.isprintable() else as_id(name))
 
 
-def _text_beside(file: _AudioFile) -> str:
-    if file.transcript is None:
-        remedy = f"Write its words in {file.path.stem}.lab, as other files here have theirs"
-        raise refuse(file.path, "has no transcript beside it", remedy)
-    text = read_text(file.transcript)
+def read_transcript(path: Path) -> list[Turn]:
+    """Return the utterances in a file of text or subtitles, or in a TextGrid.
+
+    Only a TextGrid can give more than one.
+    """
+    if path.suffix.lower() == ".textgrid":
+        return [turn._replace(lines=(Line(turn.text, str(path)),)) for turn in read_turns(path)]
+    if path.suffix.lower() in subtitles.SUFFIXES:
+        cues = subtitles.read_subtitles(path)
+        return [Turn(" ".join(cue.text for cue in cues), None, lines=cues)]
+    text = read_text(path)
     if not text.strip():
-        raise refuse(file.transcript, "is empty", "Write the words, or - if nothing is said")
+        raise refuse(path, "is empty", "Write the words, or - if nothing is said")
     if _TIMED_LINE.match(text):
-        raise refuse(f"{file.transcript}:1", "starts with two times", "Keep only the words")
-    return text
+        raise refuse(f"{path}:1", "starts with two times", "Keep only the words")
+    return [Turn(text, None, lines=lines_of(text, str(path)))]
 
 
 def _turns(file: _AudioFile, has_transcripts: bool) -> list[Turn]:
-    """Return the utterances in a file. Only a TextGrid can give more than one."""
-    if file.transcript and file.transcript.suffix.lower() == ".textgrid":
-        return read_turns(file.transcript)
+    """Return the utterances in a file."""
+    if file.transcript:
+        return read_transcript(file.transcript)
     if has_transcripts:
-        return [Turn(_text_beside(file), None)]
+        remedy = f"Write its words in {file.path.stem}.lab, as other files here have theirs"
+        raise refuse(file.path, "has no transcript beside it", remedy)
     if not file.folders:
         remedy = "Move it into a folder named after what is said, or write that in a .lab file"
         raise refuse(file.path, "has no transcript", remedy)
@@ -164,6 +178,38 @@ def _speaker(file: _AudioFile, text: str) -> str | None:
     folder_words = [*map(canonical, _folder_words(folder))]
     spoken_words = [*map(canonical, split_words(text))]
     return None if folder_words == spoken_words else as_id(folder)
+
+
+def _utterances(file: _AudioFile, turns: list[Turn], transcribed: bool) -> list[Utterance]:
+    """Return an utterance for each turn in a file."""
+    utterances = []
+    for text, speaker, start, end, lines in turns:
+        utterance = Utterance(
+            id="",
+            recording=Recording(str(file.path), start, end),
+            speaker=speaker or _speaker(file, text),
+            part=file.part,
+            is_phrase=file.transcript is None,
+        )
+        if transcribed:
+            utterance = utterance.saying(text)._replace(lines=lines)
+        utterances.append(named_after_file(utterance, file.id))
+    return utterances
+
+
+def read_pair(audio: Path, transcript: Path | None) -> Corpus:
+    """Read one recording as a corpus. Without `transcript`, it has the one that is beside it."""
+    if not audio.is_file():
+        raise refuse(audio, "does not exist", "Check the path")
+    if transcript is None:
+        beside = [path for path in audio.parent.iterdir() if path.stem == audio.stem]
+        transcript = _transcripts(beside).get(os.path.splitext(audio)[0])
+    if transcript is None:
+        remedy = f"Write its words in {audio.stem}.txt, or give a file of them as --text"
+        raise refuse(audio, "has no transcript beside it", remedy)
+    (key,) = file_ids([audio])
+    file = _AudioFile(key, audio, (), transcript)
+    return Corpus(with_distinct_ids(_utterances(file, read_transcript(transcript), True)))
 
 
 def read_folders(root: Path, transcribed: bool) -> Corpus:
@@ -193,15 +239,6 @@ def read_folders(root: Path, transcribed: bool) -> Corpus:
                 corpus.problems += error.problems
                 continue
             turns = [Turn("", None)]
-        for text, speaker, start, end in turns:
-            utterance = Utterance(
-                id="",
-                recording=Recording(str(file.path), start, end),
-                speaker=speaker or _speaker(file, text),
-                part=file.part,
-                is_phrase=not has_transcripts,
-            )
-            utterance = utterance.saying(text) if transcribed else utterance
-            corpus.utterances.append(named_after_file(utterance, file.id))
+        corpus.utterances += _utterances(file, turns, transcribed)
     corpus.utterances = with_distinct_ids(corpus.utterances)
     return corpus

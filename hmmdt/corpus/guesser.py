@@ -7,7 +7,7 @@ and Ney (2008), "Joint-sequence models for grapheme-to-phoneme conversion".
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -118,6 +118,7 @@ class Guesser:
             probabilities = np.where(total > 0, mass / np.maximum(total, 1), probabilities)
         return np.log(probabilities)
 
+    @lru_cache(maxsize=65536)  # noqa: B019, since a process has few guessers
     def guess(self, word: str) -> tuple[str, ...]:
         """Return the most likely phones of a word whose letters it knows, by beam search."""
         base, order = len(self.graphones), len(self._counts)

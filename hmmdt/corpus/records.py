@@ -44,6 +44,36 @@ class Placement(NamedTuple):
     offset: float  # seconds from the start of the recording to the start of the utterance
 
 
+class Line(NamedTuple):
+    """A line of a transcript, or a cue of subtitles.
+
+    Attributes
+    ----------
+    text
+        What it says, as it was typed.
+    file, number
+        Where it was read, if that is known.
+    markup
+        For a cue, its text with the tags of its file's format.
+    """
+
+    text: str
+    file: str = ""
+    number: int | None = None
+    markup: str = ""
+
+    @property
+    def where(self) -> str:
+        """Its place, for a message."""
+        return ":".join(map(str, filter(None, [self.file or "text", self.number])))
+
+
+def lines_of(text: str, file: str = "") -> tuple[Line, ...]:
+    """Return the lines of a text that are not blank."""
+    numbered = enumerate(text.split("\n"), 1)
+    return tuple(Line(line.strip(), file, number) for number, line in numbered if line.strip())
+
+
 class Utterance(NamedTuple):
     """One item of a corpus: a recording, with its transcript and speaker if they are known."""
 
@@ -56,6 +86,7 @@ class Utterance(NamedTuple):
     part: str = ""  # train, dev or test, if its folder says so
     is_phrase: bool = False  # its transcript is a folder's name, and so one of a closed set
     written: str = ""  # the transcript as it was typed, if it has punctuation that `words` lacks
+    lines: tuple[Line, ...] = ()  # the transcript line by line, if it is from a file of its own
 
     @property
     def text(self) -> str:

@@ -4,12 +4,15 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from hmmdt.corpus.records import as_id
+from hmmdt.corpus.records import Line, as_id
 from hmmdt.support.errors import refuse
 
-# These tiers are named after what they hold, and not after a speaker.
-_GENERIC_NAME = re.compile(r"(utterance|sentence|transcript|transcription|text|speech)s?|ort", re.I)
-_ALIGNMENT_TIER = re.compile(r"(?:(?P<speaker>.+) - )?(?P<unit>word|phone)s?", re.I)
+# These tiers are named after what they hold, and only perhaps after a speaker: "anna - text".
+_GENERIC_NAME = re.compile(
+    r"(?:(?P<speaker>.+) - )?(?:(?:utterance|sentence|transcript|transcription|text|speech)s?|ort)",
+    re.I,
+)
+_ALIGNMENT_TIER = re.compile(r"(?:.+ - )?(?:(?P<words>words?)|phones?|mismatches)", re.I)
 
 
 class Turn(NamedTuple):
@@ -19,12 +22,13 @@ class Turn(NamedTuple):
     speaker: str | None
     start: float = 0.0
     end: float | None = None
+    lines: tuple[Line, ...] = ()
 
 
 def read_turns(path: Path) -> list[Turn]:
     """Return the labelled intervals of every tier that holds utterances.
 
-    An aligner's tiers of words and phones are skipped. If the file has nothing else, all its
+    An aligner's tiers of words, phones and mismatches are skipped. If the file has nothing else, all its
     words together are the transcript of the whole recording.
     """
     from praatio import textgrid
@@ -40,8 +44,10 @@ def read_turns(path: Path) -> list[Turn]:
             continue
         intervals = [interval for interval in tier.entries if interval.label.strip()]
         if aligned := _ALIGNMENT_TIER.fullmatch(tier.name):
-            words += intervals if aligned["unit"].lower() == "word" else []
+            words += intervals if aligned["words"] else []
         else:
-            speaker = None if _GENERIC_NAME.fullmatch(tier.name) else as_id(tier.name)
+            generic = _GENERIC_NAME.fullmatch(tier.name)
+            name = generic["speaker"] if generic else tier.name
+            speaker = as_id(name) if name else None
             turns += [Turn(label, speaker, max(start, 0), end) for start, end, label in intervals]
     return turns or [Turn(" ".join(word.label for word in sorted(words)), None)]

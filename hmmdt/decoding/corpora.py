@@ -7,12 +7,11 @@ from functools import partial
 from itertools import chain, groupby
 
 from hmmdt.corpus.records import Utterance, speaker_numbers
-from hmmdt.corpus.words import numberer
 from hmmdt.decoding.pipeline import Pipeline
 from hmmdt.decoding.results import Result
 from hmmdt.features.streams import Stream, contents_of
-from hmmdt.support.errors import InputError, Problem
-from hmmdt.support.workers import Workers
+from hmmdt.support.errors import Problem
+from hmmdt.support.workers import Workers, in_numerical_order
 
 GROUPS = 16  # units of work to aim for, so that the workers stay busy
 GROUP_SIZES = (8, 64)  # the fewest and most utterances in one, apart from a large speaker's
@@ -38,26 +37,15 @@ def _groups(utterances: Sequence[Utterance]) -> list[list[int]]:
     return [group for group in groups if group]
 
 
-def _decode_group(
-    pipeline: Pipeline, aligning: bool, utterances: list[Utterance]
-) -> list[Result | Problem]:
+def _decode_group(pipeline: Pipeline, utterances: list[Utterance]) -> list[Result | Problem]:
     model, speakers = pipeline.model, speaker_numbers(utterances)
-    outcomes: dict[int, Result | Problem] = {}
-    number, transcripts = numberer(model.words), {}
-    for n, utterance in enumerate(utterances if aligning else []):
-        try:
-            transcripts[n] = number(
-                model.words_in(utterance.text), utterance.origin or utterance.id
-            )
-        except InputError as error:
-            outcomes[n] = error.problems[0]
 
     def place(n: int) -> tuple[int, str, int, float]:
         recording = utterances[n].recording
         return speakers[n], recording.path, recording.channel or 0, recording.start
 
     # A speaker's spans of one file come in time order, so that one pass over it reads them all.
-    order = sorted((n for n in range(len(utterances)) if n not in outcomes), key=place)
+    order = sorted(range(len(utterances)), key=place)
     by_file = groupby(order, key=lambda n: (speakers[n], utterances[n].recording.whole))
     spans_of_files = ([utterances[n].recording for n in spans] for _, spans in by_file)
     contents = chain.from_iterable(contents_of(model.front_end, spans) for spans in spans_of_files)
@@ -65,12 +53,8 @@ def _decode_group(
         Stream(utterances[n].id, utterances[n].recording.path, content, speakers[n])
         for n, content in zip(order, contents, strict=True)
     ]
-    found = (
-        pipeline.align(streams, [transcripts[n] for n in order])
-        if aligning
-        else pipeline.decode(streams)
-    )
-    for n, outcome in zip(order, found, strict=True):
+    outcomes: dict[int, Result | Problem] = {}
+    for n, outcome in zip(order, pipeline.decode(streams), strict=True):
         if isinstance(outcome, Problem):
             outcomes[n] = utterances[n].blame(outcome)
         else:
@@ -80,18 +64,10 @@ def _decode_group(
 
 
 def decode_utterances(
-    pipeline: Pipeline, utterances: Sequence[Utterance], workers: Workers, aligning: bool = False
+    pipeline: Pipeline, utterances: Sequence[Utterance], workers: Workers
 ) -> Iterator[Result | Problem]:
     """Yield the result of each utterance in turn, or else what is wrong with it."""
     groups = _groups(utterances)
     work = [[utterances[n] for n in group] for group in groups]
-    ready: dict[int, Result | Problem] = {}
-    next_number = 0
-    outcomes = workers.for_python().map(
-        partial(_decode_group, pipeline, aligning), work, "Decoding"
-    )
-    for group, of_group in zip(groups, outcomes, strict=True):
-        ready.update(zip(group, of_group, strict=True))
-        while next_number in ready:
-            yield ready.pop(next_number)
-            next_number += 1
+    outcomes = workers.for_python().map(partial(_decode_group, pipeline), work, "Decoding")
+    return in_numerical_order(zip(chain(*groups), chain.from_iterable(outcomes), strict=True))

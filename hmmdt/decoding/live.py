@@ -24,7 +24,7 @@ PARTIAL_INTERVAL, PROVISIONAL, CONTEXT = 0.3, 1.0, 0.5
 def _scored(pipeline: Pipeline, segment: Segment) -> Iterator[tuple[Timing, Array, Scores]]:
     """Yield the segment's timing, and its frames' times and scores, unless it has no frames."""
     (analysed,) = analyse(pipeline.model.front_end, [segment])
-    for *_, scores in pipeline.scored([(Stream("", "", ()), analysed)], {}, pipeline.score):
+    for *_, scores in pipeline.scored([(Stream("", "", ()), analysed)], {}):
         yield analysed.timing, analysed.frames.times, scores
 
 

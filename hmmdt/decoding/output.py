@@ -1,16 +1,12 @@
-"""Results as text: plain, N-best, JSON lines, CTM and Praat TextGrid."""
+"""Results as text: plain, N-best, JSON lines and CTM."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Iterable
 from urllib.parse import quote
 
 from hmmdt.corpus.records import Placement
-from hmmdt.decoding.results import Result, Word
-from hmmdt.support.errors import refuse
-from hmmdt.support.files import write
+from hmmdt.decoding.results import Result
 
 
 def as_text(result: Result) -> str:
@@ -28,14 +24,19 @@ def as_json(result: Result, live: bool = False) -> str:
     return json.dumps(result.as_dict(live), ensure_ascii=False) + "\n"
 
 
-def as_ctm(result: Result, tier: Sequence[Word]) -> str:
-    """Return a CTM line for each word or phone, in the name and the time of the whole recording."""
-    file, channel, offset = result.placement or Placement(result.id, "1", 0.0)
-    return "".join(
-        f"{file} {channel} {offset + word.start:.3f} {word.end - word.start:.3f} {word.text}"
-        + ("\n" if word.confidence is None else f" {word.confidence:.3f}\n")
-        for word in tier
-    )
+def ctm_line(
+    placement: Placement, text: str, start: float, end: float, confidence: float | None = None
+) -> str:
+    """Return a word or phone as a line of CTM, in the name and the time of the whole recording."""
+    file, channel, offset = placement
+    line = f"{file} {channel} {offset + start:.3f} {end - start:.3f} {text}"
+    return line + ("\n" if confidence is None else f" {confidence:.3f}\n")
+
+
+def as_ctm(result: Result) -> str:
+    """Return a line of CTM for each word."""
+    placement = result.placement or Placement(result.id, "1", 0.0)
+    return "".join(ctm_line(placement, *word) for word in result.words)
 
 
 def sorted_ctm(lines: Iterable[str]) -> list[str]:
@@ -48,44 +49,15 @@ def sorted_ctm(lines: Iterable[str]) -> list[str]:
     return sorted(lines, key=place)
 
 
-def as_textgrid(result: Result) -> bytes:
-    """Return a TextGrid in Praat's long format, with a tier of words and any tier of phones."""
-    from praatio.textgrid import IntervalTier, Textgrid
-
-    end = max(result.seconds, *(word.end for word in result.words), 0)
-    grid = Textgrid(0, end)
-    tiers = {"words": result.words} | ({"phones": result.phones} if result.phones else {})
-    for name, tier in tiers.items():
-        intervals, reached = [], 0.0
-        for word in tier:
-            intervals.append((max(word.start, reached), word.end, word.text))
-            reached = word.end
-        grid.addTier(IntervalTier(name, intervals, 0, end))
-    with TemporaryDirectory() as scratch:  # praatio writes only to a path, and in place
-        grid.save(f"{scratch}/grid", "long_textgrid", includeBlankSpaces=True)
-        return Path(scratch, "grid").read_bytes()
-
-
 def formatted(result: Result, form: str, live: bool = False) -> str:
-    """Return the result as "text", "json" or "ctm". The form "phones" is CTM of its phones."""
+    """Return the result as "text", "json" or "ctm"."""
     if form == "json":
         return as_json(result, live)
     if form == "text":
         return as_text(result)
-    return as_ctm(result, result.phones if form == "phones" else result.words)
+    return as_ctm(result)
 
 
 def file_name(key: str) -> str:
     """Return an id as a file's name, with any unsafe characters escaped as in a URL."""
     return re.sub(r'[/\\%:*?"<>|\0]', lambda unsafe: quote(unsafe[0], ""), key)
-
-
-def saving_textgrids(results: Iterable[Result], folder: Path, overwrite: bool) -> Iterator[Result]:
-    """Pass the results on, and write each to a file in `folder`."""
-    for result in results:
-        path = folder / f"{file_name(result.id)}.TextGrid"
-        grid = as_textgrid(result)
-        if not overwrite and path.exists() and path.read_bytes() != grid:  # perhaps edited in Praat
-            raise refuse(path, "exists and differs", "Choose another folder, or pass --overwrite")
-        write(path, grid)
-        yield result

@@ -4,12 +4,9 @@ A file is a stream that has ended. Many files go through together only so that t
 and so that a speaker's files share one adaptation. No speaker's files affect another's words.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import groupby
-
-import numpy as np
 
 from hmmdt.acoustic.model import Model
 from hmmdt.corpus.records import UNKNOWN
@@ -20,16 +17,12 @@ from hmmdt.decoding.stream_search import StreamSearch
 from hmmdt.features.dataset import Batch
 from hmmdt.features.segmenter import LONGEST_SEGMENT, SPOTTING_SEGMENT
 from hmmdt.features.streams import Analysed, Segmentation, Stream, analyse_streams
-from hmmdt.grammar.automata import String
 from hmmdt.grammar.interpreter import Interpreter
 from hmmdt.kernels.trellis import Scores
 from hmmdt.search import pruning
-from hmmdt.search.beam import BeamSearch, fanout_of
 from hmmdt.search.decoding_graph import DecodingGraph
-from hmmdt.search.graph import slot_count, states_in_each, transcript_graphs
-from hmmdt.search.operating_point import PAUSE_WITHOUT_BACKGROUND
-from hmmdt.search.scoring import score_all, score_pairs, utterance_scores
-from hmmdt.support.arrays import Array, row_numbers
+from hmmdt.search.graph import slot_count
+from hmmdt.search.scoring import score_all, utterance_scores
 from hmmdt.support.blas import one_blas_thread
 from hmmdt.support.errors import Problem
 
@@ -37,7 +30,6 @@ HELD_FRAMES = 60_000  # ten minutes of cepstra; adaptation uses so many of a spe
 BEAM_MARGIN = 1.4  # new speakers can need a wider selection beam than any in dev did
 
 Item = tuple[Stream, Analysed]
-Scorer = Callable[[Sequence[Item], Batch], Scores]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +56,7 @@ class Pipeline:
         search = StreamSearch(self.model, self.graph, self.confidence)
         return OnlineDecoder(search, self.graph, self.interpreter, self.pause, self.alternatives)
 
-    def score(self, segments: Sequence[Item], batch: Batch) -> Scores:
+    def _score(self, batch: Batch) -> Scores:
         """Score every state, or only those that a coarse pass selects where that saves time."""
         hmms, point = self.model.hmms, self.graph.point
         needs_all = self.confidence or self.alternatives or point.rejection is not None
@@ -76,7 +68,7 @@ class Pipeline:
         return pruning.score_selected(hmms, batch, self.graph.for_selection, beam)
 
     def scored(
-        self, segments: Sequence[Item], speakers: dict[int, Adaptation], score: Scorer
+        self, segments: Sequence[Item], speakers: dict[int, Adaptation]
     ) -> Iterator[tuple[Stream, Analysed, Scores]]:
         """Yield each segment with its scores, a batch at a time."""
         segments = [item for item in segments if len(item[1].frames.times)]
@@ -87,7 +79,7 @@ class Pipeline:
         done = 0
         for part, batch in data.batches(self.model.hmms.state_count):
             batched, done = segments[done : done + len(part)], done + len(part)
-            for item, scores in zip(batched, utterance_scores(score(batched, batch)), strict=True):
+            for item, scores in zip(batched, utterance_scores(self._score(batch)), strict=True):
                 yield *item, scores
 
     @one_blas_thread()
@@ -97,7 +89,7 @@ class Pipeline:
         The streams must be sorted by speaker.
         """
         results: dict[Stream, list[Result]] = {stream: [] for stream in streams}
-        for stream, segments in self._by_stream(streams, self.segmentation, self.score):
+        for stream, segments in self._by_stream(streams):
             decoder = self.online_decoder()
             for _, (frames, timing), scores in segments:
                 results[stream] += decoder.hear(timing, frames.times, scores)
@@ -106,71 +98,19 @@ class Pipeline:
             s.problem or joined(s.id, results[s], s.seconds, self.alternatives) for s in streams
         ]
 
-    @one_blas_thread()
-    def align(
-        self, streams: Sequence[Stream], transcripts: Sequence[String]
-    ) -> list[Result | Problem]:
-        """Like `decode`, but each stream's search is held to its transcript."""
-        if not streams:
-            return []
-        hmms, number_of = self.model.hmms, {stream: n for n, stream in enumerate(streams)}
-        graphs = transcript_graphs(transcripts, hmms)
-        new_search = partial(BeamSearch, graphs, fanout_of(graphs), self.graph.point.search_beam)
-        owners, states = states_in_each(graphs, hmms.state_count)
-        states_of = np.split(states, np.searchsorted(owners, range(1, len(streams))))
-
-        def score(segments: Sequence[Item], batch: Batch) -> Scores:
-            if self.confidence:
-                return score_all(hmms, batch)
-            needed: list[Array] = [states_of[number_of[stream]] for stream, _ in segments]
-            return score_pairs(
-                hmms, batch, row_numbers(np.array([*map(len, needed)])), np.concatenate(needed)
-            )
-
-        # With the transcript known, only a long pause is worth cutting at.
-        segmentation, aligned = Segmentation(PAUSE_WITHOUT_BACKGROUND, LONGEST_SEGMENT), {}
-        for stream, segments in self._by_stream(streams, segmentation, score):
-            search = StreamSearch(
-                self.model, self.graph, self.confidence, partial(new_search, number_of[stream])
-            )
-            for _, (frames, timing), scores in segments:
-                search.settle_old_words()
-                search.extend(timing, frames.times, scores)
-            if search.finish():
-                aligned[stream] = search.detailed(len(search.words))
-
-        def outcome(stream: Stream, transcript: String) -> Result | Problem:
-            if len(words := aligned.get(stream, [])) < len(transcript):
-                return Problem(
-                    stream.name,
-                    "is too short for its transcript",
-                    "Check that the two belong together",
-                )
-            phones = tuple(phone for word in words for phone in word.phones)
-            return Result(
-                stream.id,
-                tuple(w.word for w in words),
-                seconds=round(stream.seconds, 6),
-                phones=phones,
-            )
-
-        return [
-            s.problem or outcome(s, words) for s, words in zip(streams, transcripts, strict=True)
-        ]
-
     def _by_stream(
-        self, streams: Sequence[Stream], segmentation: Segmentation, score: Scorer
+        self, streams: Sequence[Stream]
     ) -> Iterable[tuple[Stream, Iterator[tuple[Stream, Analysed, Scores]]]]:
         def all_scored() -> Iterator[tuple[Stream, Analysed, Scores]]:
             speakers: dict[int, Adaptation] = {}
-            for held in _rounds(analyse_streams(self.model.front_end, streams, segmentation)):
+            for held in _rounds(analyse_streams(self.model.front_end, streams, self.segmentation)):
                 speech = [
                     (s.speaker, segment.frames)
                     for s, segment in held
                     if s.speaker not in (UNKNOWN, *speakers)
                 ]
                 speakers |= estimate_speakers(self.model, self.graph, speech)
-                yield from self.scored(held, speakers, score)
+                yield from self.scored(held, speakers)
 
         return groupby(all_scored(), key=lambda item: item[0])
 

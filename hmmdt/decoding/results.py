@@ -61,8 +61,6 @@ class Result:
     kind : "final", "partial" or "no-match"
         A partial result gives the words so far, and a later result with the same id replaces it.
         A no-match has no words: something was said that no string of the grammar fits.
-    phones : tuple of Word
-        From aligning with a model of phones.
     """
 
     id: str
@@ -72,7 +70,6 @@ class Result:
     placement: Placement | None = None
     utterances: tuple[Span, ...] = ()
     kind: Literal["final", "partial", "no-match"] = "final"
-    phones: tuple[Word, ...] = ()
 
     @property
     def text(self) -> str:
@@ -104,10 +101,6 @@ class Result:
         record |= {"rule": self.rule, "slots": self.slots}
         if self.kind == "no-match":
             record["no_match"] = True
-        if self.phones:
-            record["phones"] = [
-                {"phone": p.text, "start": p.start, "end": p.end} for p in self.phones
-            ]
         if self.utterances:
             record["utterances"] = [span.as_dict() for span in self.utterances]
         if self.alternatives:

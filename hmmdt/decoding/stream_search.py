@@ -1,11 +1,10 @@
 """The beam search of one stream, together with the frames that have not yet given a result.
 
-The search itself needs no past frames. They are kept because confidences, phones and N-best lists
+The search itself needs no past frames. They are kept because confidences and N-best lists
 are worked out afterwards, and only for the words that win. When words have given a result, the
 few frames after them are searched again from the grammar's start.
 """
 
-from collections.abc import Callable
 from copy import copy
 from typing import NamedTuple
 
@@ -20,7 +19,6 @@ from hmmdt.kernels.trellis import Scores
 from hmmdt.search.beam import ArcPath, BeamSearch
 from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.search.nbest import best_strings
-from hmmdt.search.phones import phone_segments
 from hmmdt.search.scoring import followed_by, frames_between
 from hmmdt.search.surroundings import PAUSE
 from hmmdt.search.viterbi import Paths
@@ -49,7 +47,6 @@ class PathWord(NamedTuple):
     target: int
     first_frame: int
     end_frame: int
-    phones: tuple[Word, ...] = ()
 
 
 class StreamSearch:
@@ -59,8 +56,6 @@ class StreamSearch:
     ----------
     with_confidence
         Whether the words need confidences.
-    search_transcript
-        For alignment: a function that starts a search of the transcript's graph at a given node.
 
     Attributes
     ----------
@@ -74,18 +69,10 @@ class StreamSearch:
         Whether the last segment's sound goes on in the next one.
     """
 
-    def __init__(
-        self,
-        model: Model,
-        graph: DecodingGraph,
-        with_confidence: bool,
-        search_transcript: Callable[[int], BeamSearch] | None = None,
-    ) -> None:
+    def __init__(self, model: Model, graph: DecodingGraph, with_confidence: bool) -> None:
         self._model = model
         self._graph = graph
         self._with_confidence = with_confidence
-        self._start_search = search_transcript or graph.search
-        self._is_aligning = search_transcript is not None
         self.words: list[PathWord] = []
         self.settled = 0
         self.times = np.empty(0)
@@ -156,15 +143,11 @@ class StreamSearch:
         self._restart([], frame_count)
 
     def detailed(self, count: int) -> list[PathWord]:
-        """Return the first `count` words, with their confidences and phones where needed."""
+        """Return the first `count` words, with their confidences if those are needed."""
         words = self.words[self.settled : count]
-        needs_phones = self._is_aligning and self._model.phones
-        if words and self._scores and (self._with_confidence or needs_phones):
+        if words and self._scores and self._with_confidence:
             path = self._frontier.with_states(self._path, self._scores)
-            if needs_phones:
-                words = self._with_phones(words, path)
-            if self._with_confidence:
-                words = self._with_confidences(words, self._scores, path)
+            words = self._with_confidences(words, self._scores, path)
         return self.words[: self.settled] + words
 
     def best_strings(self, first: int, end: int, count: int) -> list[tuple[list[str], float]]:
@@ -192,28 +175,13 @@ class StreamSearch:
             for string, log_score in ranked
         ]
 
-    def _with_phones(self, words: list[PathWord], path: Paths) -> list[PathWord]:
-        assert self._model.phones is not None
-        numbers, starts, ends = phone_segments(path, *self._model.phone_roots)
-        names = [self._model.phones.names[number] for number in numbers]
-        phones = tuple(map(self._timed, names, starts, ends))
-        return [
-            word._replace(
-                phones=phones[slice(*starts.searchsorted([word.first_frame, word.end_frame]))]
-            )
-            for word in words
-        ]
-
     def _with_confidences(
         self, words: list[PathWord], scores: Scores, path: Paths
     ) -> list[PathWord]:
         if self._model.calibration is None:
             return words
         graph = self._graph.without_rejection
-        if self._is_aligning:
-            rivals = graph.shortlist(graph.states, scores)
-        else:
-            rivals = graph.shortlist(graph.states, scores, self._start_node, self._frontier)
+        rivals = graph.shortlist(graph.states, scores, self._start_node, self._frontier)
         log_odds = confidence.features(self._model, rivals, scores, path) @ self._model.calibration
         confidences = np.exp(-np.logaddexp(0, -log_odds)).round(4).tolist()  # their sigmoid
         return [
@@ -223,7 +191,7 @@ class StreamSearch:
 
     def _has_other_speech_after(self, frame: int) -> bool:
         """Return whether the best path is in other speech at this frame, or at any later one."""
-        if self._is_aligning or frame >= len(self.times):
+        if frame >= len(self.times):
             return False
         later_arcs = self._path.arcs[self._path.ends > frame]
         return BACKGROUND in self._frontier.graph.arcs["word"][later_arcs]
@@ -248,7 +216,7 @@ class StreamSearch:
         if self._scores is None or not len(self.times):
             self.words, self._scores = self.words[: self.settled], None
             return
-        self._search = self._search or self._start_search(self._start_node)
+        self._search = self._search or self._graph.search(self._start_node)
         self._search.advance(
             frames_between(self._scores, self._search.frame_count, self._firm_frames)
         )
@@ -257,9 +225,7 @@ class StreamSearch:
             provisional = frames_between(self._scores, self._firm_frames, len(self.times))
             self._frontier = self._search.copy()
             self._frontier.advance(provisional)
-        if self._is_aligning:
-            self._take(self._frontier.best_path())
-        elif self._graph.grammar.allows_any_string:  # the cost of ending helps to choose a string
+        if self._graph.grammar.allows_any_string:  # the cost of ending helps to choose a string
             self._take(self._frontier.finish())
         else:
             self._take(self._frontier.best_path_to_a_rest())

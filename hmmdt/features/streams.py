@@ -94,7 +94,7 @@ def analyse(front_end: FrontEnd, segments: Sequence[Segment]) -> list[Analysed]:
     ]
 
 
-def _segments(
+def segments_of(
     stream: Stream, hop: float, segmentation: Segmentation
 ) -> Iterator[Segment | Analysed]:
     """Yield the stream's segments, and fill in its `seconds` or its `problem`.
@@ -126,7 +126,7 @@ def analyse_streams(
     waiting: list[Segment] = []
     sample_count = 0
     for stream in streams:
-        for segment in _segments(stream, front_end.hop, segmentation):
+        for segment in segments_of(stream, front_end.hop, segmentation):
             if isinstance(segment, Analysed):
                 yield stream, segment
                 continue

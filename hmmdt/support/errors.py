@@ -1,8 +1,11 @@
 """Errors in the user's input, each with its place, its cause and a remedy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import TypeVar
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,18 @@ class InputError(Exception):
 def refuse(where: object, cause: str, remedy: str) -> InputError:
     """Return the InputError to raise for a single problem."""
     return InputError(Problem(str(where), cause, remedy))
+
+
+def with_problems_last(outcomes: Iterable[Result | Problem]) -> Iterator[Result]:
+    """Yield the outcomes that are no problems, and then raise one InputError for any that are."""
+    problems = []
+    for outcome in outcomes:
+        if isinstance(outcome, Problem):
+            problems.append(outcome)
+        else:
+            yield outcome
+    if problems:
+        raise InputError(*problems)
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:

@@ -31,6 +31,17 @@ def results_in_order(futures: Iterable[Any], most_waiting: int) -> Iterator[Any]
         yield waiting.popleft().result()
 
 
+def in_numerical_order(numbered: Iterable[tuple[int, Result]]) -> Iterator[Result]:
+    """Yield the results numbered 0, 1, 2 and so on, each as soon as those before it have come."""
+    ready: dict[int, Result] = {}
+    next_number = 0
+    for number, result in numbered:
+        ready[number] = result
+        while next_number in ready:
+            yield ready.pop(next_number)
+            next_number += 1
+
+
 @dataclasses.dataclass
 class Summable:
     """A dataclass that `Workers.sum` can add up, field by field. Lists are joined."""

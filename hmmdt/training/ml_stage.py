@@ -1,6 +1,7 @@
 """The maximum-likelihood stage: from one split of the data to a whole model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from hmmdt.support.arrays import Array
 from hmmdt.support.errors import listing, refuse
 from hmmdt.support.progress import log
 from hmmdt.support.source import VERSION
+from hmmdt.training.boundary_stage import train_boundary_model
 from hmmdt.training.checkpoint import Checkpoint
 from hmmdt.training.data import TrainingData
 from hmmdt.training.grammar_choice import grammar_kind
@@ -137,4 +139,7 @@ def train_ml(data: TrainingData, checkpoint: Checkpoint) -> System:
             "ml": msgspec.to_builtins(settings.ml) | {"lexicon": Path(settings.ml.lexicon).name},
         },
     )
+    if model.phones and data.front_end.reads == "audio":
+        boundary_model = train_boundary_model(model, data.utterances, data.workers)
+        model = replace(model, boundary_model=boundary_model)
     return System(model, transforms=progress.transforms, ml=MlRecord(progress.likelihoods, dropped))

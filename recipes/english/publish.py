@@ -1,6 +1,8 @@
-"""publish.py EXP FILE: write an experiment's model as the package holds it, in hmmdt/english.
+"""publish.py EXP DATA FILE: write an experiment's model as the package holds it, in hmmdt/english.
 
-It gains the credits of its sources, and loses the encoder's weights, which users download.
+It gains the credits of its sources, and loses the encoder's weights, which users download. Its
+boundary model is trained again on the LibriSpeech recordings in DATA, the training set. Clean speech
+of native speakers teaches more exact boundaries than the whole mixture does.
 """
 
 import sys
@@ -10,7 +12,10 @@ from pathlib import Path
 from msgspec import structs
 
 import hmmdt
+from hmmdt.corpus.reading import read_corpus
 from hmmdt.support import archive
+from hmmdt.support.pools import start_workers
+from hmmdt.training.boundary_stage import train_boundary_model
 
 CREDITS = {
     "Mini LibriSpeech (V. Panayotov and others, openslr.org/31)": "CC BY 4.0",
@@ -23,8 +28,13 @@ CREDITS = {
 }
 
 
-def main(experiment: str, file: str) -> None:
+def main(experiment: str, data: str, file: str) -> None:
     model = hmmdt.load_model(experiment)
+    books = [u for u in read_corpus(Path(data)).checked() if u.id.startswith("librispeech")]
+    books = [u._replace(words=model.words_in(u.text)) for u in books]
+    with start_workers() as workers:
+        model = replace(model, boundary_model=train_boundary_model(model, books, workers))
+
     front_end = structs.replace(model.front_end, weights={})
     # The guesses for the corpora's rare words would be listed as every user's own.
     dictionary = replace(model.phones.dictionary, added="", guessed=())

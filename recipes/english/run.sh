@@ -16,4 +16,5 @@ fi
 
 experiment english.toml exp --set "ml.lexicon=$work/lexicon.txt" \
   --set "data.background=$work/data/noise"
-((stop_stage < 4)) || python3 "$root/recipes/english/publish.py" "$work/exp" "$work/model.npz"
+((stop_stage < 4)) ||
+  python3 "$root/recipes/english/publish.py" "$work/exp" "$work/data/train" "$work/model.npz"

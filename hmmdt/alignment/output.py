@@ -1,0 +1,213 @@
+"""Alignments as text: JSON lines, CTM, Praat TextGrids, subtitles, and messages on mismatches."""
+
+import html
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+
+from hmmdt.alignment.results import AlignedLine, Alignment, Mismatch, of_whole_recording
+from hmmdt.corpus.records import Placement
+from hmmdt.decoding.output import ctm_line, file_name
+from hmmdt.support.errors import InputError, Problem
+from hmmdt.support.files import write
+
+JSON_ITEMS = 1000  # that are encoded at a time
+SHORTEST_INTERVAL = 0.01  # seconds; a mismatch with no sound gets this much, so that Praat shows it
+
+Interval = tuple[float, float, str]
+
+
+def as_json(alignment: Alignment) -> Iterator[str]:
+    """Yield one line of JSON, in pieces, since the whole of a long one would take much memory."""
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    yield f'{{"id": {encode(alignment.id)}, "text": {encode(alignment.text)}'
+    for name, items in alignment.json_lists().items():
+        yield f', "{name}": ['
+        separator = ""
+        while some := list(islice(items, JSON_ITEMS)):
+            yield separator + encode(some)[1:-1]
+            separator = ", "
+        yield "]"
+    yield "}\n"
+
+
+def as_ctm(alignment: Alignment, tier: str) -> Iterator[str]:
+    """Yield a line of CTM for each spoken word, or for each phone if `tier` is "phones"."""
+    placement = alignment.placement or Placement(alignment.id, "1", 0.0)
+    for text, start, end, _ in alignment.phones if tier == "phones" else alignment.words:
+        if start is not None and end is not None:
+            yield ctm_line(placement, "_".join(text.split()), start, end)
+
+
+def describe(alignment: Alignment, mismatch: Mismatch) -> str:
+    """Return a sentence that tells the user of a mismatch."""
+    offset = alignment.placement.offset if alignment.placement else 0.0
+    name = alignment.placement.file if alignment.placement else alignment.id
+    times = f"from {offset + mismatch.start:.2f} to {offset + mismatch.end:.2f} s of {name}"
+    if mismatch.kind == "unwritten":
+        return f"{mismatch.where}: the speech {times} is not in the text"
+    count = mismatch.end_word - mismatch.first_word
+    words = f'"{mismatch.summary}"' + (f" ({count:,} words)" if count > 1 else "")
+    if mismatch.kind == "unspoken":
+        return f"{mismatch.where}: {words} is not spoken. Its place is {times}"
+    return f"{mismatch.where}: {words} is not what is said {times}"
+
+
+def _without_overlaps(intervals: Iterable[Interval], seconds: float) -> Iterator[Interval]:
+    """Yield intervals that fill the time from 0 to `seconds`, as each tier of a TextGrid must."""
+    reached = 0.0
+    for start, end, label in intervals:
+        start, end = max(start, reached), min(end, seconds)
+        if end > start:
+            if start > reached:
+                yield reached, start, ""
+            yield start, end, label
+            reached = end
+    if seconds > reached:
+        yield reached, seconds, ""
+
+
+def _voices(utterances: Iterable[AlignedLine]) -> dict[str, list[AlignedLine]]:
+    """Return the spoken utterances by speaker. Any that overlap go to "NAME 2", and so on."""
+    voices: dict[str, list[AlignedLine]] = defaultdict(list)
+    for utterance in utterances:
+        if utterance.start is not None:
+            name = speaker = utterance.speaker or "speaker"
+            number = 1
+            while voices[name] and (voices[name][-1].end or 0) > utterance.start:
+                number += 1
+                name = f"{speaker} {number}"
+            voices[name].append(utterance)
+    return voices
+
+
+def _tiers(alignment: Alignment) -> Iterator[tuple[str, Iterable[Interval]]]:
+    """Yield the name and the labelled intervals of each tier."""
+    voices = _voices(alignment.utterances) or {"speaker": []}
+    for speaker, utterances in voices.items():
+        prefix = f"{speaker} - " if len(voices) > 1 else ""
+        lines = ((" ".join(u.line.text.split()), u.start, u.end) for u in utterances)
+        tiers = {"utterances": lines, "words": (w[:3] for u in utterances for w in u.words)}
+        if any(u.phones for u in utterances):
+            tiers["phones"] = (phone[:3] for u in utterances for phone in u.phones)
+        for name, items in tiers.items():
+            yield prefix + name, ((start, end, text) for text, start, end in items if end)
+
+    by_speaker: dict[str | None, list[Interval]] = defaultdict(list)
+    for mismatch in alignment.mismatches:
+        start = max(min(mismatch.start, mismatch.end - SHORTEST_INTERVAL), 0)
+        end = max(mismatch.end, SHORTEST_INTERVAL)
+        label = f"{mismatch.kind}: {mismatch.summary}" if mismatch.text else mismatch.kind
+        by_speaker[mismatch.speaker].append((round(start, 3), end, label))
+    for who, intervals in (by_speaker or {None: []}).items():
+        yield (f"{who} - mismatches" if len(by_speaker) > 1 else "mismatches"), intervals
+
+
+def as_textgrid(alignment: Alignment) -> bytes:
+    """Return a TextGrid in Praat's long format. In it, a quotation mark is written twice."""
+
+    def quoted(text: str) -> str:
+        return '"' + text.replace('"', '""') + '"'
+
+    seconds, tiers = alignment.seconds, []
+    for number, (name, labelled) in enumerate(_tiers(alignment), 1):
+        body, count = bytearray(), 0
+        for count, (start, end, label) in enumerate(_without_overlaps(labelled, seconds), 1):
+            body += (
+                f"        intervals [{count}]:\n"
+                f"            xmin = {start}\n"
+                f"            xmax = {end}\n"
+                f"            text = {quoted(label)}\n"
+            ).encode()
+        head = (
+            f"    item [{number}]:\n"
+            f'        class = "IntervalTier"\n'
+            f"        name = {quoted(name)}\n"
+            f"        xmin = 0\n"
+            f"        xmax = {seconds}\n"
+            f"        intervals: size = {count}\n"
+        )
+        tiers += [head.encode(), body]
+    head = (
+        'File type = "ooTextFile"\nObject class = "TextGrid"\n\n'
+        f"xmin = 0\nxmax = {seconds}\ntiers? <exists>\nsize = {len(tiers) // 2}\nitem []:\n"
+    )
+    return b"".join([head.encode(), *tiers])
+
+
+def _cues(alignment: Alignment, suffix: str) -> Iterator[tuple[str, str]]:
+    """Yield the times and the text of each spoken line, as a file with this suffix has them."""
+
+    def clock(time: float) -> str:
+        minutes, seconds = divmod(round(time, 3), 60)
+        text = f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+        return text.replace(".", ",") if suffix == ".srt" else text
+
+    spoken = [
+        (u.start, u.end, u.line) for u in alignment.utterances if u.start is not None and u.end
+    ]
+    for start, end, line in sorted(spoken, key=lambda cue: cue[0]):
+        text = "\n".join(
+            filter(str.strip, line.text.splitlines())
+        )  # a blank line would end the cue
+        if line.markup and line.file.lower().endswith(suffix):
+            text = line.markup
+        elif suffix == ".vtt":  # SubRip has no way to escape anything
+            text = html.escape(text, quote=False)
+        yield f"{clock(start)} --> {clock(end)}", text
+
+
+def as_srt(alignment: Alignment) -> bytes:
+    """Return SubRip subtitles, with a cue for each line that is spoken."""
+    cues = enumerate(_cues(alignment, ".srt"), 1)
+    return "".join(f"{number}\n{times}\n{text}\n\n" for number, (times, text) in cues).encode()
+
+
+def as_vtt(alignment: Alignment) -> bytes:
+    """Return WebVTT subtitles, with a cue for each line that is spoken."""
+    cues = "".join(f"{times}\n{text}\n\n" for times, text in _cues(alignment, ".vtt"))
+    return f"WEBVTT\n\n{cues}".encode()
+
+
+FORMATS: dict[str, Callable[[Alignment], bytes]] = {
+    ".TextGrid": as_textgrid,
+    ".srt": as_srt,
+    ".vtt": as_vtt,
+}
+
+
+def saving(
+    alignments: Iterable[Alignment], folders: Mapping[str, Path], overwrite: bool
+) -> Iterator[Alignment]:
+    """Pass the alignments on, and write files for each whole recording.
+
+    `folders` gives the folder for each suffix of FORMATS that is wanted. Any problems are raised as
+    one InputError, once all the other files are written.
+    """
+    problems: list[Problem] = []
+
+    def save(recording: Alignment) -> None:
+        for suffix, folder in folders.items():
+            path, content = folder / (file_name(recording.id) + suffix), FORMATS[suffix](recording)
+            if not overwrite and path.exists() and path.read_bytes() != content:  # perhaps edited
+                remedy = "Choose another folder, or pass --overwrite"
+                problems.append(Problem(str(path), "exists and differs", remedy))
+            else:
+                write(path, content)
+
+    segments: dict[str, list[Alignment]] = defaultdict(list)  # a list may have them in any order
+    try:
+        for alignment in alignments:
+            if alignment.placement:
+                segments[alignment.placement.file].append(alignment)
+            else:
+                save(alignment)
+            yield alignment
+    except InputError as error:
+        problems += error.problems
+    for of_one_recording in segments.values():
+        save(of_whole_recording(of_one_recording))
+    if problems:
+        raise InputError(*problems)
