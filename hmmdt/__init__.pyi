@@ -1,7 +1,10 @@
 from .acoustic.model import Model as Model
 from .acoustic.model_file import load_model as load_model
 from .acoustic.model_file import save_model as save_model
+from .alignment.results import AlignedLine as AlignedLine
+from .alignment.results import AlignedWord as AlignedWord
 from .alignment.results import Alignment as Alignment
+from .alignment.results import Mismatch as Mismatch
 from .api import demo as demo
 from .api import make_features as make_features
 from .api import report as report

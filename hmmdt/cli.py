@@ -324,8 +324,8 @@ def align(model: Path, tier: str, overwrite: bool, as_json: bool, **options: Any
     ctm_lines: list[str] = []
     try:
         for alignment in output.saving(alignments, folders, overwrite) if folders else alignments:
-            for mismatch in alignment.mismatches:
-                log.warning(output.describe(alignment, mismatch))
+            for sentence in output.describe_mismatches(alignment):
+                log.warning(sentence)
             if as_json:
                 sys.stdout.writelines(output.as_json(alignment))
             else:

@@ -17,6 +17,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 KEYS_HEADING = "## Keys\n"
 SECTIONS = {
     "Recognising": ("hmmdt.recognizer", "hmmdt.decoding"),
+    "Aligning": ("hmmdt.alignment",),
     "Training": (
         "hmmdt.api",
         "hmmdt.experiment",

@@ -8,6 +8,7 @@ import soundfile
 from hypothesis import HealthCheck, settings
 
 import hmmdt
+from hmmdt.acoustic.model_file import ENGLISH_FILE, read_model
 from hmmdt.corpus import audio
 from hmmdt.corpus.kaldi import write_directory
 from hmmdt.corpus.reading import read_corpus
@@ -116,6 +117,12 @@ def quick(sets, tmp_path_factory):
 @pytest.fixture(scope="session")
 def recognizer(experiment):
     return hmmdt.load(experiment)
+
+
+@pytest.fixture(scope="session")
+def english():
+    """The English model without its encoder's weights, which would need the network."""
+    return read_model(ENGLISH_FILE, fetch_weights=False)
 
 
 @pytest.fixture(scope="session")

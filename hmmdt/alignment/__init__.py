@@ -7,6 +7,6 @@ analyses the recording once, into a temporary file, and `fit` scores its frames.
 window at a time, through a `graph` that may skip written words and pass through unwritten speech.
 `boundaries` makes the times exact, and `confidence` judges each word.
 
-`aligner` runs these steps for one recording and gives `results`. `corpora` does so for many, and
-`output` writes them as TextGrids and subtitles.
+`aligner` runs these steps for one recording. Its `timeline` joins the path's `sounds` to the text
+again, and gives the `results`. `corpora` aligns many recordings, and `output` writes the files.
 """

@@ -8,7 +8,7 @@ no cost in nats could suit both. Instead, each frame is measured with its own ru
 The runner-up is the state that nine tenths of the others fall behind. Words that were not said
 have a mean misfit of about 0.9, whatever the model and the noise. Words that were said have 0.1 in
 clean speech, and 0.5 or more in bad conditions. Sound that is unlike any that the model knows gives
-all the states much the same score. The ruler has a least length, so that such frames count for less.
+all the states much the same score. The ruler has a least length, so such frames count for less.
 
 Any speech at all has a fixed misfit between those two, so it wins only where the text is wrong.
 """
@@ -22,8 +22,8 @@ import numpy as np
 from hmmdt.acoustic.hmms import NON_WORD_FRAMES, NON_WORD_SELF_LOOP, AcousticModel
 from hmmdt.acoustic.lexicon import BACKGROUND, SILENCE, Lexicon
 from hmmdt.acoustic.mixtures import Mixtures
-from hmmdt.features.dataset import Dataset
 from hmmdt.alignment.frames import Stretch
+from hmmdt.features.dataset import Dataset
 from hmmdt.kernels.trellis import Scores
 from hmmdt.search.scoring import score_all
 from hmmdt.support.arrays import Array
@@ -73,6 +73,7 @@ class Fitter:
 
     def __init__(self, hmms: AcousticModel, hop: float) -> None:
         self._hmms = hmms
+        self.lost_state = hmms.state_count + 1
         self.nats_per_misfit = np.float32(NATS_PER_SECOND * hop)
         self._silence = np.unique(hmms.lexicon.states_used_by([SILENCE]))
         self._shortest_ruler = max(SHORTEST_RULER * _usual_ruler(hmms.mixtures), 1e-3)
@@ -85,7 +86,7 @@ class Fitter:
     @cached_property
     def hmms(self) -> AcousticModel:
         """The HMMs with the two more states. They serve to compile graphs, and not to score."""
-        background, lost = self._hmms.state_count, self._hmms.state_count + 1
+        background, lost = self._hmms.state_count, self.lost_state
         lexicon = self._hmms.lexicon.without(BACKGROUND)
         for word, state in (
             (BACKGROUND, background),

@@ -15,10 +15,14 @@ unwritten speech. That suits a slip of a few words.
 For a longer passage, the path pays once to be lost. There it may skip any number of tokens, and its
 speech costs a little less. So a few words that fit by chance in such a passage get no times: they
 would have to earn the cost of being lost a second time.
+
+In a text of digits, one word in ten fits by chance. So lost speech may also be any of the text's
+words in any order, at a cost for choosing each. Following the text earns no more than that cost.
 """
 
+import math
 from collections.abc import Sequence
-from itertools import count, pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,14 +31,16 @@ from hmmdt.acoustic.lexicon import BACKGROUND
 from hmmdt.alignment.fit import LOST, Fitter
 from hmmdt.alignment.text import Reading, Unsaid
 from hmmdt.grammar.automata import EPSILON, Arc, automaton
-from hmmdt.kernels.trellis import Graph
+from hmmdt.kernels.trellis import Graph, Scores
+from hmmdt.search.beam import BeamSearch, fanout_of
 from hmmdt.search.graph import compile_graph
-from hmmdt.support.arrays import Array
+from hmmdt.support.arrays import Array, ranges
 
 # In nats, on the scale of `fit`. There, a word of 0.3 s that was not said costs about 270.
 SKIP_COST = 160.0
-BACKGROUND_COST = 80.0
-LOST_COST = 300.0
+SPEECH_COST = 80.0  # for each stretch of unwritten speech
+LOST_COST = 260.0
+COST_OF_A_BIT = 20.0  # for the information in a word that is chosen freely
 
 
 class TextGraph(NamedTuple):
@@ -72,15 +78,15 @@ def text_graph(readings: Sequence[Reading], fitter: Fitter) -> TextGraph:
 
     def way(token: int, source: int, target: int, step_count: int) -> list[tuple[int, int]]:
         """Return the two nodes of each step from `source` to `target`, with new nodes between."""
-        between = [node for node, _ in zip(count(len(token_of_node)), range(step_count - 1))]
+        between = range(len(token_of_node), len(token_of_node) + step_count - 1)
         token_of_node.extend([token] * len(between))
         return list(pairwise([source, *between, target]))
 
     for n in range(lost):
         arcs += [
-            Arc(n, n, BACKGROUND, -BACKGROUND_COST),
-            Arc(n, lost + n, LOST, -LOST_COST),
-            Arc(lost + n, lost + n, LOST),
+            Arc(n, n, BACKGROUND, -SPEECH_COST),
+            Arc(n, lost + n, LOST, -LOST_COST - SPEECH_COST),
+            Arc(lost + n, lost + n, LOST, -SPEECH_COST),
             Arc(lost + n, n, EPSILON),
         ]
     for n, reading in enumerate(readings):
@@ -99,3 +105,24 @@ def text_graph(readings: Sequence[Reading], fitter: Fitter) -> TextGraph:
     grammar = automaton(arcs, dict.fromkeys(range(lost), 0.0))
     states = compile_graph(grammar, fitter.hmms, background_cost=np.inf)
     return TextGraph(states, len(readings), np.array(token_of_node))
+
+
+def score_lost_words(scores: Scores, readings: Sequence[Reading], fitter: Fitter) -> None:
+    """Raise the scores of LOST, in place, where some word of these readings fits better.
+
+    The frames are decoded by a loop of LOST and the words. A word's cost is shared by its frames.
+    """
+    said = (reading for reading in readings if not isinstance(reading, Unsaid))
+    words = sorted({word for parts in said for wordings in parts for word in chain(*wordings)})
+    word_cost = COST_OF_A_BIT * math.log2(len(words) + 1)
+    arcs = [Arc(0, 0, LOST), *(Arc(0, 0, word, -word_cost) for word in words)]
+    graph = compile_graph(automaton(arcs, {0: 0.0}), fitter.hmms, background_cost=np.inf)
+    search = BeamSearch(graph, fanout_of(graph), 2 * word_cost + LOST_COST)
+    search.advance(scores)
+    path = search.with_states(search.finish(), scores)
+
+    _, starts, ends = path.segments()
+    frames, lengths = ranges(starts, ends - starts), (ends - starts).repeat(ends - starts)
+    scores.values[frames, fitter.lost_state] = (
+        scores.values[frames, path.states[frames]] - word_cost / lengths
+    )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
-from hmmdt.alignment.results import AlignedLine, Alignment, Mismatch, of_whole_recording
+from hmmdt.alignment.results import QUOTED_WORDS, AlignedLine, Alignment, of_whole_recording
 from hmmdt.corpus.records import Placement
 from hmmdt.decoding.output import ctm_line, file_name
 from hmmdt.support.errors import InputError, Problem
@@ -41,18 +41,22 @@ def as_ctm(alignment: Alignment, tier: str) -> Iterator[str]:
             yield ctm_line(placement, "_".join(text.split()), start, end)
 
 
-def describe(alignment: Alignment, mismatch: Mismatch) -> str:
-    """Return a sentence that tells the user of a mismatch."""
-    offset = alignment.placement.offset if alignment.placement else 0.0
-    name = alignment.placement.file if alignment.placement else alignment.id
-    times = f"from {offset + mismatch.start:.2f} to {offset + mismatch.end:.2f} s of {name}"
-    if mismatch.kind == "unwritten":
-        return f"{mismatch.where}: the speech {times} is not in the text"
-    count = mismatch.end_word - mismatch.first_word
-    words = f'"{mismatch.summary}"' + (f" ({count:,} words)" if count > 1 else "")
-    if mismatch.kind == "unspoken":
-        return f"{mismatch.where}: {words} is not spoken. Its place is {times}"
-    return f"{mismatch.where}: {words} is not what is said {times}"
+def describe_mismatches(alignment: Alignment) -> Iterator[str]:
+    """Yield a sentence for each mismatch, with its place in the text and in the whole recording."""
+    name, _, offset = alignment.placement or Placement(alignment.id, "1", 0.0)
+    words = alignment.words if alignment.mismatches else ()
+    for mismatch in alignment.mismatches:
+        times = f"from {offset + mismatch.start:.2f} to {offset + mismatch.end:.2f} s of {name}"
+        count = mismatch.end_word - mismatch.first_word
+        quoted = f'"{mismatch.summary}"' + (f" ({count:,} words)" if count > 1 else "")
+        if mismatch.kind == "unspoken":
+            yield f"{mismatch.where}: {quoted} is not spoken. Its place is {times}"
+        elif mismatch.kind == "replaced":
+            yield f"{mismatch.where}: {quoted} is not what is said {times}"
+        else:
+            following = " ".join(w.text for w in words[mismatch.end_word :][:QUOTED_WORDS])
+            place = f'before "{following}"' if following else "at its end"
+            yield f"{mismatch.where}: the text lacks the speech {times}, {place}"
 
 
 def _without_overlaps(intervals: Iterable[Interval], seconds: float) -> Iterator[Interval]:

@@ -9,6 +9,8 @@ from hmmdt.decoding.results import Word
 
 QUOTED_WORDS = 4  # at each end of a passage, in a message
 
+MismatchKind = Literal["unspoken", "unwritten", "replaced"]
+
 
 class AlignedWord(NamedTuple):
     """A word of the text as it was written, its times, and the probability that it is right.
@@ -65,7 +67,7 @@ class Mismatch(NamedTuple):
         The speaker of that line, if that is known.
     """
 
-    kind: Literal["unspoken", "unwritten", "replaced"]
+    kind: MismatchKind
     first_word: int
     end_word: int
     text: str
@@ -161,7 +163,7 @@ class Alignment:
 
 
 def of_whole_recording(segments: Sequence[Alignment]) -> Alignment:
-    """Return the alignments of one recording's segments as one, in that recording's name and time."""
+    """Return the alignments of a recording's segments as one, in its own name and time."""
     if segments[0].placement is None:
         (whole,) = segments
         return whole

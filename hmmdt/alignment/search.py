@@ -15,7 +15,7 @@ from hmmdt.acoustic.model import Model
 from hmmdt.alignment.anchors import Anchors, find_anchors
 from hmmdt.alignment.fit import LOST, Fitter
 from hmmdt.alignment.frames import FrameFile
-from hmmdt.alignment.graph import TextGraph, text_graph
+from hmmdt.alignment.graph import TextGraph, score_lost_words, text_graph
 from hmmdt.alignment.text import Reading
 from hmmdt.search.beam import ArcPath, BeamSearch, fanout_of
 from hmmdt.search.scoring import frames_between
@@ -100,7 +100,9 @@ def search_text(
         stretch = frames.between(window.start, window.stop)
         scores, is_speech = fitter(stretch)
         tokens = _candidates(next_token, len(readings), anchors, window)
-        graph = text_graph([readings[token] for token in tokens], fitter)
+        candidates = [readings[token] for token in tokens]
+        graph = text_graph(candidates, fitter)
+        score_lost_words(scores, candidates, fitter)
         if is_last:  # the path must now get to the end of the text
             graph.states.finals[: graph.token_count] = -np.inf
 

@@ -53,3 +53,12 @@ def sounds_on(model: Model, settled: Settled) -> tuple[Array, Array, Array]:
     sounds["start"] = settled.times[starts]
     sounds["end"] = settled.times[ends - 1] + model.front_end.hop
     return sounds, starts, ends
+
+
+def token_edges(sounds: Array) -> tuple[Array, Array, Array]:
+    """Return the tokens that some sounds belong to, and the first and the last sound of each."""
+    written = np.flatnonzero(sounds["token"] != UNWRITTEN)
+    tokens, firsts, counts = np.unique(
+        sounds["token"][written], return_index=True, return_counts=True
+    )
+    return tokens, written[firsts], written[firsts + counts - 1]

@@ -15,7 +15,7 @@ from hmmdt.acoustic.model import Model
 from hmmdt.corpus import spoken_forms
 from hmmdt.corpus.records import Line
 from hmmdt.corpus.spoken_forms import Choice
-from hmmdt.corpus.words import Units, canonical, in_units, readings, split_words
+from hmmdt.corpus.words import canonical, in_units, readings, split_words
 from hmmdt.grammar.automata import String
 from hmmdt.support import limits
 from hmmdt.support.errors import listing
@@ -25,7 +25,7 @@ _MARKER = r"\[[^\[\]]{1,80}\]|\{[^{}]{1,80}\}|<[^<>\s][^<>]{0,79}>"  # such as [
 _PUNCTUATION = r"[^\w\s\[{<]*"
 _MARKER_TOKEN = re.compile(rf"{_PUNCTUATION}(?:{_MARKER}){_PUNCTUATION}")
 _CHUNK = re.compile(rf"{_MARKER_TOKEN.pattern}|(?:(?!{_MARKER})\S)+")
-# A dash or an ellipsis with no space beside it, as in "wait—what". It parts words; a hyphen does not.
+# A dash or an ellipsis with no space beside it, as in "wait—what". Unlike a hyphen, it parts.
 _DASH = re.compile(r"\w[^\w\s]{0,3}?(?:[—―…]|--|\.\.\.|(?<!\d)–)[-—.]{0,9}(?=[^\w\s]{0,3}\w)")
 _SAYABLE = re.compile(rf"[^\W_]|[{re.escape(''.join(spoken_forms.SYMBOLS))}]")
 
@@ -41,16 +41,18 @@ class Unsaid(Enum):
 Reading = tuple[tuple[String, ...], ...] | Unsaid
 
 
-def tokens_in(text: str, units: Units = "words") -> list[str]:
-    """Return the tokens of a text. Punctuation that stands alone is no token."""
+def tokens_in(text: str, model: Model) -> list[str]:
+    """Return the tokens of a text. Punctuation that stands alone is none, unless it is a word."""
     tokens: list[str] = []
     for chunk in _CHUNK.findall(text):
         if _MARKER_TOKEN.fullmatch(chunk):
             tokens.append(" ".join(chunk.split()))
-        elif units == "characters":
-            tokens += in_units(split_words(chunk), units)
+        elif model.units == "characters":
+            tokens += in_units(split_words(chunk), model.units)
         elif _SAYABLE.search(chunk):
             tokens += _DASH.sub(r"\g<0> ", chunk).split()
+        elif model.has_word(chunk):
+            tokens.append(chunk)
     return tokens
 
 
@@ -66,12 +68,15 @@ class _Pronouncer:
         *punctuated, bare = readings(token)
         with_stop = f"{bare}." if f"{bare}." in token else bare
         expansions = self._known(spoken_forms.other_wordings(with_stop))
-        for form in filter(None, (*punctuated, bare)):
+        is_marker = bool(_MARKER_TOKEN.fullmatch(token))
+        if is_marker:  # without its brackets, it would be another word
+            bare = re.findall(_MARKER, token)[0]
+        for form in filter(None, (token, bare) if is_marker else (*punctuated, bare)):
             if self._knows(form):
                 return [[form, *expansions]]
             if vocabulary.markers_among(self._model, [form]):
                 return Unsaid.MARKER
-        if _MARKER_TOKEN.fullmatch(token):
+        if is_marker:
             return Unsaid.MARKER
         if expansions:
             return [expansions + self._known(spoken_forms.spelt_out(bare.replace(".", "")))]
@@ -87,7 +92,7 @@ class _Pronouncer:
         return [[bare]] if vocabulary.can_say(self._model, [bare], True) else Unsaid.UNKNOWN
 
     def _of_letters(self, guesses: set[str], letters: str) -> Choice:
-        """Return the wordings of a run of letters. If one of them is a guess, add it to `guesses`."""
+        """Return the wordings of a run of letters. Add any that is a guess to `guesses`."""
         word = next((form for form in readings(letters) if self._knows(form)), None)
         if word is not None:
             return [word, *spoken_forms.other_wordings(word)]
@@ -123,7 +128,7 @@ def pronounce(model: Model, lines: Iterable[Line]) -> Pronounced:
     choices: dict[str, list[Choice] | Unsaid] = {}
     places: dict[str, str] = {}  # where each word is first needed
     for line in lines:
-        for token in tokens_in(line.text, model.units):
+        for token in tokens_in(line.text, model):
             if token not in choices:
                 choices[token] = parts = pronouncer.choices(token)
                 for part in () if isinstance(parts, Unsaid) else parts:
@@ -134,7 +139,7 @@ def pronounce(model: Model, lines: Iterable[Line]) -> Pronounced:
     vocabulary.log_guesses(model, extended)
     if unknown := [token for token, parts in choices.items() if parts is Unsaid.UNKNOWN]:
         log.warning(
-            f"The model cannot say these words, so they are aligned as any speech: {listing(unknown)}"
+            f"The model cannot say these words, so any speech fits them: {listing(unknown)}"
         )
 
     def numbered(part: Sequence[str]) -> tuple[String, ...]:

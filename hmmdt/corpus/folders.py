@@ -199,7 +199,9 @@ def _utterances(file: _AudioFile, turns: list[Turn], transcribed: bool) -> list[
 
 def read_pair(audio: Path, transcript: Path | None) -> Corpus:
     """Read one recording as a corpus. Without `transcript`, it has the one that is beside it."""
-    if not audio.is_file():
+    if audio.is_dir():
+        raise refuse(audio, "is a folder, but --text is for one recording", "Leave --text out")
+    if not audio.exists():
         raise refuse(audio, "does not exist", "Check the path")
     if transcript is None:
         beside = [path for path in audio.parent.iterdir() if path.stem == audio.stem]

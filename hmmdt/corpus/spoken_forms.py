@@ -23,7 +23,7 @@ SYMBOLS = {
     "#": ["number", "hash", "hashtag"], "°": ["degrees", "degree"], "×": ["times", "by"],
     "§": ["section"], "$": ["dollars"], "£": ["pounds"], "€": ["euros"],
 }  # fmt: skip
-# These marks between two parts of a word are said in "10-20", "3.x" or "km/h", and often not at all.
+# These marks between two parts of a word may be said, as in "10-20", "3.x" or "km/h".
 JOINERS = {"-": ["", "to"], "–": ["", "to"], ".": ["", "dot", "point"], "/": ["", "slash", "per"]}
 UNITS = {
     "km": "kilometer", "m": "meter", "cm": "centimeter", "mm": "millimeter", "mi": "mile",
@@ -185,18 +185,19 @@ def other_wordings(word: str) -> Choice:
 
 def spelt_out(word: str) -> Choice:
     """Return the letters of a word that may be an acronym, and nothing for any other word."""
-    letters = word.removesuffix("s") if word[:-1].isupper() else word
+    is_plural = word[:-1].isupper() and word.endswith("s")
+    letters, ending = (word[:-1], "'s") if is_plural else (word, "")
     is_acronym = letters.isupper() or not set(letters.lower()) & set("aeiouy")
     if not (is_acronym and len(letters) <= LONGEST_ACRONYM):
         return []
     # CMUdict lists a letter's name with a full stop, which tells "a." from the article.
-    return [" ".join(f"{letter}." for letter in letters), " ".join(letters)]
+    return [". ".join(letters) + "." + ending, " ".join(letters) + ending]
 
 
 def choices_in(token: str, of_letters: Callable[[str], Choice]) -> Iterator[Choice]:
     """Yield a choice for each part of a token such as "$3.50", "mid-1980s" or "5km", in order.
 
-    `of_letters` gives the choice for a run of letters. Punctuation that is never said is passed over.
+    `of_letters` gives the choice for a run of letters. Silent punctuation is passed over.
     """
     for symbol, fraction in FRACTIONS.items():
         token = token.replace(symbol, f" {fraction}")

@@ -28,8 +28,8 @@ class Turn(NamedTuple):
 def read_turns(path: Path) -> list[Turn]:
     """Return the labelled intervals of every tier that holds utterances.
 
-    An aligner's tiers of words, phones and mismatches are skipped. If the file has nothing else, all its
-    words together are the transcript of the whole recording.
+    An aligner's tiers of words, phones and mismatches are skipped. If the file has nothing else,
+    all its words together are the transcript of the whole recording.
     """
     from praatio import textgrid
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import soundfile
 
-from hmmdt.corpus import audio
 from hmmdt.corpus.reading import read_corpus
 
 RATE = 16000
@@ -35,7 +35,7 @@ def readings(data: Path, speakers: list[str]) -> list[Reading]:
     return [
         Reading(
             np.concatenate(
-                [audio.read(u.recording).resampled(RATE).samples for u in by_speaker[s]]
+                [soundfile.read(u.recording.path, dtype="float32")[0] for u in by_speaker[s]]
             ),
             [word for u in by_speaker[s] for word in u.words],
         )
@@ -48,8 +48,8 @@ def with_passages(
 ) -> Edited:
     """Return the text with passages of this length added, removed or replaced from `others`.
 
-    They begin anywhere, even within a sentence. There is one in every 150 words, or if they are long
-    one in every three times their length, and always at least one.
+    They begin anywhere, even within a sentence. There is one in every 150 words or, if they are
+    long, one in every three times their length, and always at least one.
     """
     size = max(round(seconds * WORDS_A_SECOND), 1)
     removed = 0 if kind == "added" else min(size, 2 * len(words) // 3)

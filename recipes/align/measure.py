@@ -73,7 +73,7 @@ def against_mfa(options: argparse.Namespace) -> None:
         for name, found, *seconds in peer.compare(
             options.mfa, options.librispeech, marked, Path(work)
         ):
-            row(name, *timit.error_cells(list(marked.values()), found), *np.round(seconds, 1))
+            row(name, *timit.error_cells(list(marked.values()), found), *seconds)
 
 
 def passages(options: argparse.Namespace) -> None:

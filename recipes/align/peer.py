@@ -1,9 +1,9 @@
 """Train hmmdt and the Montreal Forced Aligner on the same hour, and align the same sentences."""
 
 import os
+import shutil
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,7 +13,6 @@ from praatio import textgrid
 from timit import Tiers
 
 import hmmdt
-from hmmdt.corpus import audio
 from hmmdt.corpus.reading import read_corpus
 
 TRAINING_SECONDS = 3600
@@ -30,11 +29,13 @@ def write_pairs(folder: Path, sentences: dict[Path, Tiers]) -> None:
 def _write_hour(folder: Path, librispeech: Path) -> None:
     utterances, seconds = read_corpus(librispeech).checked(), 0.0
     for n in np.random.default_rng(0).permutation(len(utterances)):
-        utterance, sound = utterances[n], audio.read(utterances[n].recording)
-        if (seconds := seconds + sound.seconds) > TRAINING_SECONDS:
+        utterance = utterances[n]
+        if (
+            seconds := seconds + soundfile.info(utterance.recording.path).duration
+        ) > TRAINING_SECONDS:
             return
         (own := folder / utterance.speaker).mkdir(parents=True, exist_ok=True)
-        soundfile.write(own / f"{utterance.id}.wav", *sound)
+        shutil.copy(utterance.recording.path, own)
         (own / f"{utterance.id}.lab").write_text(utterance.text.lower())
 
 
@@ -49,8 +50,8 @@ def _read_grid(path: Path) -> Tiers:
 
 def compare(
     mfa: Path, librispeech: Path, sentences: dict[Path, Tiers], work: Path
-) -> Iterator[tuple[str, list[Tiers], float, float]]:
-    """Yield each tool's name, its times for the sentences, and its seconds to train and to align."""
+) -> Iterator[tuple[str, list[Tiers], str, str]]:
+    """Yield each tool's name, its alignments, and how long it takes to train and to align."""
     _write_hour(work / "hour", librispeech)
     write_pairs(work / "test", sentences)
     words = sorted({word for lab in work.rglob("*.lab") for word in lab.read_text().split()})
@@ -62,14 +63,16 @@ def compare(
         "MFA_ROOT_DIR": str(work / "mfa"),
     }
 
-    def seconds_of(command: str, program: list[str]) -> float:
-        began = time.perf_counter()
+    def seconds_of(command: str, program: list[str]) -> str:
+        """Return the seconds that a command takes, and in brackets those of all the cores."""
+        before = os.times()
         done = subprocess.run(
             [*program, *command.split()], cwd=work, env=environment, capture_output=True, text=True
         )
         if done.returncode:
             sys.exit(f"{command} failed:\n{done.stderr}")
-        return time.perf_counter() - began
+        _, _, user, system, elapsed = np.subtract(os.times(), before)
+        return f"{elapsed:.1f} ({user + system:.1f})"
 
     ours, theirs, jobs = [sys.executable, "-m", "hmmdt"], ["mfa"], len(os.sched_getaffinity(0))
     training = seconds_of("train-ml hour model --set ml.lexicon=words.dict", ours)

@@ -1,8 +1,8 @@
 """publish.py EXP DATA FILE: write an experiment's model as the package holds it, in hmmdt/english.
 
 It gains the credits of its sources, and loses the encoder's weights, which users download. Its
-boundary model is trained again on the LibriSpeech recordings in DATA, the training set. Clean speech
-of native speakers teaches more exact boundaries than the whole mixture does.
+boundary model is trained again on the LibriSpeech recordings in DATA, the training set. Clean
+speech of native speakers teaches more exact boundaries than the whole mixture does.
 """
 
 import sys

@@ -77,7 +77,7 @@ def test_markers_of_silence_and_noise_are_no_words(plain, utterances, tmp_path):
     model = phone_model("kaldi.dict", tmp_path / "data", tmp_path / "out")
     means = [hmmdt.parameters(hmmdt.load_model(path)).means for path in (model, plain)]
     assert np.array_equal(*means)
-    assert hmmdt.load(model).align(CLIP, f"<UNK> {SAID} !SIL").text == SAID
+    assert hmmdt.load(model).align(CLIP, f"<UNK> {SAID} !SIL").mismatches == ()
     expected = hmmdt.load(plain).recognize(CLIP).text
     assert hmmdt.load(plain, lexicon=LEXICONS / "kaldi.dict").recognize(CLIP).text == expected
 
@@ -115,12 +115,16 @@ def test_textgrids_give_utterances_and_speakers(experiment, tmp_path):
         for name in ("anna", "ben")
         for text, start in (("one two", 0), ("oh seven", 0.84))
     ]
-    # What `align` writes beside a recording is the transcript of all of it.
+    # What `align` writes beside a recording is its transcript.
     make(tmp_path, {"anna/clip.wav": CLIP.read_bytes(), "anna/clip.lab": SAID})
     cli("align", experiment, tmp_path / "anna", "--textgrid", tmp_path / "anna")
     (tmp_path / "anna/clip.lab").unlink()
     (utterance,) = read_corpus(tmp_path).checked()
-    assert (utterance.id, utterance.text, utterance.speaker) == ("anna-clip", SAID, "anna")
+    assert (utterance.placement.file, utterance.text, utterance.speaker) == (
+        "anna-clip",
+        SAID,
+        "anna",
+    )
     (tmp_path / "anna/clip.TextGrid").write_text("File type")
     assert "is not a TextGrid" in str(read_corpus(tmp_path).problems[0])
 

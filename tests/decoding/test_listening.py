@@ -10,7 +10,7 @@ from conftest import FEW_SCENES, RATE, cli, samples_of
 
 import hmmdt
 from hmmdt.decoding import live as live_module
-from hmmdt.decoding import pipeline, stream_search
+from hmmdt.decoding import pipeline
 from hmmdt.features.segmenter import Segmenter
 
 
@@ -233,21 +233,6 @@ def test_the_segments_cover_every_sound_and_it_holds_little():
             reached = segment.timing.end
     assert 60 < reached < 61.5
     assert segmenter.unfinished() is None
-
-
-def test_a_long_recording_is_aligned_a_part_at_a_time(recognizer, utterances, monkeypatch):
-    own = utterances[:120]
-    clips = [samples_of(u) for u in own]
-    text = " ".join(word for u in own for word in u.words)
-    starts = np.cumsum([0, *map(len, clips)]) / RATE
-    expected = [
-        start + word.start
-        for start, u, x in zip(starts, own, clips, strict=False)
-        for word in recognizer.align(x, " ".join(u.words), RATE).words
-    ]
-    assert starts[-1] > 4 * stream_search.MOST_SECONDS
-    found = [word.start for word in recognizer.align(np.concatenate(clips), text, RATE).words]
-    assert np.mean(np.abs(np.subtract(found, expected)) < 0.1) > 0.95
 
 
 def test_a_wake_word_learns_from_the_users_background(utterances, tmp_path):

@@ -121,8 +121,6 @@ def test_alignment_as_a_textgrid(experiment, recognizer, sets, clip, tmp_path):
     assert [entry.start for entry in entries] == pytest.approx(
         [word.start for word in aligned], abs=0.06
     )
-    with pytest.raises(InputError, match="too short"):
-        recognizer.align(samples_of(clip)[:2000], "one two three four", RATE)
 
 
 def test_a_long_file_gives_all_its_words(recognizer, monologue, tmp_path):

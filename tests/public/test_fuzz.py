@@ -4,6 +4,7 @@ For a long run: pytest tests/public/test_fuzz.py --hypothesis-profile=fuzz
 """
 
 import json
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -14,9 +15,11 @@ from hypothesis import strategies as st
 
 import hmmdt
 from hmmdt import InputError
+from hmmdt.alignment.text import pronounce, tokens_in
 from hmmdt.corpus.pronunciations import read_lexicon
 from hmmdt.corpus.reading import read_corpus
-from hmmdt.corpus.records import Recording
+from hmmdt.corpus.records import Recording, lines_of
+from hmmdt.corpus.subtitles import read_subtitles
 from hmmdt.experiment.config import load_config, parse_assignments
 from hmmdt.experiment.schema import schema
 from hmmdt.features.external import read_matrix
@@ -64,6 +67,23 @@ def test_kaldi_tables(folder, contents):
         (folder / name).write_bytes(content)
     corpus = read_corpus(folder)
     assert corpus.utterances or corpus.problems
+
+
+@given(
+    soup("WEBVTT", "1", "00:01,000 --> 00:02,000", "-->", "<i>", "<v A>", "&amp;", "NOTE", "one")
+)
+def test_subtitles(folder, content):
+    with suppress(InputError):
+        cues = read_subtitles(make(folder, {"a.srt": content}) / "a.srt")
+        assert all(cue.text.strip() and "\n\n" not in cue.markup for cue in cues)
+
+
+@given(st.lists(st.sampled_from([*"0129.,:/-–—$£%°½'[]<> s", "th", "one", "XI"]) | st.characters()))
+def test_text_to_align(english, pieces):
+    text = "".join(pieces)
+    tokens = [token for line in lines_of(text) for token in tokens_in(line.text, english)]
+    assert set(pronounce(english, lines_of(text)).readings) == set(tokens)
+    assert re.findall(r"[^\W_]", "".join(tokens)) == re.findall(r"[^\W_]", text)
 
 
 @given(
