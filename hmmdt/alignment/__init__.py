@@ -1,12 +1,17 @@
 """Forced alignment: when each word of a text is said, even where the text only partly fits.
 
-`text` splits the text into words as they were written, and lists the ways to say each. `frames`
-analyses the recording once, into a temporary file, and `fit` scores its frames.
+The modules, in the order of their work:
 
-`anchors` finds roughly where the text and the sound agree. `search` then takes the recording a
-window at a time, through a `graph` that may skip written words and pass through unwritten speech.
-`boundaries` makes the times exact, and `confidence` judges each word.
+- `text` splits the text into words as they were written, and lists the ways to say each.
+- `frames` analyses the recording once, into a temporary file.
+- `fit` scores the frames.
+- `anchors` finds roughly where the text and the recording agree.
+- `graph` lets a path skip written words, and pass through speech that is not written.
+- `search` finds the best path through that graph, a window at a time.
+- `intervals` reads the phones off the path, and `boundaries` refines their times.
+- `confidence` judges each word.
+- `timeline` gives the times back to the written words, and lists the mismatches.
 
-`aligner` runs these steps for one recording. Its `timeline` joins the path's `sounds` to the text
-again, and gives the `results`. `corpora` aligns many recordings, and `output` writes the files.
+`aligner` runs those steps for one recording, and `corpora` for many. `results` has what they
+return, and `output` writes it to files.
 """

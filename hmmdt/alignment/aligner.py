@@ -10,10 +10,10 @@ from hmmdt.alignment import confidence
 from hmmdt.alignment.boundaries import refined
 from hmmdt.alignment.fit import Fitter
 from hmmdt.alignment.frames import FrameFile, analyse_into
+from hmmdt.alignment.intervals import INTERVAL, intervals_on, token_edges
 from hmmdt.alignment.results import Alignment
 from hmmdt.alignment.search import Settled, search_text
-from hmmdt.alignment.sounds import SOUND, sounds_on, token_edges
-from hmmdt.alignment.text import Reading, Unsaid, pronounce, tokens_in
+from hmmdt.alignment.text import Reading, Wordless, pronounce, tokens_in
 from hmmdt.alignment.timeline import Timeline
 from hmmdt.corpus.records import Line
 from hmmdt.decoding.stream_search import TIME_TOLERANCE
@@ -47,22 +47,30 @@ class Aligner:
         """Return the alignment of a stream. Raise InputError if its sound cannot be read."""
         tokens_by_line = [tokens_in(line.text, self.model) for line in lines]
         readings = [self._readings[token] for tokens in tokens_by_line for token in tokens]
-        sounds, confidences = self._sounds(stream, readings, workers)
-        # The frames of two segments may overlap a little, and a time of x.5 ms must round one way.
-        sounds["end"][:-1] = np.minimum(sounds["end"][:-1], sounds["start"][1:])
-        for edge in ("start", "end"):
-            sounds[edge] = (sounds[edge] + TIME_TOLERANCE / 2).clip(0, stream.seconds).round(3)
+        intervals, confidences = self._intervals(stream, readings, workers)
+        # The frames of two segments may overlap a little.
+        intervals["end"][:-1] = np.minimum(intervals["end"][:-1], intervals["start"][1:])
+        for edge in ("start", "end"):  # the nudge makes ties always round up
+            intervals[edge] = (
+                (intervals[edge] + TIME_TOLERANCE / 2).clip(0, stream.seconds).round(3)
+            )
 
-        timeline = Timeline(lines, tokens_by_line, readings, sounds, stream.seconds, speaker)
+        timeline = Timeline(lines, tokens_by_line, readings, intervals, stream.seconds, speaker)
         phone_names = self.model.phones.names if self.model.phones else ()
         utterances = tuple(timeline.utterances(confidences, phone_names))
-        return Alignment(stream.id, utterances, timeline.mismatches(), round(stream.seconds, 6))
+        return Alignment(
+            stream.id,
+            utterances,
+            timeline.mismatches(),
+            round(stream.seconds, 6),
+            has_phones=bool(phone_names),
+        )
 
-    def _sounds(
+    def _intervals(
         self, stream: Stream, readings: Sequence[Reading], workers: Workers
     ) -> tuple[Array, Array]:
-        """Return a SOUND for each sound in the stream, and each token's confidence or NaN."""
-        model, all_sounds = self.model, [np.empty(0, SOUND)]
+        """Return the intervals of the whole stream, and each token's confidence or NaN."""
+        model, all_intervals = self.model, [np.empty(0, INTERVAL)]
         confidences = np.zeros(len(readings))
         with ExitStack() as stack:
             frames = stack.enter_context(closing(FrameFile(model)))
@@ -76,26 +84,29 @@ class Aligner:
                 raise InputError(stream.problem)
 
             for settled in search_text(model, self._fitter, frames, readings):
-                sounds, starts, ends = sounds_on(model, settled)
-                tokens, firsts, lasts = token_edges(sounds)
+                intervals, starts, ends = intervals_on(model, settled)
+                tokens, firsts, lasts = token_edges(intervals)
                 confidences[tokens] = confidence.confidences(
                     settled.misfits, starts[firsts], ends[lasts], frames.hop
                 )
                 if fine_frames is not None:
-                    sounds = self._exact(sounds, settled, fine_frames)
-                all_sounds.append(sounds)
+                    intervals = self._refined(intervals, settled, fine_frames)
+                all_intervals.append(intervals)
 
-        confidences[[isinstance(reading, Unsaid) for reading in readings]] = np.nan
+        # The filler fits a word that cannot be said, so its fit is no evidence.
+        is_unknown = np.array([reading is Wordless.UNKNOWN for reading in readings], bool)
+        confidences[is_unknown & (confidences > 0)] = np.nan
+        confidences[[reading is Wordless.MARKER for reading in readings]] = np.nan
         if not self._with_confidence:
             confidences[:] = np.nan
-        return np.concatenate(all_sounds), confidences
+        return np.concatenate(all_intervals), confidences
 
-    def _exact(self, sounds: Array, settled: Settled, frames: FrameFile) -> Array:
-        """Return the sounds of a settled path with their times refined by the boundary model."""
+    def _refined(self, intervals: Array, settled: Settled, frames: FrameFile) -> Array:
+        """Return the intervals of a settled path with their times refined by the boundary model."""
         boundary_model = self.model.boundary_model
         assert boundary_model is not None
-        sounds["start"] -= boundary_model.lag
-        sounds["end"] -= boundary_model.lag
+        intervals["start"] -= boundary_model.lag
+        intervals["end"] -= boundary_model.lag
         first = frames.frame_at(settled.start_time - boundary_model.lag)
         end = frames.frame_at(settled.end_time - boundary_model.lag)
-        return refined(boundary_model, sounds, frames.between(first, end))
+        return refined(boundary_model, intervals, frames.between(first, end))

@@ -23,7 +23,7 @@ from hmmdt.acoustic.lexicon import Lexicon
 from hmmdt.acoustic.model import Model
 from hmmdt.alignment.fit import Fitter
 from hmmdt.alignment.frames import FrameFile
-from hmmdt.alignment.text import Reading, Unsaid
+from hmmdt.alignment.text import Reading, Wordless
 from hmmdt.grammar.automata import loop
 from hmmdt.kernels.trellis import Scores
 from hmmdt.search.graph import compile_graph
@@ -33,7 +33,7 @@ from hmmdt.support.arrays import Array, ranges, row_numbers
 BLOCK_FRAMES = 1000  # frames that are recognised at a time
 PHONE_PENALTY = 10.0  # nats for each phone that is recognised
 MATCH_BITS = 24  # a run is long enough to carry this much information, so that few match by chance
-MOST_OCCURRENCES = 16  # in the text, that are tried for one run
+MOST_OCCURRENCES = 16  # the most places in the text that are tried for one run
 DRIFT = 0.25  # between two true matches, the numbers of phones may differ by about this share
 
 
@@ -45,7 +45,7 @@ class Anchors(NamedTuple):
 
 
 class _PhoneLoop:
-    """A recogniser of any string of phones. Each part of a phone scores as its best tied state."""
+    """A loop of monophones. Each of their states scores as the best triphone state in its place."""
 
     def __init__(self, model: Model) -> None:
         hmms = model.hmms
@@ -88,7 +88,7 @@ def _written_phones(model: Model, readings: Sequence[Reading]) -> tuple[Array, A
     """Return the phones of the text, in each token's first wording, and the token of each."""
 
     def phones_of(reading: Reading) -> list[int]:
-        if isinstance(reading, Unsaid):
+        if isinstance(reading, Wordless):
             return []
         words = [word for wordings in reading for word in wordings[0]]
         if not (model.phones and words):
@@ -102,7 +102,7 @@ def _written_phones(model: Model, readings: Sequence[Reading]) -> tuple[Array, A
 
 
 def _run_length(phones: Array) -> float:
-    """Return how many of the text's phones carry MATCH_BITS. With one kind of phone, none do."""
+    """Return how many of the text's phones carry MATCH_BITS, or infinity if all are the same."""
     shares = np.unique(phones, return_counts=True)[1] / len(phones)
     entropy = -float(shares @ np.log2(shares))
     return math.ceil(MATCH_BITS / entropy) if entropy > 0 else math.inf
@@ -114,24 +114,28 @@ def _run_hashes(phones: Array, length: int) -> Array:
     return sliding_window_view(phones.astype(np.int64), length) @ weights  # it may wrap around
 
 
-def _matches(heard: Array, written: Array) -> tuple[Array, Array]:
-    """Return the places i and j at which heard[i] equals written[j], sorted by i and then by -j.
+def _matches(heard_hashes: Array, written_hashes: Array) -> tuple[Array, Array]:
+    """Return the places i and j at which heard_hashes[i] equals written_hashes[j].
 
-    Of a value that is written very often, only the places that are about as far through the text
-    as i is through the sound are returned. So a repetitive text costs no more than any other.
+    They are sorted by i. For each i, j descends, so that a chain of rising j uses no i twice.
+
+    For a hash that is written very often, only the j that are about as far through the text as i is
+    through the sound are returned. So a repetitive text costs no more than any other.
     """
-    kinds, kind_of_written = np.unique(written, return_inverse=True)
-    kind_of_heard = kinds.searchsorted(heard).clip(max=len(kinds) - 1)
-    places = np.flatnonzero(kinds[kind_of_heard] == heard)
-    # Sorted, these keys list the places of each kind together, and in the order of the text.
-    keys = np.sort(kind_of_written * len(written) + np.arange(len(written)))
-    lowest_keys = kind_of_heard[places] * len(written)
-    first, end = keys.searchsorted(lowest_keys), keys.searchsorted(lowest_keys + len(written))
-    nearest = keys.searchsorted(lowest_keys + places * len(written) // len(heard))
+    size = len(written_hashes)
+    kinds, kind_of_written = np.unique(written_hashes, return_inverse=True)
+    kind_of_heard = kinds.searchsorted(heard_hashes).clip(max=len(kinds) - 1)
+    places = np.flatnonzero(kinds[kind_of_heard] == heard_hashes)
+
+    # The key of place j is kind * size + j. Sorted, the keys list each kind's places in text order.
+    keys = np.sort(kind_of_written * size + np.arange(size))
+    lowest_keys = kind_of_heard[places] * size
+    first, end = keys.searchsorted(lowest_keys), keys.searchsorted(lowest_keys + size)
+    nearest = keys.searchsorted(lowest_keys + places * size // len(heard_hashes))
     counts = np.minimum(end - first, MOST_OCCURRENCES)
     lasts = (nearest + counts // 2).clip(first + counts, end) - 1
-    written_places = (keys % len(written)).astype(np.int32)[-ranges(-lasts, counts)]
-    return places.astype(np.int32).repeat(counts), written_places
+    descending = lasts.repeat(counts) - ranges(0, counts)
+    return places.astype(np.int32).repeat(counts), (keys % size).astype(np.int32)[descending]
 
 
 def longest_rising(values: Array) -> Array:
@@ -154,7 +158,8 @@ def longest_rising(values: Array) -> Array:
 def _is_confirmed(heard: Array, written: Array, length: int) -> Array:
     """Return which matches of a chain agree with the nearest separate match before or after them.
 
-    Two matches agree if about as many phones were heard between them as are written.
+    `heard` and `written` are the matches' places. Two matches agree if
+    about as many phones were heard between them as are written.
     """
     is_confirmed = np.zeros(len(heard), bool)
     before = heard.searchsorted(heard - length, "right") - 1

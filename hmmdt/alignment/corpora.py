@@ -28,6 +28,11 @@ def _lines_in(utterance: Utterance) -> tuple[Line, ...]:
     return utterance.lines or (Line(utterance.text, utterance.origin or utterance.recording.path),)
 
 
+def _is_listed(utterance: Utterance) -> bool:
+    """Return whether a list gives the utterance an id, as a file of text or a TextGrid does not."""
+    return not utterance.lines
+
+
 def _align_file(
     aligner: Aligner, workers: Workers, numbered: list[Numbered]
 ) -> list[tuple[int, Alignment | Problem]]:
@@ -41,6 +46,7 @@ def _align_file(
 
     outcomes: dict[int, Alignment | Problem] = {}
     seconds = 0.0
+    # The zip leaves the content of the rest, if there is any, in `contents`.
     for (number, utterance), content in zip(numbered, contents, strict=False):
         stream = Stream(utterance.id, utterance.recording.path, content)
         try:
@@ -91,13 +97,15 @@ def align_corpus(
 ) -> Iterator[Alignment]:
     """Yield the corpus's alignments, and then raise one InputError if any input had a problem.
 
-    The utterances of a TextGrid have no ids that the user knows, so they make one alignment.
+    Each listed utterance gets an alignment. The utterances of a TextGrid share one.
     """
     utterances = corpus.utterances
     aligner = Aligner(model, [line for u in utterances for line in _lines_in(u)], with_confidence)
 
     def name(utterance: Utterance) -> str:
-        return utterance.placement.file if utterance.placement and utterance.lines else utterance.id
+        if _is_listed(utterance) or utterance.placement is None:
+            return utterance.id
+        return utterance.placement.file
 
     def joined(outcomes: Iterator[Alignment | Problem]) -> Iterator[Alignment | Problem]:
         for _, of_one_name in groupby(utterances, name):
@@ -105,7 +113,9 @@ def align_corpus(
             their_outcomes = list(islice(outcomes, len(together)))
             yield from (outcome for outcome in their_outcomes if isinstance(outcome, Problem))
             aligned = [outcome for outcome in their_outcomes if isinstance(outcome, Alignment)]
-            yield from [of_whole_recording(aligned)] if aligned and together[0].lines else aligned
+            if aligned and not _is_listed(together[0]):
+                aligned = [of_whole_recording(aligned)]
+            yield from aligned
 
     utterances = sorted(utterances, key=name)
     with start_workers(jobs) as workers:

@@ -1,16 +1,17 @@
 """How well each state fits each frame, on a scale that is the same for every model and recording.
 
-Log likelihoods lie far apart in clean speech under a good model, and close together in noise. So
-no cost in nats could suit both. Instead, each frame is measured with its own ruler:
+Log likelihoods lie far apart in clean speech under a good model, and close together in noise. So no
+cost in nats could suit both. Instead, each frame's scores are divided by their own spread:
 
-    misfit of a state = (best score - its score) / (best score - the score of a runner-up)
+    spread = best score - the 90th percentile of the states' scores
+    misfit of a state = (best score - its score) / spread
 
-The runner-up is the state that nine tenths of the others fall behind. Words that were not said
-have a mean misfit of about 0.9, whatever the model and the noise. Words that were said have 0.1 in
-clean speech, and 0.5 or more in bad conditions. Sound that is unlike any that the model knows gives
-all the states much the same score. The ruler has a least length, so such frames count for less.
+Words that were not said have a mean misfit of about 0.9, whatever the model and the noise. Words
+that were said have 0.1 in clean speech, and 0.5 in bad conditions. A filler state, which stands for
+any speech, has a fixed misfit of about 0.6. So it wins only where the text is wrong.
 
-Any speech at all has a fixed misfit between those two, so it wins only where the text is wrong.
+Sound that is unlike any that the model knows gives all the states much the same score. The spread
+has a floor, so that such frames count for less.
 """
 
 from dataclasses import replace
@@ -31,8 +32,8 @@ from hmmdt.support.arrays import Array
 LOST = -4  # a non-word, like BACKGROUND: the speech in a long passage that the text does not fit
 
 NATS_PER_SECOND = 1000.0  # what a misfit of 1 costs a path
-RUNNER_UP_SHARE, NEAREST_RUNNER_UP = 0.1, 8  # its rank, as a share of the states and at the least
-SHORTEST_RULER = 0.45  # as a share of its mean in frames that are drawn from the model itself
+TOP_SHARE, FEWEST_AT_TOP = 0.1, 8  # the spread spans this share of the states, or else this many
+LEAST_SPREAD = 0.45  # as a share of its mean in frames that are drawn from the model itself
 DRAWN_FRAMES = 256
 WORST_MISFIT = 3.0  # so that no single frame can decide much
 BACKGROUND_MISFIT, LOST_MISFIT = 0.65, 0.6
@@ -42,45 +43,45 @@ PAUSE_MISFIT = 0.01  # what those two pay for a pause, so that silence is prefer
 class Fits(NamedTuple):
     """The scores of some frames for the search, which are their misfits as negative costs.
 
-    `is_speech` marks the frames that any speech fits better than a pause does.
+    `is_speech` marks the frames that the filler fits better than a pause does.
     """
 
     scores: Scores
     is_speech: Array
 
 
-def _rulers(scores: Scores) -> Array:
-    """Return how far each frame's runner-up is behind its best state."""
+def _spreads(scores: Scores) -> Array:
+    """Return the spread of each frame's scores."""
     state_count = scores.values.shape[1]
-    rank = min(max(round(RUNNER_UP_SHARE * state_count), NEAREST_RUNNER_UP), state_count - 1)
+    rank = min(max(round(TOP_SHARE * state_count), FEWEST_AT_TOP), state_count - 1)
     return scores.peaks - np.partition(scores.values, -1 - rank, axis=1)[:, -1 - rank]
 
 
 @lru_cache(maxsize=8)
-def _usual_ruler(mixtures: Mixtures) -> float:
-    """Return the mean ruler of frames that are drawn from the states' own Gaussians."""
+def _usual_spread(mixtures: Mixtures) -> float:
+    """Return the mean spread of frames that are drawn from the states' own Gaussians."""
     rng = np.random.default_rng(0)
     drawn = rng.choice(
         len(mixtures.weights), DRAWN_FRAMES, p=mixtures.weights / mixtures.weights.sum()
     )
     vectors = rng.normal(mixtures.means[drawn], np.sqrt(mixtures.variances[drawn]))
     hmms = AcousticModel(mixtures, np.zeros(len(mixtures.sizes)), Lexicon.whole_words([], 0))
-    return float(_rulers(score_all(hmms, Dataset.of_vectors([vectors]).batch())).mean())
+    return float(_spreads(score_all(hmms, Dataset.of_vectors([vectors]).batch())).mean())
 
 
 class Fitter:
-    """Scores frames in a model's states, and in two more: those of BACKGROUND and of LOST."""
+    """Scores frames in a model's states, and in two fillers: those of BACKGROUND and of LOST."""
 
     def __init__(self, hmms: AcousticModel, hop: float) -> None:
         self._hmms = hmms
         self.lost_state = hmms.state_count + 1
         self.nats_per_misfit = np.float32(NATS_PER_SECOND * hop)
         self._silence = np.unique(hmms.lexicon.states_used_by([SILENCE]))
-        self._shortest_ruler = max(SHORTEST_RULER * _usual_ruler(hmms.mixtures), 1e-3)
+        self._least_spread = max(LEAST_SPREAD * _usual_spread(hmms.mixtures), 1e-3)
 
     @property
     def unknown_word(self) -> int:
-        """The number of one more word in `hmms`, which is any speech."""
+        """The number of one more word in `hmms`, which is made of the filler."""
         return self._hmms.lexicon.vocabulary_size
 
     @cached_property
@@ -100,12 +101,12 @@ class Fitter:
     def __call__(self, frames: Stretch) -> Fits:
         """Return the fits of these frames."""
         log_likelihoods, best, bounds, _ = scores = score_all(self._hmms, frames.batch)
-        ruler = np.maximum(_rulers(scores), self._shortest_ruler)
+        spreads = np.maximum(_spreads(scores), self._least_spread)
 
         misfits = np.empty((len(best), self._hmms.state_count + 2), np.float32)
         of_states = misfits[:, :-2]
         np.subtract(best[:, None], log_likelihoods, out=of_states)
-        of_states /= ruler[:, None]
+        of_states /= spreads[:, None]
         np.minimum(of_states, WORST_MISFIT, out=of_states)
         of_states[frames.is_gap] = WORST_MISFIT
         of_states[np.ix_(frames.is_gap, self._silence)] = 0

@@ -69,6 +69,7 @@ class FrameFile:
         if len(records):
             data = Dataset.of(Store.of([frames], digests=False)).projected(self.model.projection)
             records["time"], records["vector"] = frames.times, data.batch().vectors
+        # The next segment repeats the frames from `provisional_from` on, with more context.
         middles = records["time"] + self.hop / 2
         return records[(timing.keep_from <= middles) & (middles < timing.provisional_from)]
 
@@ -97,7 +98,7 @@ class FrameFile:
 
     def time_of(self, frame: int) -> float:
         """Return when a frame starts, or infinity for the one after the last."""
-        return self._read(frame, frame + 1)["time"].min(initial=math.inf)
+        return self._read(frame, frame + 1)["time"][0] if frame < len(self) else math.inf
 
     def frame_at(self, time: float) -> int:
         """Return the number of the first frame that starts at this time or later."""

@@ -9,15 +9,17 @@
                  (  )                  (  )
                  lost                  lost
 
-A path along the top says the text. It pays for each token that it skips, and for each stretch of
-unwritten speech. That suits a slip of a few words.
+Each (  ) is a self-loop through a filler, and the dashed arcs take no time. A path along the top
+row says the text. It pays for each token that it skips, and for each stretch of unwritten speech.
+That suits a slip of a few words.
 
-For a longer passage, the path pays once to be lost. There it may skip any number of tokens, and its
-speech costs a little less. So a few words that fit by chance in such a passage get no times: they
-would have to earn the cost of being lost a second time.
+For a longer passage, the path pays LOST_COST to enter the lower row. There it may skip any number
+of tokens, and its speech costs a little less. A word that fits by chance is not worth leaving that
+row for, because going back costs LOST_COST again.
 
-In a text of digits, one word in ten fits by chance. So lost speech may also be any of the text's
-words in any order, at a cost for choosing each. Following the text earns no more than that cost.
+With a small vocabulary, such as digits, chance matches are so common that a path could collect them
+by following the wrong text. So the lower row may match the same words in any order, at a cost for
+each. A word then scores better in its place in the text only by that cost.
 """
 
 import math
@@ -29,7 +31,7 @@ import numpy as np
 
 from hmmdt.acoustic.lexicon import BACKGROUND
 from hmmdt.alignment.fit import LOST, Fitter
-from hmmdt.alignment.text import Reading, Unsaid
+from hmmdt.alignment.text import Reading, Wordless
 from hmmdt.grammar.automata import EPSILON, Arc, automaton
 from hmmdt.kernels.trellis import Graph, Scores
 from hmmdt.search.beam import BeamSearch, fanout_of
@@ -39,8 +41,8 @@ from hmmdt.support.arrays import Array, ranges
 # In nats, on the scale of `fit`. There, a word of 0.3 s that was not said costs about 270.
 SKIP_COST = 160.0
 SPEECH_COST = 80.0  # for each stretch of unwritten speech
-LOST_COST = 260.0
-COST_OF_A_BIT = 20.0  # for the information in a word that is chosen freely
+LOST_COST = 220.0
+COST_OF_A_BIT = 25.0  # for the information in a word that is chosen freely
 
 
 class TextGraph(NamedTuple):
@@ -91,11 +93,12 @@ def text_graph(readings: Sequence[Reading], fitter: Fitter) -> TextGraph:
         ]
     for n, reading in enumerate(readings):
         arcs += [
-            Arc(n, n + 1, EPSILON, 0 if reading is Unsaid.MARKER else -SKIP_COST),
+            Arc(n, n + 1, EPSILON, 0 if reading is Wordless.MARKER else -SKIP_COST),
             Arc(n, lost + n + 1, EPSILON, -LOST_COST),
             Arc(lost + n, lost + n + 1, EPSILON),
         ]
-        parts = (((fitter.unknown_word,),),) if isinstance(reading, Unsaid) else reading
+        filler_wording = (fitter.unknown_word,)
+        parts = [[filler_wording]] if isinstance(reading, Wordless) else reading
         for wordings, (source, target) in zip(parts, way(n, n, n + 1, len(parts)), strict=True):
             for wording in wordings:
                 words = wording or (EPSILON,)
@@ -110,9 +113,10 @@ def text_graph(readings: Sequence[Reading], fitter: Fitter) -> TextGraph:
 def score_lost_words(scores: Scores, readings: Sequence[Reading], fitter: Fitter) -> None:
     """Raise the scores of LOST, in place, where some word of these readings fits better.
 
-    The frames are decoded by a loop of LOST and the words. A word's cost is shared by its frames.
+    The frames are decoded by a loop of LOST and the words. Each word's cost is spread evenly over
+    its frames.
     """
-    said = (reading for reading in readings if not isinstance(reading, Unsaid))
+    said = (reading for reading in readings if not isinstance(reading, Wordless))
     words = sorted({word for parts in said for wordings in parts for word in chain(*wordings)})
     word_cost = COST_OF_A_BIT * math.log2(len(words) + 1)
     arcs = [Arc(0, 0, LOST), *(Arc(0, 0, word, -word_cost) for word in words)]
@@ -121,8 +125,8 @@ def score_lost_words(scores: Scores, readings: Sequence[Reading], fitter: Fitter
     search.advance(scores)
     path = search.with_states(search.finish(), scores)
 
-    _, starts, ends = path.segments()
-    frames, lengths = ranges(starts, ends - starts), (ends - starts).repeat(ends - starts)
-    scores.values[frames, fitter.lost_state] = (
-        scores.values[frames, path.states[frames]] - word_cost / lengths
-    )
+    _, starts, ends = path.segments()  # of the words alone
+    lengths = ends - starts
+    frames = ranges(starts, lengths)
+    costs = (word_cost / lengths).repeat(lengths)
+    scores.values[frames, fitter.lost_state] = scores.values[frames, path.states[frames]] - costs

@@ -7,7 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
-from hmmdt.alignment.results import QUOTED_WORDS, AlignedLine, Alignment, of_whole_recording
+from hmmdt.alignment.results import (
+    QUOTED_WORDS,
+    AlignedLine,
+    Alignment,
+    Mismatch,
+    of_whole_recording,
+)
 from hmmdt.corpus.records import Placement
 from hmmdt.decoding.output import ctm_line, file_name
 from hmmdt.support.errors import InputError, Problem
@@ -46,7 +52,7 @@ def describe_mismatches(alignment: Alignment) -> Iterator[str]:
     name, _, offset = alignment.placement or Placement(alignment.id, "1", 0.0)
     words = alignment.words if alignment.mismatches else ()
     for mismatch in alignment.mismatches:
-        times = f"from {offset + mismatch.start:.2f} to {offset + mismatch.end:.2f} s of {name}"
+        times = f"from {offset + mismatch.start:.2f} to {offset + mismatch.end:.2f} s in '{name}'"
         count = mismatch.end_word - mismatch.first_word
         quoted = f'"{mismatch.summary}"' + (f" ({count:,} words)" if count > 1 else "")
         if mismatch.kind == "unspoken":
@@ -87,6 +93,22 @@ def _voices(utterances: Iterable[AlignedLine]) -> dict[str, list[AlignedLine]]:
     return voices
 
 
+def _mismatch_intervals(mismatches: Iterable[Mismatch], with_speakers: bool) -> list[Interval]:
+    """Return a labelled interval for each mismatch. Any that overlap share one."""
+    intervals: list[Interval] = []
+    for mismatch in sorted(mismatches, key=lambda mismatch: mismatch.start):
+        start = round(max(min(mismatch.start, mismatch.end - SHORTEST_INTERVAL), 0), 3)
+        end = max(mismatch.end, SHORTEST_INTERVAL)
+        label = f"{mismatch.kind}: {mismatch.summary}" if mismatch.text else mismatch.kind
+        if with_speakers and mismatch.speaker:
+            label = f"{mismatch.speaker} - {label}"
+        if intervals and start < intervals[-1][1]:
+            start, earlier_end, earlier_label = intervals.pop()
+            end, label = max(end, earlier_end), f"{earlier_label}; {label}"
+        intervals.append((start, end, label))
+    return intervals
+
+
 def _tiers(alignment: Alignment) -> Iterator[tuple[str, Iterable[Interval]]]:
     """Yield the name and the labelled intervals of each tier."""
     voices = _voices(alignment.utterances) or {"speaker": []}
@@ -94,19 +116,15 @@ def _tiers(alignment: Alignment) -> Iterator[tuple[str, Iterable[Interval]]]:
         prefix = f"{speaker} - " if len(voices) > 1 else ""
         lines = ((" ".join(u.line.text.split()), u.start, u.end) for u in utterances)
         tiers = {"utterances": lines, "words": (w[:3] for u in utterances for w in u.words)}
-        if any(u.phones for u in utterances):
+        if alignment.has_phones:
             tiers["phones"] = (phone[:3] for u in utterances for phone in u.phones)
         for name, items in tiers.items():
-            yield prefix + name, ((start, end, text) for text, start, end in items if end)
+            yield (
+                prefix + name,
+                ((start, end, text) for text, start, end in items if end and start is not None),
+            )
 
-    by_speaker: dict[str | None, list[Interval]] = defaultdict(list)
-    for mismatch in alignment.mismatches:
-        start = max(min(mismatch.start, mismatch.end - SHORTEST_INTERVAL), 0)
-        end = max(mismatch.end, SHORTEST_INTERVAL)
-        label = f"{mismatch.kind}: {mismatch.summary}" if mismatch.text else mismatch.kind
-        by_speaker[mismatch.speaker].append((round(start, 3), end, label))
-    for who, intervals in (by_speaker or {None: []}).items():
-        yield (f"{who} - mismatches" if len(by_speaker) > 1 else "mismatches"), intervals
+    yield "mismatches", _mismatch_intervals(alignment.mismatches, len(voices) > 1)
 
 
 def as_textgrid(alignment: Alignment) -> bytes:
@@ -115,7 +133,8 @@ def as_textgrid(alignment: Alignment) -> bytes:
     def quoted(text: str) -> str:
         return '"' + text.replace('"', '""') + '"'
 
-    seconds, tiers = alignment.seconds, []
+    seconds = alignment.seconds
+    tiers: list[bytes | bytearray] = []
     for number, (name, labelled) in enumerate(_tiers(alignment), 1):
         body, count = bytearray(), 0
         for count, (start, end, label) in enumerate(_without_overlaps(labelled, seconds), 1):

@@ -110,6 +110,8 @@ class Alignment:
         For a segment that a list names, where it lies in its recording. Its times count from there.
     recording_seconds : float or None
         For such a segment, the length of the whole recording.
+    has_phones : bool
+        Whether the model has phones.
     """
 
     id: str
@@ -118,6 +120,7 @@ class Alignment:
     seconds: float = 0.0
     placement: Placement | None = None
     recording_seconds: float | None = None
+    has_phones: bool = False
 
     @property
     def words(self) -> tuple[AlignedWord, ...]:
@@ -181,4 +184,10 @@ def of_whole_recording(segments: Sequence[Alignment]) -> Alignment:
             mismatches.append(_later(mismatch, offset)._replace(first_word=first, end_word=end))
         word_count += len(segment.words)
         seconds = max(seconds, segment.recording_seconds or round(offset + segment.seconds, 6))
-    return Alignment(segments[0].placement.file, tuple(utterances), tuple(mismatches), seconds)
+    return Alignment(
+        segments[0].placement.file,
+        tuple(utterances),
+        tuple(mismatches),
+        seconds,
+        has_phones=segments[0].has_phones,
+    )

@@ -55,7 +55,7 @@ class Settled(NamedTuple):
 def _candidates(next_token: int, token_count: int, anchors: Anchors, frames: range) -> Array:
     """Return the tokens that may be said in these frames, in order.
 
-    None lies much beyond the first anchor after the frames, or the path might jump ahead to where a
+    They stop just past the first anchor after this window, or the path might jump ahead to where a
     sentence is repeated. With no such anchor, the text's end takes its place.
     """
     first, end = anchors.frames.searchsorted([frames.start, frames.stop])
@@ -69,8 +69,8 @@ def _candidates(next_token: int, token_count: int, anchors: Anchors, frames: ran
 def _settled_part(path: ArcPath, graph: TextGraph, most_frames: int) -> ArcPath:
     """Return the start of a path, cut between two tokens.
 
-    The cut is in the last pause of the second half of `most_frames`. If there is none, it is at the
-    first token's edge after them.
+    The cut is in the last non-word between the frames `most_frames / 2` and `most_frames`. Failing
+    that, it is at the next boundary between tokens.
     """
     arcs, starts = graph.states.arcs[path.arcs], np.append(0, path.ends[:-1])
     begins_between_tokens = graph.is_between_tokens(arcs["source"])
@@ -88,11 +88,12 @@ def search_text(
     model: Model, fitter: Fitter, frames: FrameFile, readings: Sequence[Reading]
 ) -> Iterator[Settled]:
     """Yield the best path of a recording through its text, a part at a time."""
+    window_size = math.ceil(WINDOW_SECONDS / frames.hop)
     anchors = Anchors(*np.empty((2, 0), int))
-    if len(frames) and len(readings) > REACH:
+    fits_one_window = len(frames) <= window_size and len(readings) <= REACH
+    if len(frames) and readings and not fits_one_window:
         anchors = find_anchors(model, fitter, frames, readings)
 
-    window_size = math.ceil(WINDOW_SECONDS / frames.hop)
     first_frame, start_time, next_token, is_lost = 0, -math.inf, 0, False
     while first_frame < len(frames):
         window = range(first_frame, min(first_frame + window_size, len(frames)))

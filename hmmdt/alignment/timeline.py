@@ -1,4 +1,4 @@
-"""A text with the times that a recording's sounds give it, and the places where the two differ."""
+"""A text with the times that its recording gives it, and the places where the two differ."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hmmdt.alignment.intervals import token_edges
 from hmmdt.alignment.results import AlignedLine, AlignedWord, Mismatch, MismatchKind
-from hmmdt.alignment.sounds import token_edges
-from hmmdt.alignment.text import Reading, Unsaid
+from hmmdt.alignment.text import Reading, Wordless
 from hmmdt.corpus.records import Line
 from hmmdt.decoding.results import Word
 from hmmdt.support.arrays import Array, bounds_of, row_numbers
 
 
-class _Gap(NamedTuple):
+class _Unmatched(NamedTuple):
     """What lies between two spoken tokens: any tokens that were skipped, and any unwritten speech.
 
     Its times are those of the speech or, if there is none, of the pause.
@@ -27,19 +27,22 @@ class _Gap(NamedTuple):
     end: float
 
 
-def _gaps(sounds: Array, token_count: int, seconds: float) -> Iterator[_Gap]:
-    """Yield the gaps that are not empty, with those before the first token and after the last."""
-    spoken, first_sounds, last_sounds = token_edges(sounds)
+def _unmatched(intervals: Array, token_count: int, seconds: float) -> Iterator[_Unmatched]:
+    """Yield each unmatched stretch, including any before the first token or after the last."""
+    spoken, first_intervals, last_intervals = token_edges(intervals)
     token_starts, token_ends = np.append(0, spoken + 1), np.append(spoken, token_count)
-    sound_starts, sound_ends = np.append(0, last_sounds + 1), np.append(first_sounds, len(sounds))
-    pause_starts = np.append(0, sounds["end"][last_sounds])
-    pause_ends = np.append(sounds["start"][first_sounds], round(seconds, 3))
-    for n in np.flatnonzero((token_ends > token_starts) | (sound_ends > sound_starts)):
+    interval_starts, interval_ends = (
+        np.append(0, last_intervals + 1),
+        np.append(first_intervals, len(intervals)),
+    )
+    pause_starts = np.append(0, intervals["end"][last_intervals])
+    pause_ends = np.append(intervals["start"][first_intervals], round(seconds, 3))
+    for n in np.flatnonzero((token_ends > token_starts) | (interval_ends > interval_starts)):
         tokens = range(token_starts[n], token_ends[n])
-        if len(unwritten := sounds[sound_starts[n] : sound_ends[n]]):
-            yield _Gap(tokens, True, unwritten["start"].item(0), unwritten["end"].item(-1))
+        if len(unwritten := intervals[interval_starts[n] : interval_ends[n]]):
+            yield _Unmatched(tokens, True, unwritten["start"].item(0), unwritten["end"].item(-1))
         else:
-            yield _Gap(tokens, False, pause_starts.item(n), pause_ends.item(n))
+            yield _Unmatched(tokens, False, pause_starts.item(n), pause_ends.item(n))
 
 
 def _with_none_for_nan(values: Array) -> list[float | None]:
@@ -47,31 +50,31 @@ def _with_none_for_nan(values: Array) -> list[float | None]:
 
 
 class Timeline:
-    """The tokens of one speaker's lines, with their readings, and the sounds found for them."""
+    """The tokens of one speaker's lines, with their readings, and the intervals found for them."""
 
     def __init__(
         self,
         lines: Sequence[Line],
         tokens_by_line: Sequence[Sequence[str]],
         readings: Sequence[Reading],
-        sounds: Array,
+        intervals: Array,
         seconds: float,
         speaker: str | None,
     ) -> None:
         self._lines = lines
         self._tokens = [token for tokens in tokens_by_line for token in tokens]
         self._token_counts = np.array([len(tokens) for tokens in tokens_by_line], int)
-        self._is_marker = np.array([reading is Unsaid.MARKER for reading in readings], bool)
-        self._sounds = sounds
+        self._is_marker = np.array([reading is Wordless.MARKER for reading in readings], bool)
+        self._intervals = intervals
         self._speaker = speaker
-        self._gaps = list(_gaps(sounds, len(readings), seconds))
+        self._unmatched = list(_unmatched(intervals, len(readings), seconds))
 
     def mismatches(self) -> tuple[Mismatch, ...]:
-        """Return a mismatch for each gap, unless it has nothing but markers."""
+        """Return a mismatch for each unmatched stretch, unless it has nothing but markers."""
         # Speech after the last token is put on the last line.
         line_of_token = np.append(row_numbers(self._token_counts), len(self._lines) - 1)
         mismatches = []
-        for tokens, has_speech, start, end in self._gaps:
+        for tokens, has_speech, start, end in self._unmatched:
             kind: MismatchKind
             if not self._is_marker[tokens].all():
                 kind = "replaced" if has_speech else "unspoken"
@@ -91,9 +94,12 @@ class Timeline:
     def _token_times(self) -> tuple[Array, Array]:
         """Return each token's start and end, or NaN. A marker that is alone in a pause fills it."""
         starts, ends = np.full((2, len(self._tokens)), np.nan)
-        spoken, firsts, lasts = token_edges(self._sounds)
-        starts[spoken], ends[spoken] = self._sounds["start"][firsts], self._sounds["end"][lasts]
-        for tokens, has_speech, start, end in self._gaps:
+        spoken, firsts, lasts = token_edges(self._intervals)
+        starts[spoken], ends[spoken] = (
+            self._intervals["start"][firsts],
+            self._intervals["end"][lasts],
+        )
+        for tokens, has_speech, start, end in self._unmatched:
             is_lone_marker = len(tokens) == 1 and self._is_marker[tokens.start]
             if is_lone_marker and not has_speech and end > start:
                 starts[tokens], ends[tokens] = start, end
@@ -103,7 +109,7 @@ class Timeline:
         """Yield each line that has tokens, with its words and phones."""
         columns = (*self._token_times(), confidences.round(4))
         token_bounds = bounds_of(self._token_counts)
-        all_phones = self._sounds[self._sounds["phone"] >= 0]
+        all_phones = self._intervals[self._intervals["phone"] >= 0]
         phone_bounds = all_phones["token"].searchsorted(token_bounds)
         spans = zip(self._lines, pairwise(token_bounds), pairwise(phone_bounds), strict=True)
         for line, (first, end), (first_phone, end_phone) in spans:

@@ -3,7 +3,7 @@
 Start at `recipe`, which runs these stages in order:
 
 1. `ml_stage` trains by maximum likelihood, with the algorithms in `ml`. Or `map_stage` adds the
-   recordings to a finished model.
+   recordings to a finished model. For a new model of phones, `boundary_stage` follows.
 2. `discriminative_stage` improves that model, with the algorithms in `discriminative`.
 
 Both may train on `scenes`, which are made of the recordings; `scene_supply` says how many. After

@@ -1,6 +1,7 @@
 """Texts that only partly fit their recordings: long readings, and their transcripts with edits."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,18 +45,22 @@ def readings(data: Path, speakers: list[str]) -> list[Reading]:
 
 
 def with_passages(
-    words: list[str], others: list[str], kind: str, seconds: float, rng: np.random.Generator
+    words: list[str],
+    others: list[str],
+    kinds: Iterator[str],
+    seconds: float,
+    rng: np.random.Generator,
 ) -> Edited:
-    """Return the text with passages of this length added, removed or replaced from `others`.
+    """Return the text with passages of this length added, removed or replaced, as `kinds` says.
 
-    They begin anywhere, even within a sentence. There is one in every 150 words or, if they are
-    long, one in every three times their length, and always at least one.
+    New words are a run of `others`. A passage may begin within a sentence. There is one in every
+    150 words or, if they are long, one in every three times their length, and always at least one.
     """
     size = max(round(seconds * WORDS_A_SECOND), 1)
-    removed = 0 if kind == "added" else min(size, 2 * len(words) // 3)
-    added = 0 if kind == "removed" else size
     text, places = [], []
     for part in np.array_split(np.arange(len(words)), max(len(words) // max(150, 3 * size), 1)):
+        kind = next(kinds)
+        removed, added = size * (kind != "added"), size * (kind != "removed")
         cut, source = rng.integers(len(part) - removed + 1), rng.integers(len(others) - added)
         before, after = part[:cut].tolist(), part[cut + removed :].tolist()
         text += [words[n] for n in before] + others[source : source + added]

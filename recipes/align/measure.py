@@ -5,6 +5,7 @@ import argparse
 import json
 import subprocess
 import sys
+from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,7 +18,8 @@ import timit
 import hmmdt
 
 UNHEARD_SPEAKERS = ["1867", "3242", "4680", "7367"]  # `en` was neither trained nor tuned on them
-PASSAGE_SECONDS = (0.4, 2, 10, 60, 300)
+# The seconds in a passage, and the texts for each reader. A text has room for one long passage.
+PASSAGES = {0.4: 1, 2: 1, 10: 1, 60: 1, 300: 3}
 SWAPPED_SHARE, SWAP_SEEDS = 0.02, 3
 BOUNDARY_COLUMNS = [
     "Words, ms",
@@ -87,12 +89,12 @@ def passages(options: argparse.Namespace) -> None:
     true_times = [times(reading, reading.words) for reading in readings]
     head("Each passage, s", "Spoken words within 0.1 s", "Unspoken words with a time")
     row("None", share([~np.isnan(each[:, 0]) for each in true_times]), "")
-    for seconds in PASSAGE_SECONDS:
-        in_place, timed = [], []
+    for seconds, text_count in PASSAGES.items():
+        in_place, timed, kinds = [], [], cycle(edits.KINDS)
         for n, (reading, truth) in enumerate(zip(readings, true_times, strict=True)):
-            for kind in edits.KINDS:
+            for _ in range(text_count):
                 text, places = edits.with_passages(
-                    reading.words, readings[n - 1].words, kind, seconds, rng
+                    reading.words, readings[n - 1].words, kinds, seconds, rng
                 )
                 found, is_spoken = times(reading, text), places >= 0
                 gaps = np.abs(found[is_spoken] - truth[places[is_spoken]]).round(3)

@@ -83,7 +83,7 @@ def test_subtitles_get_new_times_and_keep_their_lines(experiment, take, tmp_path
     cues = [
         f"<i>{a}</i>",
         "- " + b.replace(" ", "\n- ", 1),
-        "six nine six nine six",
+        "one five one five eight",
         f"{c} <unk> &",
     ]
     subtitles = (

@@ -89,6 +89,14 @@ def test_a_sentence_that_comes_again_does_not_pull_the_text_ahead(aligner, readi
     assert share_in_place(found[200:] - (end - first) / RATE, expected[200:]) > 0.97
 
 
+def test_nor_does_a_preview_of_a_short_texts_end(aligner, reading):
+    samples, words, expected = reading
+    first, end, other = (round(RATE * expected[n, 0]) for n in (120, 150, 300))
+    opening = np.concatenate([samples[first:end], samples[other : other + 45 * RATE]])
+    alignment = aligner.align(np.append(opening, samples[:end]), " ".join(words[:150]), RATE)
+    assert share_in_place(times_of(alignment) - len(opening) / RATE, expected[:150]) > 0.95
+
+
 def test_no_word_reaches_across_digital_silence(aligner, clip):
     alone = times_of(aligner.align(samples_of(clip), clip.text, RATE))
     trimmed = samples_of(clip)[round(RATE * alone[0, 0]) : round(RATE * alone[-1, 1])]

@@ -4,13 +4,13 @@ from itertools import product
 
 import pytest
 
-from hmmdt.alignment.text import Unsaid, pronounce, tokens_in
+from hmmdt.alignment.text import Wordless, pronounce, tokens_in
 from hmmdt.corpus.records import lines_of
 
 
 def wordings(model, token):
     extended, readings = pronounce(model, lines_of(token))
-    if isinstance(readings[token], Unsaid):
+    if isinstance(readings[token], Wordless):
         return readings[token]
     return {" ".join(extended.spell(sum(parts, ()))).lower() for parts in product(*readings[token])}
 
@@ -89,11 +89,11 @@ def test_ordinary_words_have_one_wording(english):
 
 
 def test_what_cannot_be_said_is_any_speech(english, caplog):
-    assert wordings(english, "北京") is wordings(english, "x" * 5000) is Unsaid.UNKNOWN
+    assert wordings(english, "北京") is wordings(english, "x" * 5000) is Wordless.UNKNOWN
     assert "北京" in caplog.text
-    assert wordings(english, "[breath],") is wordings(english, "<unk>") is Unsaid.MARKER
+    assert wordings(english, "[breath],") is wordings(english, "<unk>") is Wordless.MARKER
 
 
 def test_a_model_of_whole_words_reads_numbers_digit_by_digit(recognizer):
     assert wordings(recognizer.model, "407.") == {"four zero seven", "four oh seven"}
-    assert wordings(recognizer.model, "banana") is Unsaid.UNKNOWN
+    assert wordings(recognizer.model, "banana") is Wordless.UNKNOWN

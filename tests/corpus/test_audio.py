@@ -1,6 +1,7 @@
 """Audio as people have it gives the clean file's words; damaged audio is named."""
 
 import io
+import tracemalloc
 
 import av
 import numpy as np
@@ -171,6 +172,16 @@ def test_spans_are_slices_and_their_file_is_decoded_once(name, monkeypatch):
         expected = whole[round(span.start * RATE) : span.end and round(span.end * RATE)]
         assert audio.joined(reader.blocks(span), 60, name).samples.tolist() == expected.tolist()
     assert len(opened) == 1
+
+
+def test_reading_a_long_span_holds_only_a_few_blocks(tmp_path):
+    soundfile.write(path := tmp_path / "long.wav", np.zeros(40 * codecs.BLOCK_SAMPLES), RATE)
+    reader = audio.SpanReader([whole := Recording(str(path))])
+    tracemalloc.start()
+    assert sum(len(block.samples) for block in reader.blocks(whole)) == 40 * codecs.BLOCK_SAMPLES
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 10 * 4 * codecs.BLOCK_SAMPLES
 
 
 @pytest.mark.parametrize("kind", [bytes, bytearray, memoryview, io.BytesIO])
