@@ -30,6 +30,7 @@ from hmmdt.search.scoring import score_all
 from hmmdt.support.arrays import Array
 
 LOST = -4  # a non-word, like BACKGROUND: the speech in a long passage that the text does not fit
+FILLER_STATES = 2  # BACKGROUND's and LOST's, which are numbered after the model's own
 
 NATS_PER_SECOND = 1000.0  # what a misfit of 1 costs a path
 TOP_SHARE, FEWEST_AT_TOP = 0.1, 8  # the spread spans this share of the states, or else this many
@@ -95,7 +96,7 @@ class Fitter:
             (LOST, lost),
         ):
             lexicon = lexicon.with_entry(word, [state] * NON_WORD_FRAMES)
-        self_loops = np.append(self._hmms.self_loops, [NON_WORD_SELF_LOOP] * 2)
+        self_loops = np.append(self._hmms.self_loops, [NON_WORD_SELF_LOOP] * FILLER_STATES)
         return replace(self._hmms, lexicon=lexicon, self_loops=self_loops)
 
     def __call__(self, frames: Stretch) -> Fits:
@@ -103,8 +104,8 @@ class Fitter:
         log_likelihoods, best, bounds, _ = scores = score_all(self._hmms, frames.batch)
         spreads = np.maximum(_spreads(scores), self._least_spread)
 
-        misfits = np.empty((len(best), self._hmms.state_count + 2), np.float32)
-        of_states = misfits[:, :-2]
+        misfits = np.empty((len(best), self._hmms.state_count + FILLER_STATES), np.float32)
+        of_states = misfits[:, :-FILLER_STATES]
         np.subtract(best[:, None], log_likelihoods, out=of_states)
         of_states /= spreads[:, None]
         np.minimum(of_states, WORST_MISFIT, out=of_states)
@@ -112,7 +113,9 @@ class Fitter:
         of_states[np.ix_(frames.is_gap, self._silence)] = 0
 
         of_pause = of_states[:, self._silence].min(axis=1, initial=WORST_MISFIT) + PAUSE_MISFIT
-        misfits[:, -2:] = np.minimum(of_pause[:, None], [BACKGROUND_MISFIT, LOST_MISFIT])
+        misfits[:, -FILLER_STATES:] = np.minimum(
+            of_pause[:, None], [BACKGROUND_MISFIT, LOST_MISFIT]
+        )
         misfits *= -self.nats_per_misfit
         columns = np.arange(misfits.shape[1], dtype=np.uint16)[None]
         scores = Scores(misfits, np.zeros(len(best), np.float32), bounds, columns)

@@ -4,6 +4,8 @@ import numpy as np
 
 from hmmdt.acoustic.lexicon import SILENCE
 from hmmdt.acoustic.model import Model
+from hmmdt.acoustic.phones import NO_PHONE
+from hmmdt.alignment.fit import FILLER_STATES
 from hmmdt.alignment.search import Settled
 from hmmdt.search.phones import phone_segments
 from hmmdt.search.viterbi import CONTINUES
@@ -27,7 +29,9 @@ def intervals_on(model: Model, settled: Settled) -> tuple[Array, Array, Array]:
     is_filler = (path.states[arc_starts] >= model.hmms.state_count) & (words != SILENCE)
 
     if model.phones:
-        state_phones, state_parts = model.phones.roots(model.hmms.state_count + 2)
+        state_phones, state_parts = model.phone_roots
+        state_phones = np.append(state_phones, [NO_PHONE] * FILLER_STATES)
+        state_parts = np.append(state_parts, [0] * FILLER_STATES)
         phones, starts, ends = phone_segments(path, state_phones, state_parts)
     else:
         is_word = (words >= 0) & ~is_filler

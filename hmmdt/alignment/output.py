@@ -17,7 +17,7 @@ from hmmdt.alignment.results import (
 from hmmdt.corpus.records import Placement
 from hmmdt.decoding.output import ctm_line, file_name
 from hmmdt.support.errors import InputError, Problem
-from hmmdt.support.files import write
+from hmmdt.support.files import replacing
 
 JSON_ITEMS = 1000  # that are encoded at a time
 SHORTEST_INTERVAL = 0.01  # seconds; a mismatch with no sound gets this much, so that Praat shows it
@@ -127,37 +127,32 @@ def _tiers(alignment: Alignment) -> Iterator[tuple[str, Iterable[Interval]]]:
     yield "mismatches", _mismatch_intervals(alignment.mismatches, len(voices) > 1)
 
 
-def as_textgrid(alignment: Alignment) -> bytes:
-    """Return a TextGrid in Praat's long format. In it, a quotation mark is written twice."""
+def as_textgrid(alignment: Alignment) -> Iterator[str]:
+    """Yield a TextGrid in Praat's long format, in which a quotation mark is written twice."""
 
     def quoted(text: str) -> str:
         return '"' + text.replace('"', '""') + '"'
 
     seconds = alignment.seconds
-    tiers: list[bytes | bytearray] = []
-    for number, (name, labelled) in enumerate(_tiers(alignment), 1):
-        body, count = bytearray(), 0
-        for count, (start, end, label) in enumerate(_without_overlaps(labelled, seconds), 1):
-            body += (
-                f"        intervals [{count}]:\n"
-                f"            xmin = {start}\n"
-                f"            xmax = {end}\n"
-                f"            text = {quoted(label)}\n"
-            ).encode()
-        head = (
-            f"    item [{number}]:\n"
+    sizes = [sum(1 for _ in _without_overlaps(tier, seconds)) for _, tier in _tiers(alignment)]
+    yield 'File type = "ooTextFile"\nObject class = "TextGrid"\n\n'
+    yield f"xmin = 0\nxmax = {seconds}\ntiers? <exists>\nsize = {len(sizes)}\nitem []:\n"
+    for tier_number, (name, tier) in enumerate(_tiers(alignment)):
+        yield (
+            f"    item [{tier_number + 1}]:\n"
             f'        class = "IntervalTier"\n'
             f"        name = {quoted(name)}\n"
             f"        xmin = 0\n"
             f"        xmax = {seconds}\n"
-            f"        intervals: size = {count}\n"
+            f"        intervals: size = {sizes[tier_number]}\n"
         )
-        tiers += [head.encode(), body]
-    head = (
-        'File type = "ooTextFile"\nObject class = "TextGrid"\n\n'
-        f"xmin = 0\nxmax = {seconds}\ntiers? <exists>\nsize = {len(tiers) // 2}\nitem []:\n"
-    )
-    return b"".join([head.encode(), *tiers])
+        for number, (start, end, label) in enumerate(_without_overlaps(tier, seconds), 1):
+            yield (
+                f"        intervals [{number}]:\n"
+                f"            xmin = {start}\n"
+                f"            xmax = {end}\n"
+                f"            text = {quoted(label)}\n"
+            )
 
 
 def _cues(alignment: Alignment, suffix: str) -> Iterator[tuple[str, str]]:
@@ -182,19 +177,26 @@ def _cues(alignment: Alignment, suffix: str) -> Iterator[tuple[str, str]]:
         yield f"{clock(start)} --> {clock(end)}", text
 
 
-def as_srt(alignment: Alignment) -> bytes:
-    """Return SubRip subtitles, with a cue for each line that is spoken."""
-    cues = enumerate(_cues(alignment, ".srt"), 1)
-    return "".join(f"{number}\n{times}\n{text}\n\n" for number, (times, text) in cues).encode()
+def as_srt(alignment: Alignment) -> Iterator[str]:
+    """Yield SubRip subtitles, with a cue for each line that is spoken."""
+    for number, (times, text) in enumerate(_cues(alignment, ".srt"), 1):
+        yield f"{number}\n{times}\n{text}\n\n"
 
 
-def as_vtt(alignment: Alignment) -> bytes:
-    """Return WebVTT subtitles, with a cue for each line that is spoken."""
-    cues = "".join(f"{times}\n{text}\n\n" for times, text in _cues(alignment, ".vtt"))
-    return f"WEBVTT\n\n{cues}".encode()
+def as_vtt(alignment: Alignment) -> Iterator[str]:
+    """Yield WebVTT subtitles, with a cue for each line that is spoken."""
+    yield "WEBVTT\n\n"
+    for times, text in _cues(alignment, ".vtt"):
+        yield f"{times}\n{text}\n\n"
 
 
-FORMATS: dict[str, Callable[[Alignment], bytes]] = {
+def _has_content(path: Path, pieces: Iterable[bytes]) -> bool:
+    with path.open("rb") as file:
+        return all(file.read(len(piece)) == piece for piece in pieces) and not file.read(1)
+
+
+# Each format is made in pieces, since a long recording's whole file would take much memory.
+FORMATS: dict[str, Callable[[Alignment], Iterator[str]]] = {
     ".TextGrid": as_textgrid,
     ".srt": as_srt,
     ".vtt": as_vtt,
@@ -213,12 +215,14 @@ def saving(
 
     def save(recording: Alignment) -> None:
         for suffix, folder in folders.items():
-            path, content = folder / (file_name(recording.id) + suffix), FORMATS[suffix](recording)
-            if not overwrite and path.exists() and path.read_bytes() != content:  # perhaps edited
+            path = folder / (file_name(recording.id) + suffix)
+            pieces = map(str.encode, FORMATS[suffix](recording))
+            if overwrite or not path.exists():
+                with replacing(path) as file:
+                    file.writelines(pieces)
+            elif not _has_content(path, pieces):  # it may have been corrected
                 remedy = "Choose another folder, or pass --overwrite"
                 problems.append(Problem(str(path), "exists and differs", remedy))
-            else:
-                write(path, content)
 
     segments: dict[str, list[Alignment]] = defaultdict(list)  # a list may have them in any order
     try:

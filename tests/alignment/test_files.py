@@ -54,6 +54,7 @@ def test_one_recording_keeps_its_spelling_and_reports_what_is_missing(experiment
     assert [word["word"] for word in result["words"]] == " ".join(lines).split()
     assert grid["words"] == [(w["start"], w["end"], w["word"]) for w in result["words"]]
     assert labels(grid["utterances"]) == lines
+    cli("align", experiment, "take.wav", "--textgrid", ".", cwd=tmp_path)  # it is the same file
 
     (mismatch,) = result["mismatches"]
     assert (mismatch["kind"], mismatch["first_word"], mismatch["where"]) == (
