@@ -4,16 +4,16 @@ See Radford et al. (2022), "Robust speech recognition via large-scale weak super
 have the names that `transformers` gives them, without "model.encoder.".
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
+from hmmdt.features.layers import linear_layer
 from hmmdt.kernels.lanes import LANES
-from hmmdt.kernels.network import biased_gelu, layer_norm, softmax_rows
+from hmmdt.kernels.network import gelu, layer_norm, softmax_rows
 from hmmdt.support.arrays import Array, bounds_of
 
 SAMPLE_RATE, FFT_SIZE, MEL_HOP = 16000, 400, 160  # Hz, samples and samples
@@ -50,7 +50,9 @@ def power_spectra(samples: Array) -> Array:
     """
     padded = np.pad(samples, FFT_SIZE // 2, "reflect")
     windows = sliding_window_view(padded, FFT_SIZE)[::MEL_HOP][:-1]
-    spectra = scipy.fft.rfft(windows * np.hanning(FFT_SIZE + 1)[:-1].astype(np.float32))
+    # With norm="forward" NumPy stays in float32. The window makes up for its factor.
+    window = (FFT_SIZE * np.hanning(FFT_SIZE + 1)[:-1]).astype(np.float32)
+    spectra = np.fft.rfft(windows * window, norm="forward")
     return spectra.real**2 + spectra.imag**2
 
 
@@ -60,34 +62,27 @@ def log_mel(energies: Array) -> Array:
     return (np.maximum(logs, logs.max() - MEL_RANGE) + 4) / 4
 
 
-class _Linear(NamedTuple):
-    weight: Array  # (outputs, inputs)
-    bias: Array  # (1, outputs)
-
-    def __call__(self, x: Array) -> Array:
-        y = x @ self.weight.T
-        y += self.bias
-        return y
-
-    def with_gelu(self, x: Array) -> Array:
-        y = x @ self.weight.T
-        biased_gelu(y, self.bias)
-        return y
+Layer = Callable[[Array], Array]
 
 
 class _Block(NamedTuple):
     """One transformer block. Each layer norm's gain and bias are folded into the next layer."""
 
-    queries_keys_values: _Linear
-    attention_out: _Linear
-    expand: _Linear
-    contract: _Linear
+    queries_keys_values: Layer
+    attention_out: Layer
+    expand: Layer
+    contract: Layer
 
 
 def _normalised(x: Array) -> Array:
     out = np.empty_like(x)
     layer_norm(x, out)
     return out
+
+
+def _activated(x: Array) -> Array:
+    gelu(x)  # in place
+    return x
 
 
 def _windows_of_three(x: Array, stride: int) -> Array:
@@ -101,7 +96,7 @@ def _windows_of_three(x: Array, stride: int) -> Array:
 
 
 class Network:
-    """Two convolutions and some transformer blocks, with float32 weights."""
+    """Two convolutions and some transformer blocks."""
 
     def __init__(self, weights: Mapping[str, Array], blocks: int, heads: int) -> None:
         self._weights = weights
@@ -120,7 +115,7 @@ class Network:
         for layer, stride in zip(self._convolutions, (1, STRIDE), strict=True):
             sequences = np.split(x, counts.cumsum()[:-1])
             windows = [_windows_of_three(sequence, stride) for sequence in sequences]
-            x = layer.with_gelu(np.concatenate(windows))
+            x = _activated(layer(np.concatenate(windows)))
             counts = -(-counts // stride)  # rounded up
         spans = [slice(*ends) for ends in pairwise(bounds_of(counts))]
         for span in spans:
@@ -129,7 +124,7 @@ class Network:
             projected = block.queries_keys_values(_normalised(x))
             attended = np.concatenate([self._attend(projected[span]) for span in spans])
             x += block.attention_out(attended)
-            x += block.contract(block.expand.with_gelu(_normalised(x)))
+            x += block.contract(_activated(block.expand(_normalised(x))))
         x = _normalised(x)
         return [x[span] for span in spans]
 
@@ -142,31 +137,29 @@ class Network:
         softmax_rows(padded.reshape(self._heads * frames, -1), frames)  # in place
         return (attention @ values).transpose(1, 0, 2).reshape(frames, self._width)
 
-    def _linear(self, name: str, after_norm: str = "") -> _Linear:
-        """Return the layer `name`, with the gain and bias of the norm `after_norm` folded in."""
+    def _parameters(self, name: str, after_norm: str = "") -> tuple[Array, Array]:
+        """Return a layer's weight and bias, with those of the norm `after_norm` folded in."""
         weight = self._weights[f"{name}.weight"].astype(np.float32)
         bias = self._weights.get(f"{name}.bias", np.zeros(len(weight))).astype(np.float32)
         if after_norm:
             bias += weight @ self._weights[f"{after_norm}.bias"].astype(np.float32)
             weight *= self._weights[f"{after_norm}.weight"].astype(np.float32)
-        return _Linear(weight, bias[None])
+        return weight, bias
 
-    def _convolution(self, name: str) -> _Linear:
+    def _convolution(self, name: str) -> Layer:
         """Return the convolution `name` as a linear layer on the rows of `_windows_of_three`."""
-        weight, bias = self._linear(name)
-        return _Linear(weight.transpose(0, 2, 1).reshape(len(weight), -1), bias)
+        weight, bias = self._parameters(name)
+        return linear_layer(weight.transpose(0, 2, 1).reshape(len(weight), -1), bias)
 
     def _block(self, name: str) -> _Block:
         norm = f"{name}.self_attn_layer_norm"
-        q, k, v = (self._linear(f"{name}.self_attn.{part}_proj", norm) for part in "qkv")
-        scale = np.float32((self._width / self._heads) ** -0.5)
-        stacked = _Linear(
-            np.vstack([scale * q.weight, k.weight, v.weight]),
-            np.hstack([scale * q.bias, k.bias, v.bias]),
-        )
+        q, k, v = (self._parameters(f"{name}.self_attn.{part}_proj", norm) for part in "qkv")
+        for array in q:
+            array *= np.float32((self._width / self._heads) ** -0.5)
+        weights, biases = zip(q, k, v, strict=True)
         return _Block(
-            queries_keys_values=stacked,
-            attention_out=self._linear(f"{name}.self_attn.out_proj"),
-            expand=self._linear(f"{name}.fc1", f"{name}.final_layer_norm"),
-            contract=self._linear(f"{name}.fc2"),
+            queries_keys_values=linear_layer(np.vstack(weights), np.hstack(biases)),
+            attention_out=linear_layer(*self._parameters(f"{name}.self_attn.out_proj")),
+            expand=linear_layer(*self._parameters(f"{name}.fc1", f"{name}.final_layer_norm")),
+            contract=linear_layer(*self._parameters(f"{name}.fc2")),
         )

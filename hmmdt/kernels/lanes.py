@@ -48,7 +48,7 @@ _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, column: Any = None) -> Any:
+def address_of(context: Any, builder: Any, signature: Any, args: Any, column: Any = None) -> Any:
     """Return the address of args[0][args[1], args[2]], or of another `column` in that row."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
     indices = [args[1], args[2] if column is None else column]
@@ -77,7 +77,7 @@ def load(_: Any, array: Any, row: Any, column: Any) -> Any:
     """Return array[row, column : column + LANES]."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, signature, args)
+        address = address_of(context, builder, signature, args)
         return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=4)
 
     return Lanes(array, types.intp, types.intp), build
@@ -88,7 +88,7 @@ def store(_: Any, array: Any, row: Any, column: Any, values: Any) -> Any:
     """Set array[row, column : column + LANES] to `values`."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, signature, args)
+        address = address_of(context, builder, signature, args)
         builder.store(args[3], builder.bitcast(address, _FLOATS.as_pointer()), align=4)
 
     return types.none(array, types.intp, types.intp, Lanes), build
@@ -103,7 +103,7 @@ def gather(_: Any, array: Any, row: Any, start: Any, columns: Any) -> Any:
         result = _FLOATS(None)
         for lane in map(ir.IntType(32), range(LANES)):
             column = builder.zext(builder.load(builder.gep(first, [lane])), args[1].type)
-            value = builder.load(_address(context, builder, signature, args, column))
+            value = builder.load(address_of(context, builder, signature, args, column))
             result = builder.insert_element(result, value, lane)
         return result
 
@@ -115,7 +115,7 @@ def spread(_: Any, array: Any, row: Any, column: Any) -> Any:
     """Return array[row, column] in every lane."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _broadcast(builder, builder.load(_address(context, builder, signature, args)))
+        return _broadcast(builder, builder.load(address_of(context, builder, signature, args)))
 
     return Lanes(array, types.intp, types.intp), build
 

@@ -28,15 +28,14 @@ def layer_norm(x: Array, out: Array) -> None:
 
 
 @kernel
-def biased_gelu(x: Array, bias: Array) -> None:
-    """Replace x by y Phi(y), where y = x + bias and Phi is the normal distribution function.
+def gelu(x: Array) -> None:
+    """Replace each value y of x by y Phi(y), where Phi is the normal distribution function.
 
-    The tail of Phi is from Abramowitz and Stegun, 26.2.17. `x` is (rows, a multiple of LANES), and
-    `bias` is one such row.
+    The tail of Phi is from Abramowitz and Stegun, 26.2.17. `x` is (rows, a multiple of LANES).
     """
     for row in range(len(x)):
         for i in range(0, x.shape[1], LANES):
-            y = load(x, row, i) + load(bias, 0, i)
+            y = load(x, row, i)
             magnitude = maximum(y, full(0) - y)
             t = full(1) / (full(1) + full(0.2316419) * magnitude)
             series = full(-1.821255978) + t * full(1.330274429)

@@ -18,6 +18,7 @@ import hmmdt
 from hmmdt import InputError
 from hmmdt.corpus.samples import Sound
 from hmmdt.features import whisper
+from hmmdt.features.layers import FloatLayer, IntegerLayer
 from hmmdt.features.pretrained import REVISIONS, load_encoder
 from hmmdt.support import archive
 
@@ -203,3 +204,16 @@ def test_an_offline_cache_needs_only_the_config_and_the_weights(folder, tmp_path
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
     printed = subprocess.check_output([sys.executable, "-c", program], env=offline, text=True)
     assert printed.strip() == revision
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (7, 33, 5), (13, 1536, 200)])
+def test_an_integer_layer_equals_a_float_one_whatever_the_batch(shape):
+    rng, (rows, inputs, outputs) = np.random.default_rng(0), shape
+    x, weight = (rng.normal(size=(n, inputs)).astype("f4") for n in (rows, outputs))
+    x[0] = 1e4 * weight[0]  # the largest sum that there can be
+    x[1:2], x[2:3, 0] = 0, 500
+    bias = rng.normal(size=outputs).astype("f4")
+    layer = IntegerLayer(weight, bias)
+    lengths = np.outer(np.linalg.norm(x, axis=1), np.linalg.norm(weight, axis=1))
+    assert (np.abs(layer(x) - FloatLayer(weight, bias)(x)) <= 1e-4 * lengths).all()
+    assert np.array_equal(layer(x)[-1:], layer(x[-1:]))
