@@ -43,7 +43,6 @@ from hmmdt.support.outputs import EXPERIMENT, locked
 from hmmdt.support.source import DEMO
 from hmmdt.training.discriminative import catalogue
 from hmmdt.training.discriminative.interface import Criterion
-from hmmdt.warm_up import warm_up
 
 Overrides = Mapping[str, Any] | None
 Data = Where | Sequence[Where]  # one DATA, or several to pool
@@ -70,7 +69,7 @@ def _working_in(
     scheduler: str | None,
     allow_pipes: bool,
 ) -> Iterator[Workspace]:
-    """Yield a workspace in `out`, with the kernels compiled. Refuse if `out` is also an input."""
+    """Yield a workspace in `out`. Refuse if `out` is also an input."""
     inputs = (*training_paths(config.data), config.data.dev, config.data.test)
     if config.data.from_model:
         start = model_path(config.data.from_model)
@@ -79,7 +78,6 @@ def _working_in(
         if Path(out).resolve() == Path(data).resolve():
             raise refuse(out, "is also an input", "Choose another folder for the output")
     with open_workspace(Path(out), command, overwrite, jobs, scheduler, allow_pipes) as space:
-        warm_up()
         yield space
 
 

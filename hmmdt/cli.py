@@ -13,10 +13,12 @@ from typing import Any
 import click
 
 import hmmdt
-from hmmdt.support.errors import InputError, listing, refuse
+from hmmdt.support.errors import InputError, listing, missing_package, refuse
 from hmmdt.support.progress import log
 
 PATH = click.Path(path_type=Path, readable=False)
+PORT = click.IntRange(0, 65535)
+USUAL_GC_THRESHOLD = gc.get_threshold()
 LISTED_WORDS = 50  # the most words that `info` prints without --json
 Command = Callable[..., Any]
 
@@ -52,6 +54,33 @@ several_data = click.argument("data", type=PATH, nargs=-1, required=True)
 def training_options(command: Command) -> Command:
     """Add to `command` the options that every training command has."""
     return assign(jobs(scheduler(overwrite(allow_pipes(as_json(command))))))
+
+
+def recognition_options(command: Command) -> Command:
+    """Add to `command` the options that `decode` and `serve` share."""
+    options = [
+        click.option(
+            "--grammar", help="loop, word, a count (4, 2-7), or a file: phrases, JSGF or ARPA."
+        ),
+        lexicon,
+        click.option(
+            "--reject", is_flag=True, help="Spot the words in audio that is mostly other sound."
+        ),
+        click.option(
+            "--sensitivity",
+            type=float,
+            metavar="S",
+            help="For --reject: from 0 to 1, where 0.5 is usual and more misses less.",
+        ),
+        click.option(
+            "--pause", type=float, metavar="SECONDS", help="How long to wait for another word."
+        ),
+        click.option("--exact", is_flag=True, help="Search without pruning."),
+        click.option("--nbest", type=int, default=0, metavar="N", help="The N best strings."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 def paths(*names: str) -> Callable[[Command], Command]:
@@ -240,21 +269,10 @@ def train_mce(as_json: bool, **options: Any) -> None:
 @cli.command()
 @paths("model")
 @click.argument("inputs", metavar="INPUT...", type=PATH, nargs=-1, required=True)
-@click.option("--grammar", help="loop, word, a count (4, 2-7), or a file: phrases, JSGF or ARPA.")
-@lexicon
-@click.option("--reject", is_flag=True, help="Spot the words in audio that is mostly other sound.")
-@click.option(
-    "--sensitivity",
-    type=float,
-    metavar="S",
-    help="For --reject: from 0 to 1, where 0.5 is usual and more misses less.",
-)
-@click.option("--pause", type=float, metavar="SECONDS", help="How long to wait for another word.")
+@recognition_options
 @click.option("--partial", is_flag=True, help="From a pipe, also print partial results.")
-@click.option("--nbest", type=int, default=0, metavar="N", help="The N best strings.")
 @click.option("--format", "form", type=click.Choice(["text", "json", "ctm"]), default="text")
 @click.option("--rate", type=int, help="Of the raw 16-bit mono audio that - reads from a pipe.")
-@click.option("--exact", is_flag=True, help="Search without pruning.")
 @jobs
 @scheduler
 @allow_pipes
@@ -332,6 +350,49 @@ def align(model: Path, tier: str, overwrite: bool, as_json: bool, **options: Any
                 ctm_lines += output.as_ctm(alignment, tier)
     finally:
         sys.stdout.writelines(sorted_ctm(ctm_lines))
+
+
+@cli.command()
+@paths("model")
+@recognition_options
+@click.option("--partial/--no-partial", default=True, help="Send a stream's partial results.")
+@click.option("--format", "form", type=click.Choice(["text", "json", "ctm"]), default="json")
+@click.option("--rate", type=int, help="Of raw 16-bit mono audio, if the client names none.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=PORT, default=8765, show_default=True, help="For HTTP and WebSocket.")
+@click.option("--wyoming-port", type=PORT, help="For Home Assistant [default: 10300].")
+@click.option("--language", default="en", show_default=True, help="To tell Home Assistant.")
+@click.option("--allow-host", multiple=True, metavar="NAME", help="Answer to this host name too.")
+@jobs
+@as_json
+def serve(model: Path, as_json: bool, language: str, **options: Any) -> None:
+    """Recognise over HTTP, a WebSocket and Wyoming, and on a page for the microphone."""
+    import asyncio
+
+    from hmmdt.serving import run
+    from hmmdt.serving.service import Replies, Service
+
+    address = run.Address(*map(options.pop, ("host", "port", "wyoming_port", "allow_host")))
+    replies = Replies(*map(options.pop, Replies._fields))
+    if as_json and replies.form != "json":
+        raise refuse("--json", f"conflicts with --format {replies.form}", "Give one of them")
+    service = Service(hmmdt.load_model(model), **options)
+    gc.set_threshold(*USUAL_GC_THRESHOLD)  # a server does make garbage, and runs for ever
+    asyncio.run(run.serve(service, replies, address, language))
+
+
+@cli.command("compile")
+def compile_kernels() -> None:
+    """Compile every kernel now, for an image or a read-only system."""
+    from hmmdt.kernels import jit
+
+    if not os.environ.get("NUMBA_CACHE_DIR"):
+        jit.check_writable(jit.installed_folder())  # once it exists, the kernels go there
+    jit.check_writable(jit.kernel_folder())
+    from hmmdt.compiling import call_every_kernel
+
+    call_every_kernel()
+    print(jit.kernel_folder())
 
 
 @cli.command()
@@ -458,6 +519,8 @@ def main() -> None:
         cli()
     except InputError as error:
         sys.exit("\n".join(f"error: {problem}" for problem in error.problems))
+    except ModuleNotFoundError as error:
+        sys.exit(f"error: {missing_package('This command', error)}")
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         sys.exit(

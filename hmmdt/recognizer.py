@@ -26,13 +26,13 @@ from hmmdt.decoding.live import Listener
 from hmmdt.decoding.pipeline import Pipeline
 from hmmdt.decoding.results import Result
 from hmmdt.features.streams import open_stream
+from hmmdt.grammar.acceptor import Acceptor
 from hmmdt.grammar.user import GrammarSpec
 from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.support import limits
 from hmmdt.support.errors import refuse, with_problems_last
 from hmmdt.support.files import Where
 from hmmdt.support.pools import start_workers
-from hmmdt.warm_up import warm_up
 
 USUAL_SENSITIVITY = 0.5  # the sensitivity, from 0 to 1, when `reject` is given without one
 
@@ -75,7 +75,15 @@ class Recognizer:
                 model, automaton, sensitivity=sensitivity, pause=pause, exact=exact
             )
             self._pipeline = Pipeline(model, graph, interpreter, pause)
-        warm_up()
+
+    def phrases(self, most: int = 100) -> list[str] | None:
+        """Return every phrase that the grammar allows, or None if there are more than `most`."""
+        if self._pipeline is None:
+            return []
+        strings = Acceptor(self._pipeline.graph.grammar).strings(most)
+        if strings is None:
+            return None
+        return [" ".join(self._pipeline.interpreter(self.model.spell(s)).words) for s in strings]
 
     def recognize(
         self,

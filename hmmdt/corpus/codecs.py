@@ -162,7 +162,11 @@ def ffmpeg_blocks(file: Any, recording: Recording, live: bool = False) -> Iterat
 
     With `live`, the file may be a pipe, and each block is yielded as soon as it arrives.
     """
-    import av
+    try:
+        import av
+    except ModuleNotFoundError:
+        cause = "is damaged, or is in a format that needs the package av"
+        raise refuse(recording.path, cause, "Run `pip install av`, or give WAV or FLAC") from None
 
     options: dict[str, Any] = {"options": _FFMPEG_OPTIONS, "buffer_size": 1024 if live else 32768}
     if int(av.__version__.partition(".")[0]) < 19:  # later versions always tolerate bad tags

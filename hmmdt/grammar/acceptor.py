@@ -102,6 +102,22 @@ class Acceptor:
             self._log_weights[string] = max(totals, default=-math.inf)
         return self._log_weights[string]
 
+    def strings(self, most: int) -> list[String] | None:
+        """Return the strings that have words, or None if there may be more than `most`."""
+        strings: list[String] = []
+        prefixes: dict[String, set[int]] = {(): {0}}  # with the nodes that each leads to
+        for _ in range(most):
+            longer: dict[String, set[int]] = defaultdict(set)
+            for prefix, nodes in prefixes.items():
+                for word, node in sorted(set().union(*map(self._next_steps, nodes))):
+                    longer[(*prefix, word)].add(node)
+            strings += [
+                string for string, nodes in longer.items() if any(map(self.is_complete, nodes))
+            ]
+            if not (prefixes := longer) or len(prefixes) > most:
+                break
+        return None if prefixes or len(strings) > most else strings
+
     def endings(self) -> dict[int, float]:
         """Return the log weight of ending at each word's node. Mid-string, it is minus infinity."""
         word_nodes = sorted({arc.target for arc in self.arcs if arc.word != EPSILON})

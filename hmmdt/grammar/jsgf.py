@@ -15,7 +15,6 @@ from hmmdt.grammar.automata import EPSILON, Arc, Grammar, String, automaton
 from hmmdt.grammar.interpreter import Mark, Network, Range, Rule, Tag
 from hmmdt.support import limits
 from hmmdt.support.errors import refuse, suggest
-from hmmdt.support.files import read_bytes, read_text
 
 SYNTAX = r"""
     start: _HEADER? ["grammar" WORD ";"] rule+
@@ -287,26 +286,14 @@ class _Builder:
         return automaton(arcs, finals)
 
 
-def _read_jsgf_text(path: Path) -> str:
-    """Read the file in the encoding that its header names, or else in UTF-8."""
-    named = re.match(rb"#JSGF\s+V[\d.]+[ \t]+([A-Za-z][\w.:-]*)", read_bytes(path))
-    if not named:
-        return read_text(path)
-    try:
-        return read_text(path, named[1].decode())
-    except (LookupError, ValueError):
-        cause = f"names the encoding {named[1].decode()}, in which it cannot be read"
-        raise refuse(f"{path}:1", cause, "Save it as UTF-8, and write that there") from None
-
-
-def read_jsgf(path: Path, wording: Wording) -> tuple[Grammar, Network]:
-    """Read a JSGF file, and return the automaton of all that its public rules accept.
+def parse_jsgf(text: str, path: Path, wording: Wording) -> tuple[Grammar, Network]:
+    """Return the automaton of all that the public rules of a JSGF file's text accept.
 
     The second result is the same grammar as it was written, for finding rules and slots. Raise
     InputError if the grammar is invalid or too large.
     """
     try:
-        tree: Any = _parser().parse(_read_jsgf_text(path))
+        tree: Any = _parser().parse(text)
     except UnexpectedInput as error:
         cause = f"is not JSGF at column {error.column}"
         remedy = "Write each rule as: public <name> = words; Imports are not supported"

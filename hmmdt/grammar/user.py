@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +17,18 @@ from hmmdt.support import limits
 from hmmdt.support.errors import refuse
 from hmmdt.support.files import read_bytes, read_text
 
-GrammarSpec = str | Path | Sequence[str]
+
+@dataclass(frozen=True)
+class TypedGrammar:
+    """The text of a file of phrases or of JSGF, for a grammar that is in no file."""
+
+    text: str
+
+
+GrammarSpec = str | Path | Sequence[str] | TypedGrammar
 
 _COUNTS = re.compile(r"(?P<fewest>\d{1,9})(?:(?:-|\.\.)(?P<most>\d{1,9}))?")
+_JSGF = re.compile(r"#JSGF|>\s*=")  # its header, or the start of a rule
 
 
 def _check_size(name: object, arcs: int) -> None:
@@ -48,6 +58,18 @@ def rule_grammar(rule: str, vocabulary_size: int) -> Grammar:
     return automata.counted(vocabulary_size, fewest, most)
 
 
+def read_grammar_text(path: Path) -> str:
+    """Read a file of phrases or of JSGF, in the encoding that its header names or in UTF-8."""
+    named = re.match(rb"#JSGF\s+V[\d.]+[ \t]+([A-Za-z][\w.:-]*)", read_bytes(path))
+    if not named:
+        return read_text(path)
+    try:
+        return read_text(path, named[1].decode())
+    except (LookupError, ValueError):
+        cause = f"names the encoding {named[1].decode()}, in which it cannot be read"
+        raise refuse(f"{path}:1", cause, "Save it as UTF-8, and write that there") from None
+
+
 class WrittenGrammar:
     """A list of phrases, or a file of phrases or JSGF, read before any model's words are known.
 
@@ -75,20 +97,15 @@ class WrittenGrammar:
         self._has_word = has_word
         self._numbers: dict[str, int] = {}  # each spelling's number, in order of appearance
         self._phrases: list[String] = []
-        if not isinstance(spec, str | Path):
+        if isinstance(spec, TypedGrammar):
+            self._automaton, self._network = self._read(spec.text, Path("grammar"))
+        elif not isinstance(spec, str | Path):
             self._automaton, self._network = self._read_phrases(spec, "phrases")
-        elif not (path := Path(spec)).exists():
+        elif (path := Path(spec)).exists():
+            self._automaton, self._network = self._read(read_grammar_text(path), path)
+        else:
             remedy = "Give loop, word, a count such as 4 or 2-7, or a file of phrases, JSGF or ARPA"
             raise refuse(spec, "is not a grammar", remedy)
-        elif path.suffix.lower() in (".jsgf", ".gram") or re.search(
-            rb"#JSGF|>\s*=", read_bytes(path)
-        ):
-            from hmmdt.grammar.jsgf import read_jsgf
-
-            self._automaton, self._network = read_jsgf(path, self)
-        else:
-            lines = read_text(path).split("\n")
-            self._automaton, self._network = self._read_phrases(lines, str(path))
 
     def over(self, word_numbers: Sequence[int]) -> Grammar:
         """Return the grammar over a model's words.
@@ -121,6 +138,13 @@ class WrittenGrammar:
         for word in words:
             self.places.setdefault(word, where)
         return tuple(self._numbers.setdefault(word, len(self._numbers)) for word in words)
+
+    def _read(self, text: str, path: Path) -> tuple[Grammar, Network]:
+        if path.suffix.lower() in (".jsgf", ".gram") or _JSGF.search(text):
+            from hmmdt.grammar.jsgf import parse_jsgf
+
+            return parse_jsgf(text, path, self)
+        return self._read_phrases(text.split("\n"), str(path))
 
     def _read_phrases(self, lines: Sequence[str], name: str) -> tuple[Grammar, Network]:
         numbered = (self.words(text, f"{name}:{line}") for line, text in enumerate(lines, 1))

@@ -1,17 +1,19 @@
 """How kernels are compiled, and where the machine code is kept."""
 
-import logging
+import os
 import sys
+import tempfile
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
 
-from hmmdt.support.files import cache_folder
+from hmmdt.support.progress import log
 from hmmdt.support.source import source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -26,14 +28,36 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel_folder() -> Path:
-    """Return the cache folder for this installation and this version of the kernels' source.
+def installed_folder() -> Path:
+    """Return the folder within the package in which `hmmdt compile` keeps the kernels.
 
-    Numba itself notices a change only in a kernel's own file, and not in the files of its helpers.
+    It is named after all the kernels' source, since Numba itself would not notice a change in the
+    file of a kernel's helper.
     """
-    installation = Path(__file__).parent, Path(__file__).stat().st_mtime, sys.version_info[:2]
-    stamp = zlib.crc32(repr((installation, numba.__version__)).encode())
-    return cache_folder() / f"kernels-{source_digest('kernels')}-{stamp:08x}"
+    stamp = zlib.crc32(repr((sys.version_info[:2], numba.__version__)).encode())
+    return Path(__file__).with_name("compiled") / f"kernels-{source_digest('kernels')}-{stamp:08x}"
+
+
+@cache
+def kernel_folder() -> Path:
+    """Return the folder in which compiled kernels are looked for, and kept if it can be written.
+
+    It is the one that the user names, or the one that `hmmdt compile` made, or the user's cache.
+    """
+    installed = installed_folder()
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        return Path(chosen, installed.name)
+    if installed.is_dir():
+        return installed
+    from platformdirs import user_cache_path
+
+    return user_cache_path("hmmdt") / installed.name
+
+
+def check_writable(folder: Path) -> None:
+    """Make the folder if need be. Raise OSError if no file can be written in it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder).close()
 
 
 def _compile_with_cache(function: Function) -> Any:
@@ -45,7 +69,9 @@ def _compile_with_cache(function: Function) -> Any:
             compiled = numba.njit(nogil=True, **_OPTIONS)(function)
             compiled._cache = QuickCache(function)
             return compiled
-    return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # Numba's own cache needs a folder that it can write to
+        return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+    return numba.njit(nogil=True, **_OPTIONS)(function)
 
 
 def kernel(function: Function) -> Function:
@@ -78,7 +104,14 @@ class _CompilationNotice(event.Listener):
         module = compilation.data["dispatcher"].py_func.__module__
         if module.startswith(__package__) and not self.announced:
             self.announced = True
-            logging.getLogger(__name__).info("Compiling kernels for this machine (first use only)")
+            try:
+                check_writable(kernel_folder())
+                log.info("Compiling the kernels that this needs. They are kept for next time")
+            except OSError:
+                log.warning(
+                    f"Compiling kernels, which cannot be kept in {kernel_folder()}. To start "
+                    "quickly, run `hmmdt compile` when you install, or set NUMBA_CACHE_DIR"
+                )
 
     def on_end(self, compilation: event.Event) -> None:
         pass

@@ -1,4 +1,4 @@
-"""A cache of machine code that opens faster than Numba's own, and survives damage.
+"""A cache of machine code that opens faster than Numba's own, and may be damaged or read-only.
 
 It is built on Numba's private classes. So `jit` uses it only with versions of Numba that it is
 known to work with, and otherwise falls back on Numba's public cache.
@@ -13,8 +13,28 @@ from numba.core import caching, serialize
 from numba.core.runtime import rtsys
 
 
+class _AnyFolder(caching.UserProvidedCacheLocator):
+    """The cache's folder, which need not be writable, and may have been copied from elsewhere.
+
+    Its name already stands for the source, so the source's path and time of change do not count.
+    """
+
+    @classmethod
+    def from_function(cls, function: Any, file: str) -> "_AnyFolder":
+        return cls(function, file)
+
+    @classmethod
+    def get_suitable_cache_subpath(cls, file: str) -> str:
+        return ""
+
+    def get_source_stamp(self) -> int:
+        return 0
+
+
 class _CheckedCode(caching.CompileResultCacheImpl):
     """Machine code with zlib's checksum, since damaged code would crash the process."""
+
+    _locator_classes = (_AnyFolder,)
 
     def reduce(self, compiled: Any) -> bytes:
         return zlib.compress(serialize.dumps(super().reduce(compiled)), level=0)

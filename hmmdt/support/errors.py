@@ -48,6 +48,15 @@ def with_problems_last(outcomes: Iterable[Result | Problem]) -> Iterator[Result]
         raise InputError(*problems)
 
 
+def missing_package(where: object, error: ModuleNotFoundError) -> InputError:
+    """Return the error for something that needs more than an install for decoding has."""
+    package = str(error.name).partition(".")[0]
+    remedy = "Run `pip install .` in hmmdt's folder, which installs the whole toolkit"
+    if package in ("aiohttp", "wyoming"):
+        remedy = "Run `pip install aiohttp wyoming`"
+    return refuse(where, f"needs the package {package}, which is not installed", remedy)
+
+
 def suggest(wrong: str, choices: Iterable[str]) -> str:
     """Return a remedy that names the choice nearest to `wrong`."""
     nearest = get_close_matches(wrong, list(choices), n=1, cutoff=0)

@@ -1,16 +1,12 @@
 """Reading users' text, and writing files whole or not at all."""
 
-import atexit
 import codecs
 import io
 import os
 import re
-import shutil
-import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import BinaryIO
@@ -114,21 +110,3 @@ def write(path: Path, content: str | bytes) -> None:
     """Write a file whole or not at all."""
     with replacing(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
-
-
-@cache
-def cache_folder() -> Path:
-    """Return the folder in which compiled kernels are kept.
-
-    If the usual folder is not writable, return a temporary one that lasts for this run.
-    """
-    from platformdirs import user_cache_path
-
-    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("hmmdt"))
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-        return folder
-    folder = Path(tempfile.mkdtemp(prefix="hmmdt-"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder

@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import hmmdt
 from hmmdt.acoustic.statistics import Cells, Statistics
+from hmmdt.compiling import call_every_kernel
 from hmmdt.corpus.kaldi import write_directory
 from hmmdt.corpus.pronunciations import read_lexicon
 from hmmdt.corpus.reading import read_corpus
@@ -31,7 +32,6 @@ from hmmdt.search.scoring import score_all
 from hmmdt.search.viterbi import best_paths
 from hmmdt.support.workers import Workers
 from hmmdt.training.ml.baum_welch import expect
-from hmmdt.warm_up import warm_up
 from measure.accuracy import CONFIGS, RATE, best
 from measure.harness import AN4_STATES, CONF, Run, Setup, assignments, cores, table, timed
 
@@ -143,7 +143,7 @@ def _against_kaldi(setup: Setup, corpus: str) -> list[list[object]]:
 
 
 def kaldi(setup: Setup) -> None:
-    warm_up()
+    call_every_kernel()
     rows = [row for c in setup.of([*DIGITS, "an4", "commands"]) for row in _against_kaldi(setup, c)]
     header = ["Corpus", "Job", "Kaldi, s", "hmmdt, s", "Ratio", "MB"]
     header += ["Kaldi WER / SER", "hmmdt WER / SER"]

@@ -74,6 +74,25 @@ def test_a_damaged_compile_cache_is_compiled_again(tmp_path):
         assert run() == 2
 
 
+def test_kernels_that_were_compiled_ahead_are_read_from_a_folder_that_is_read_only(tmp_path):
+    """Root can write anywhere, so the program is made to find that it cannot."""
+    read_only = "import tempfile; tempfile.TemporaryFile = lambda **_: open('/', 'w')\n"
+
+    def messages(program):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        command = [
+            sys.executable,
+            "-c",
+            f"import logging; logging.basicConfig(level=20)\n{program}",
+        ]
+        return subprocess.run(command, env=environment, capture_output=True, check=True).stderr
+
+    assert b"cannot be kept" in messages(read_only + USE_A_KERNEL)
+    assert b"kept for next time" in messages(USE_A_KERNEL)
+    assert len(list(tmp_path.rglob("*.nbc"))) == 1
+    assert messages(read_only + USE_A_KERNEL) == b""
+
+
 FORK = """
 import os, sys, time
 from hmmdt.support.pools import start_workers
@@ -156,7 +175,7 @@ USE_EVERY_OPTION = """
 import gc, sys
 from numba.core.dispatcher import Dispatcher
 import hmmdt
-from hmmdt.warm_up import call_every_kernel
+from hmmdt.compiling import call_every_kernel
 
 def compiled():
     kernels = [own for own in gc.get_objects() if isinstance(own, Dispatcher)]
@@ -175,7 +194,7 @@ assert compiled() == before, compiled()
 """
 
 
-def test_the_warm_up_compiles_all_that_any_option_needs(quick, sets, tmp_path):
+def test_compiling_ahead_covers_all_that_any_option_needs(quick, sets, tmp_path):
     subprocess.run(
         [sys.executable, "-c", USE_EVERY_OPTION, quick, sets["dev"], tmp_path], check=True
     )

@@ -1,6 +1,4 @@
-"""Compilation of every kernel at first use, so that no later command has to stop for it."""
-
-from contextlib import suppress
+"""Compiling every kernel ahead of time, for an image or a system that cannot be written to."""
 
 import numpy as np
 
@@ -12,9 +10,9 @@ from hmmdt.corpus.samples import Sound
 from hmmdt.decoding.adaptation import TransformSums
 from hmmdt.features.cepstra import Cepstra
 from hmmdt.features.dataset import Dataset
+from hmmdt.features.layers import linear_layer
 from hmmdt.features.segmenter import Segmenter
 from hmmdt.kernels import network
-from hmmdt.kernels.jit import kernel_folder
 from hmmdt.kernels.lanes import LANES
 from hmmdt.search.beam import BeamSearch, fanout_of
 from hmmdt.search.forward_backward import posteriors, word_margins
@@ -50,14 +48,6 @@ def call_every_kernel() -> None:
 
     rows = np.ones((1, LANES), np.float32)
     network.layer_norm(rows, rows)
-    network.biased_gelu(rows, rows)
+    network.gelu(rows)
+    linear_layer(rows, rows[0, :1])(rows)
     network.softmax_rows(rows, LANES)
-
-
-def warm_up() -> None:
-    """Compile every kernel, unless the kernel cache is already complete for this code."""
-    done = kernel_folder() / "complete"
-    if not done.exists():
-        call_every_kernel()
-        with suppress(OSError):  # a folder that cannot be written keeps no kernels either
-            done.touch()
