@@ -370,15 +370,15 @@ def serve(model: Path, as_json: bool, language: str, **options: Any) -> None:
     import asyncio
 
     from hmmdt.serving import run
-    from hmmdt.serving.service import Replies, Service
+    from hmmdt.serving.service import Defaults, Service
 
     address = run.Address(*map(options.pop, ("host", "port", "wyoming_port", "allow_host")))
-    replies = Replies(*map(options.pop, Replies._fields))
-    if as_json and replies.form != "json":
-        raise refuse("--json", f"conflicts with --format {replies.form}", "Give one of them")
+    defaults = Defaults(*map(options.pop, Defaults._fields))
+    if as_json and defaults.form != "json":
+        raise refuse("--json", f"conflicts with --format {defaults.form}", "Give one of them")
     service = Service(hmmdt.load_model(model), **options)
     gc.set_threshold(*USUAL_GC_THRESHOLD)  # a server does make garbage, and runs for ever
-    asyncio.run(run.serve(service, replies, address, language))
+    asyncio.run(run.serve(service, defaults, address, language))
 
 
 @cli.command("compile")

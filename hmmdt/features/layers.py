@@ -1,5 +1,7 @@
 """A network's linear layer, y = x W' + b, in the quickest arithmetic that this processor has."""
 
+import math
+
 import numpy as np
 
 from hmmdt.kernels import products
@@ -22,11 +24,28 @@ class FloatLayer:
         return y
 
 
+def _round_up(count: int, multiple: int) -> int:
+    return math.ceil(count / multiple) * multiple
+
+
+def _aligned_copy(array: Array) -> Array:
+    """Return a copy that starts at the start of a cache line."""
+    room = np.empty(array.nbytes + CACHE_LINE, np.uint8)
+    first = CACHE_LINE - room.ctypes.data % CACHE_LINE
+    copy = room[first : first + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[:] = array
+    return copy
+
+
 def _rounded(matrix: Array, row_multiple: int) -> tuple[Array, Array]:
-    """Return the rows as pairs of int16, with rows of zeros up to a multiple, and their scales."""
+    """Return the rows as pairs of int16, and each row's scale.
+
+    The matrix is padded with zeros to an even width, and to a multiple of `row_multiple` rows.
+    """
     rows, width = matrix.shape
-    rounded = np.empty((rows + -rows % row_multiple, width + width % 2), np.int16)
-    rounded[rows:] = rounded[:, width:] = 0
+    rounded = np.empty((_round_up(rows, row_multiple), _round_up(width, 2)), np.int16)
+    rounded[rows:] = 0
+    rounded[:, width:] = 0
     scales = np.empty(rows, np.float32)
     products.round_rows(np.ascontiguousarray(matrix), rounded, scales)
     return rounded.view(np.int32), scales
@@ -38,10 +57,7 @@ class IntegerLayer:
     def __init__(self, weight: Array, bias: Array) -> None:
         pairs, self._scales = _rounded(weight, TILE_COLUMNS)
         panels = pairs.reshape(-1, TILE_COLUMNS, pairs.shape[1]).transpose(0, 2, 1)
-        room = np.empty(pairs.nbytes + CACHE_LINE, np.uint8)
-        aligned = room[-room.ctypes.data % CACHE_LINE :][: pairs.nbytes]
-        self._panels = aligned.view(np.int32).reshape(panels.shape)
-        self._panels[:] = panels
+        self._panels = _aligned_copy(panels)
         self._bias = bias
 
     def __call__(self, x: Array) -> Array:

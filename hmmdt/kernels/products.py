@@ -1,12 +1,12 @@
 """Matrix products in 16-bit integers, which a processor multiplies twice as fast as floats.
 
-Each row of both matrices is scaled to the same length, 2^15, and rounded. By Cauchy and Schwarz, a
-sum of products is then at most 2^30, so it never overflows 32 bits. Rounding changes a value by
-about as much as storing it in half precision does. The sums are exact, so a row's result cannot
-depend on the rows that it is batched with.
+Each row of both matrices is scaled to a Euclidean norm just under 2^15, and rounded. By Cauchy and
+Schwarz, a sum of products is then at most 2^30, so it never overflows 32 bits. Rounding changes a
+value by about as much as storing it in half precision does. The sums are exact, so a row's result
+cannot depend on the rows that it is batched with.
 
-The instruction that makes this quick multiplies two neighbouring pairs of integers, and adds both
-products to one sum. So the integers are handled in pairs, each of which is viewed as one int32.
+x86's instruction `vpmaddwd` multiplies two neighbouring pairs of integers, and adds the products.
+So the integers are handled in pairs, each of which is viewed as one int32.
 """
 
 import math
@@ -22,12 +22,13 @@ from hmmdt.kernels.jit import kernel
 from hmmdt.kernels.lanes import address_of
 from hmmdt.support.arrays import Array
 
-ROW_LENGTH = 32_700  # a little under 2^15, so that rounding cannot pass it
+ROW_NORM = 32_700  # a little under 2^15, so that rounding cannot pass it
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 IS_QUICK_HERE = "+avx2" in _FEATURES  # other processors have no instruction for pairs
 # The product is made a tile at a time, whose sums nearly fill the processor's registers.
-TILE_ROWS, TILE_COLUMNS = 6, 64 if "+avx512bw" in _FEATURES else 16
+TILE_ROWS = 6  # `multiply` has a variable for each
+TILE_COLUMNS = 64 if "+avx512bw" in _FEATURES else 16
 
 _INTEGERS = ir.VectorType(ir.IntType(32), TILE_COLUMNS)
 
@@ -63,6 +64,7 @@ def _add_products(_: Any, panel: Any, row: Any, column: Any, pair: Any, sums: An
         weights = builder.load(builder.bitcast(address, _INTEGERS.as_pointer()), align=4)
         pair = builder.insert_element(_INTEGERS(None), args[3], ir.IntType(32)(0))
         repeated = builder.shuffle_vector(pair, pair, _INTEGERS(None))
+        # LLVM turns this pattern, to widen, multiply and add neighbours, into `vpmaddwd`.
         products = builder.mul(widened(weights), widened(repeated))
         firsts, seconds = (
             builder.shuffle_vector(products, products, _INTEGERS([*range(n, 2 * TILE_COLUMNS, 2)]))
@@ -91,7 +93,7 @@ def round_rows(x: Array, rounded: Array, scales: Array) -> None:
         squares = np.float32(1e-30)
         for i in range(x.shape[1]):
             squares += x[t, i] * x[t, i]
-        scales[t] = math.sqrt(squares) / ROW_LENGTH
+        scales[t] = math.sqrt(squares) / ROW_NORM
         factor = np.float32(1) / scales[t]
         for i in range(x.shape[1]):
             rounded[t, i] = np.int32(np.rint(x[t, i] * factor))

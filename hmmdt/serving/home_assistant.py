@@ -17,6 +17,7 @@ from hmmdt.decoding.live import Listener
 from hmmdt.decoding.results import Result
 from hmmdt.serving.service import LONGEST_FILE, LONGEST_WAIT, Service, check_chunk, silent_client
 from hmmdt.support.errors import InputError, refuse
+from hmmdt.support.progress import log
 from hmmdt.support.source import VERSION
 
 MOST_WAKE_WORDS = 100  # phrases of the grammar that are offered one by one
@@ -59,7 +60,7 @@ class _Connection:
         self._service = service
         self._info = info
         self._writer = writer
-        self._wanted: set[str] | None = None  # the wake words to report; None means speech to text
+        self._wake_words: set[str] | None = None  # None while it wants speech to text
         self._begin()
 
     def _begin(self) -> None:
@@ -77,10 +78,10 @@ class _Connection:
         elif Ping.is_type(event.type):
             await self._send(Pong(Ping.from_event(event).text))
         elif Transcribe.is_type(event.type):
-            self._wanted = None
+            self._wake_words = None
         elif Detect.is_type(event.type):
             offered = [model.name for model in self._info.wake[0].models]
-            self._wanted = set(map(canonical, Detect.from_event(event).names or offered))
+            self._wake_words = set(map(canonical, Detect.from_event(event).names or offered))
         elif AudioStart.is_type(event.type):
             self._begin()
         elif AudioChunk.is_type(event.type):
@@ -91,14 +92,14 @@ class _Connection:
     async def _hear(self, chunk: AudioChunk) -> None:
         if self._listener is None:
             recognizer = await self._service.recognizer()
-            if self._wanted is not None:
+            if self._wake_words is not None:
                 recognizer = self._service.spotter
             self._listener = await self._service.run(recognizer.listen, chunk.rate)
             self._rate = chunk.rate
         if chunk.rate != self._rate:
             raise refuse("The audio", "changes its sample rate", "Send audio-start first")
         self._seconds += chunk.seconds
-        if self._wanted is None and self._seconds > LONGEST_FILE:
+        if self._wake_words is None and self._seconds > LONGEST_FILE:
             raise refuse(
                 "The audio", f"is longer than {LONGEST_FILE} s", "Send one command at a time"
             )
@@ -106,17 +107,17 @@ class _Connection:
 
     async def _take(self, results: list[Result]) -> None:
         for result in (result for result in results if result.words):
-            if self._wanted is None:
+            if self._wake_words is None:
                 self._texts.append(result.text)
-            elif self._wanted & {canonical(result.text), ANY_PHRASE}:
-                name = ANY_PHRASE if ANY_PHRASE in self._wanted else result.text
+            elif ANY_PHRASE in self._wake_words or canonical(result.text) in self._wake_words:
+                name = ANY_PHRASE if ANY_PHRASE in self._wake_words else result.text
                 self._has_detected = True
                 await self._send(Detection(name, round(1000 * result.words[-1].end)))
 
     async def _finish(self) -> None:
         if self._listener:
             await self._take(await self._service.run(self._listener.flush))
-        if self._wanted is None:
+        if self._wake_words is None:
             await self._send(Transcript(" ".join(self._texts)))
         elif not self._has_detected:
             await self._send(NotDetected())
@@ -146,5 +147,6 @@ async def serve_client(
         except (ConnectionError, asyncio.IncompleteReadError):
             return
         except Exception as error:  # the library's readers fail in many ways on a damaged event
+            log.warning(f"A Wyoming client's event failed: {error!r}")
             problem = refuse("The event", f"cannot be read ({error!r})", "Check the client")
         await async_write_event(Error(str(problem)).event(), writer)

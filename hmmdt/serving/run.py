@@ -14,7 +14,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from hmmdt.serving import home_assistant
-from hmmdt.serving.service import LARGEST_GRAMMAR, Replies, Service
+from hmmdt.serving.service import LARGEST_GRAMMAR, Defaults, Service
 from hmmdt.serving.web import USUAL_RATE, application
 from hmmdt.support.errors import InputError, refuse
 from hmmdt.support.progress import log
@@ -48,27 +48,27 @@ def _url(scheme: str, address: tuple[str, int]) -> str:
     return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 
-async def _rehearse(service: Service, replies: Replies) -> None:
+async def _rehearse(service: Service, defaults: Defaults) -> None:
     """Decode some noise, so that wrong options fail now and the first client need not wait."""
     if not service.model.words:
         return
     recognizer = await service.recognizer()
-    rate = USUAL_RATE if replies.rate is None else replies.rate
-    listener = recognizer.listen(rate, partial=replies.partial, nbest=replies.nbest)
+    rate = USUAL_RATE if defaults.rate is None else defaults.rate
+    listener = recognizer.listen(rate, partial=defaults.partial, nbest=defaults.nbest)
     listener.feed(np.random.default_rng(0).normal(size=rate))
     listener.flush()
 
 
-async def serve(service: Service, replies: Replies, address: Address, language: str) -> None:
+async def serve(service: Service, defaults: Defaults, address: Address, language: str) -> None:
     """Serve until Ctrl-C or SIGTERM. Raise InputError if a port cannot be opened."""
-    await _rehearse(service, replies)
+    await _rehearse(service, defaults)
     machine = socket.gethostname()
     names = {
         n.lower() for n in ("localhost", machine, f"{machine}.local", address.host, *address.names)
     }
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     runner = web.AppRunner(
-        application(service, replies, names),
+        application(service, defaults, names),
         access_log=None,
         max_line_size=LONGEST_URL,
         shutdown_timeout=0.5,

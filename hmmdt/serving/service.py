@@ -30,7 +30,7 @@ class Busy(InputError):
     """The server has no room for another client."""
 
 
-class Replies(NamedTuple):
+class Defaults(NamedTuple):
     """How requests are answered unless they ask otherwise. The fields are options of `decode`."""
 
     form: str = "json"
@@ -66,7 +66,7 @@ class Service:
         self._options = options
         self._threads = ThreadPoolExecutor(jobs or usable_cores())
         self._client_count = 0
-        self._own = Recognizer(model, grammar, lexicon=lexicon, **options)
+        self._default_recognizer = Recognizer(model, grammar, lexicon=lexicon, **options)
         self._spotter = Recognizer(model, grammar, lexicon=lexicon, **options | {"reject": True})
         self.grammar_text = _editable_text(grammar)
         self._model = vocabulary.with_lexicon(model, lexicon)[0] if lexicon else model
@@ -75,7 +75,7 @@ class Service:
     @property
     def model(self) -> Model:
         """The model, with the words of the server's own grammar."""
-        return self._own.model
+        return self._default_recognizer.model
 
     @property
     def spotter(self) -> Recognizer:
@@ -94,9 +94,11 @@ class Service:
         if grammar.strip():
             return await self.run(self._compiled, grammar.rstrip())
         if not self.model.words:
-            remedy = "Send one with the request, or start the server with --grammar"
+            remedy = (
+                "Start the server with --grammar, or send one with each HTTP or WebSocket request"
+            )
             raise refuse("grammar", "is needed, since the model has no words of its own", remedy)
-        return self._own
+        return self._default_recognizer
 
     async def run(self, function: Callable[..., Outcome], *arguments: Any) -> Outcome:
         """Call a function in one of the threads, so that other clients are served meanwhile."""

@@ -18,7 +18,7 @@ from hmmdt.decoding.live import Listener
 from hmmdt.decoding.output import formatted
 from hmmdt.decoding.results import Result
 from hmmdt.serving import service as limits
-from hmmdt.serving.service import Busy, Replies, Service, check_chunk, silent_client
+from hmmdt.serving.service import Busy, Defaults, Service, check_chunk, silent_client
 from hmmdt.support.errors import InputError, refuse
 from hmmdt.support.files import decode_text
 
@@ -32,20 +32,20 @@ Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 class Settings(msgspec.Struct, forbid_unknown_fields=True):
-    """What a request may choose. None stands for the server's own choice."""
+    """What a request may choose."""
 
+    nbest: int
+    partial: bool
+    format: Literal["text", "json", "ctm"]
+    rate: int | None
     grammar: str = ""
-    rate: int | None = None
-    nbest: int | None = None
-    partial: bool | None = None
-    format: Literal["text", "json", "ctm"] | None = None
 
 
-def _settings(fields: Mapping[str, Any], replies: Replies) -> Settings:
+def _settings(fields: Mapping[str, Any], defaults: Defaults) -> Settings:
     """Return a request's settings, with the server's where it gives none."""
-    usual = {"rate": replies.rate, "nbest": replies.nbest, "partial": replies.partial}
+    usual = {"rate": defaults.rate, "nbest": defaults.nbest, "partial": defaults.partial}
     try:
-        return msgspec.convert({**usual, "format": replies.form, **fields}, Settings, strict=False)
+        return msgspec.convert({**usual, "format": defaults.form, **fields}, Settings, strict=False)
     except msgspec.ValidationError as error:
         remedy = f"Its settings may be {', '.join(Settings.__struct_fields__)}"
         raise refuse("The request", str(error), remedy) from None
@@ -101,20 +101,21 @@ async def _body(request: web.Request) -> tuple[bytes, dict[str, Any]]:
 class _Stream:
     """One WebSocket. A message of settings ends the stream so far, and begins another."""
 
-    def __init__(self, service: Service, replies: Replies, socket: web.WebSocketResponse) -> None:
+    def __init__(self, service: Service, defaults: Defaults, socket: web.WebSocketResponse) -> None:
         self._service = service
-        self._replies = replies
+        self._defaults = defaults
         self._socket = socket
         self._listener: Listener | None = None
-        self._form = replies.form
+        self._form = defaults.form
 
     async def serve(self, query: Mapping[str, str]) -> None:
         """Answer the client's messages until it ends the stream or leaves."""
+        fields: dict[str, Any] = dict(query)  # a message changes only the settings that it names
         async for message in self._socket:
             if message.type == WSMsgType.BINARY:
                 check_chunk(len(message.data))
                 if self._listener is None:
-                    await self._begin(query)
+                    await self._begin(fields)
                 assert self._listener is not None
                 await self._send(await self._service.run(self._listener.feed, message.data))
             elif message.type == WSMsgType.TEXT:
@@ -122,7 +123,8 @@ class _Stream:
                     await self._send(await self._service.run(self._listener.flush))
                 if message.data == "end":
                     return
-                guesses = await self._begin({**query, **self._fields(message.data)})
+                fields |= self._fields(message.data)
+                guesses = await self._begin(fields)
                 await self._socket.send_json({"ready": True, "guesses": guesses})
 
     @staticmethod
@@ -135,14 +137,14 @@ class _Stream:
 
     async def _begin(self, fields: Mapping[str, Any]) -> str:
         """Begin a stream with these settings, and return the pronunciations that were guessed."""
-        settings = _settings(fields, self._replies)
+        settings = _settings(fields, self._defaults)
         recognizer = await self._service.recognizer(settings.grammar)
-        self._form = settings.format or "json"
+        self._form = settings.format
         listen = partial(
             recognizer.listen,
             USUAL_RATE if settings.rate is None else settings.rate,
-            partial=bool(settings.partial) and self._form != "ctm",
-            nbest=settings.nbest or 0,
+            partial=settings.partial and self._form != "ctm",
+            nbest=settings.nbest,
         )
         self._listener = await self._service.run(listen)
         return recognizer.guesses
@@ -152,7 +154,7 @@ class _Stream:
             await self._socket.send_str(formatted(result, self._form, live=True).rstrip("\n"))
 
 
-def application(service: Service, replies: Replies, names: Collection[str]) -> web.Application:
+def application(service: Service, defaults: Defaults, names: Collection[str]) -> web.Application:
     """Return the web application, which answers to these host names and to any IP address."""
 
     @web.middleware
@@ -170,7 +172,8 @@ def application(service: Service, replies: Replies, names: Collection[str]) -> w
             cause = f"has more than {limits.LARGEST_FILE:,} bytes, which is the limit"
             return _error(413, refuse("The request", cause, "Send it over the WebSocket"))
         except TimeoutError:
-            return _error(408, silent_client())
+            cause = f"took more than {limits.LONGEST_WAIT} s to arrive"
+            return _error(408, refuse("The request", cause, "Send it over the WebSocket"))
 
     async def page(request: web.Request) -> web.StreamResponse:
         headers = {"Content-Security-Policy": POLICY, "Cache-Control": "no-cache"}
@@ -190,13 +193,13 @@ def application(service: Service, replies: Replies, names: Collection[str]) -> w
             audio, form = await asyncio.wait_for(_body(request), limits.LONGEST_WAIT)
         except (ValueError, LookupError, HttpProcessingError, web.RequestPayloadError) as error:
             raise refuse("The request", f"is damaged ({error})", "Send it again") from None
-        settings = _settings({**request.query, **form}, replies)
+        settings = _settings({**request.query, **form}, defaults)
         recognizer = await service.recognizer(settings.grammar)
-        call = partial(recognizer.recognize, nbest=settings.nbest or 0, longest=limits.LONGEST_FILE)
+        call = partial(recognizer.recognize, nbest=settings.nbest, longest=limits.LONGEST_FILE)
         result = await service.run(call, audio, settings.rate)
         if settings.format == "json":
             return web.json_response(result.as_dict())
-        return web.Response(text=formatted(replace(result, id="audio"), settings.format or "text"))
+        return web.Response(text=formatted(replace(result, id="audio"), settings.format))
 
     async def listen(request: web.Request) -> web.StreamResponse:
         # aiohttp closes the socket on a far larger message. Below that, the client is told why.
@@ -208,7 +211,7 @@ def application(service: Service, replies: Replies, names: Collection[str]) -> w
         with suppress(ConnectionError):  # the client has left
             await socket.prepare(request)
             try:
-                await _Stream(service, replies, socket).serve(request.query)
+                await _Stream(service, defaults, socket).serve(request.query)
             except (InputError, TimeoutError) as error:
                 cause = error if isinstance(error, InputError) else silent_client()
                 await socket.send_json({"error": str(cause)})

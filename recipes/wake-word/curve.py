@@ -78,7 +78,7 @@ def detections(models: list[hmmdt.Model], sound: Sound) -> np.ndarray:
         first, stream = pipelines[0], open_stream(model.front_end, sound.path, None)
         segments = segments or list(analyse_streams(model.front_end, [stream], first.segmentation))
         decoders = [pipeline.online_decoder() for pipeline in pipelines]
-        for _, (frames, timing), scores in first.scored(segments, {}, first.score):
+        for _, (frames, timing), scores in first.scored(segments, {}):
             counts[m] += [len(decoder.hear(timing, frames.times, scores)) for decoder in decoders]
         counts[m] += [len(decoder.end(seconds)) for decoder in decoders]
     return counts

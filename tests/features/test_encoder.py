@@ -83,11 +83,17 @@ def plain_network(weights, blocks, mel):
     return normalised(x)
 
 
-def test_the_network_equals_its_formulas_for_each_input_of_a_batch(folder):
+@pytest.mark.parametrize(("layer", "tolerance"), [(FloatLayer, 1e-3), (IntegerLayer, 1e-2)])
+def test_the_network_equals_its_formulas_for_each_input_of_a_batch(
+    folder, layer, tolerance, monkeypatch
+):
+    monkeypatch.setattr("hmmdt.features.whisper.linear_layer", layer)
     encoder, rng = load_encoder(str(folder)), np.random.default_rng(0)
     mels = [rng.normal(size=(count, 80)).astype("f4") for count in (1, 33, 100)]
     for mel, found in zip(mels, encoder.network(mels), strict=True):
-        assert found == pytest.approx(plain_network(encoder.weights, encoder.blocks, mel), abs=1e-3)
+        assert found == pytest.approx(
+            plain_network(encoder.weights, encoder.blocks, mel), abs=tolerance
+        )
 
 
 @pytest.mark.skipif(not os.environ.get("HMMDT_TEST_WHISPER"), reason="needs PyTorch and the hub")

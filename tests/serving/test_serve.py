@@ -160,8 +160,9 @@ def test_only_other_sites_pages_are_refused(server, wav):
 
 
 def test_a_stream_has_partial_results_and_may_change_its_grammar(server, clip, chunks):
-    settings = json.dumps({"grammar": f"public <a> = ({clip.text}) {{all}};", "partial": False})
-    *partials, first, ready, second = stream(server, [*chunks, settings, *chunks, "end"])
+    settings = json.dumps({"grammar": f"public <a> = ({clip.text}) {{all}};"})
+    messages = [*chunks, settings, '{"partial": false}', *chunks, "end"]
+    *partials, first, ready, _, second = stream(server, messages)
     assert partials and all(partial.keys() == {"id", "partial"} for partial in partials)
     assert (first["text"], ready["ready"], second["slots"]) == (clip.text, True, {"all": clip.text})
 
