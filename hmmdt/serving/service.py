@@ -94,9 +94,7 @@ class Service:
         if grammar.strip():
             return await self.run(self._compiled, grammar.rstrip())
         if not self.model.words:
-            remedy = (
-                "Start the server with --grammar, or send one with each HTTP or WebSocket request"
-            )
+            remedy = "Start the server with --grammar, or send one over HTTP or the WebSocket"
             raise refuse("grammar", "is needed, since the model has no words of its own", remedy)
         return self._default_recognizer
 

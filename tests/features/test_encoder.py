@@ -97,7 +97,7 @@ def test_the_network_equals_its_formulas_for_each_input_of_a_batch(
 
 
 @pytest.mark.skipif(not os.environ.get("HMMDT_TEST_WHISPER"), reason="needs PyTorch and the hub")
-def test_whispers_output_equals_that_of_transformers(utterances):
+def test_whispers_output_equals_that_of_transformers(utterances, monkeypatch):
     import torch
     from transformers import WhisperFeatureExtractor, WhisperModel
 
@@ -115,7 +115,10 @@ def test_whispers_output_equals_that_of_transformers(utterances):
     theirs.embed_positions = torch.nn.Embedding.from_pretrained(theirs.embed_positions.weight[:500])
     with torch.no_grad():
         states = theirs(mel, output_hidden_states=True).hidden_states[3][0]
+    (quickest,) = load_encoder("whisper-tiny").analyse([Sound(samples, 16000)])
+    monkeypatch.setattr("hmmdt.features.whisper.linear_layer", FloatLayer)
     (ours,) = load_encoder("whisper-tiny").analyse([Sound(samples, 16000)])
+    assert np.abs(quickest.values - ours.values).mean() < 2e-3
     assert ours.values == pytest.approx(
         torch.nn.functional.layer_norm(states, (384,)).numpy(), abs=2e-3
     )
