@@ -101,7 +101,7 @@ def test_a_guessed_word_is_learnt_and_no_other_changes(
 ):
     takes = backwards(utterances, "zero")
     data = table(tmp_path / "data", [(take, ["orez"]) for take in takes[:-2]])
-    done = cli("train", data, tmp_path / "exp", "--from", opened, "--set", "scenes.hours=0.1")
+    done = cli("train", data, tmp_path / "exp", "--from", opened, "--set", "scenes.hours=0.4")
     assert "orez" in done.stderr
     assert (tmp_path / "exp/guesses.txt").read_text().startswith("orez ")
 
