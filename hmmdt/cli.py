@@ -372,8 +372,13 @@ def serve(model: Path, as_json: bool, language: str, **options: Any) -> None:
     from hmmdt.serving import run
     from hmmdt.serving.service import Defaults, Service
 
-    address = run.Address(*map(options.pop, ("host", "port", "wyoming_port", "allow_host")))
-    defaults = Defaults(*map(options.pop, Defaults._fields))
+    address = run.Address(
+        host=options.pop("host"),
+        port=options.pop("port"),
+        wyoming_port=options.pop("wyoming_port"),
+        names=options.pop("allow_host"),
+    )
+    defaults = Defaults(**{name: options.pop(name) for name in Defaults._fields})
     if as_json and defaults.form != "json":
         raise refuse("--json", f"conflicts with --format {defaults.form}", "Give one of them")
     service = Service(hmmdt.load_model(model), **options)

@@ -101,7 +101,8 @@ class Fitter:
 
     def __call__(self, frames: Stretch) -> Fits:
         """Return the fits of these frames."""
-        log_likelihoods, best, bounds, _ = scores = score_all(self._hmms, frames.batch)
+        scores = score_all(self._hmms, frames.batch)
+        log_likelihoods, best = scores.values, scores.peaks  # (frames, states) and (frames,)
         spreads = np.maximum(_spreads(scores), self._least_spread)
 
         misfits = np.empty((len(best), self._hmms.state_count + FILLER_STATES), np.float32)
@@ -118,5 +119,5 @@ class Fitter:
         )
         misfits *= -self.nats_per_misfit
         columns = np.arange(misfits.shape[1], dtype=np.uint16)[None]
-        scores = Scores(misfits, np.zeros(len(best), np.float32), bounds, columns)
-        return Fits(scores, of_pause > BACKGROUND_MISFIT)
+        peaks = np.zeros(len(best), np.float32)  # the best state has no misfit
+        return Fits(Scores(misfits, peaks, scores.bounds, columns), of_pause > BACKGROUND_MISFIT)

@@ -10,12 +10,14 @@ from pathlib import Path
 from hmmdt.alignment.results import (
     QUOTED_WORDS,
     AlignedLine,
+    AlignedWord,
     Alignment,
     Mismatch,
     of_whole_recording,
 )
 from hmmdt.corpus.records import Placement
 from hmmdt.decoding.output import ctm_line, file_name
+from hmmdt.decoding.results import Word
 from hmmdt.support.errors import InputError, Problem
 from hmmdt.support.files import replacing
 
@@ -42,9 +44,8 @@ def as_json(alignment: Alignment) -> Iterator[str]:
 def as_ctm(alignment: Alignment, tier: str) -> Iterator[str]:
     """Yield a line of CTM for each spoken word, or for each phone if `tier` is "phones"."""
     placement = alignment.placement or Placement(alignment.id, "1", 0.0)
-    for text, start, end, _ in alignment.phones if tier == "phones" else alignment.words:
-        if start is not None and end is not None:
-            yield ctm_line(placement, "_".join(text.split()), start, end)
+    for start, end, text in _spoken(alignment.phones if tier == "phones" else alignment.words):
+        yield ctm_line(placement, "_".join(text.split()), start, end)
 
 
 def describe_mismatches(alignment: Alignment) -> Iterator[str]:
@@ -60,7 +61,8 @@ def describe_mismatches(alignment: Alignment) -> Iterator[str]:
         elif mismatch.kind == "replaced":
             yield f"{mismatch.where}: {quoted} is not what is said {times}"
         else:
-            following = " ".join(w.text for w in words[mismatch.end_word :][:QUOTED_WORDS])
+            next_words = words[mismatch.end_word : mismatch.end_word + QUOTED_WORDS]
+            following = " ".join(word.text for word in next_words)
             place = f'before "{following}"' if following else "at its end"
             yield f"{mismatch.where}: the text lacks the speech {times}, {place}"
 
@@ -109,20 +111,23 @@ def _mismatch_intervals(mismatches: Iterable[Mismatch], with_speakers: bool) -> 
     return intervals
 
 
+def _spoken(items: Iterable[AlignedWord | Word]) -> Iterator[Interval]:
+    """Yield an interval for each word or phone that has a time."""
+    for item in items:
+        if item.start is not None and item.end is not None:
+            yield item.start, item.end, item.text
+
+
 def _tiers(alignment: Alignment) -> Iterator[tuple[str, Iterable[Interval]]]:
     """Yield the name and the labelled intervals of each tier."""
     voices = _voices(alignment.utterances) or {"speaker": []}
     for speaker, utterances in voices.items():
         prefix = f"{speaker} - " if len(voices) > 1 else ""
-        lines = ((" ".join(u.line.text.split()), u.start, u.end) for u in utterances)
-        tiers = {"utterances": lines, "words": (w[:3] for u in utterances for w in u.words)}
+        lines = (AlignedWord(" ".join(u.line.text.split()), u.start, u.end) for u in utterances)
+        yield f"{prefix}utterances", _spoken(lines)
+        yield f"{prefix}words", _spoken(word for u in utterances for word in u.words)
         if alignment.has_phones:
-            tiers["phones"] = (phone[:3] for u in utterances for phone in u.phones)
-        for name, items in tiers.items():
-            yield (
-                prefix + name,
-                ((start, end, text) for text, start, end in items if end and start is not None),
-            )
+            yield f"{prefix}phones", _spoken(phone for u in utterances for phone in u.phones)
 
     yield "mismatches", _mismatch_intervals(alignment.mismatches, len(voices) > 1)
 
@@ -167,9 +172,8 @@ def _cues(alignment: Alignment, suffix: str) -> Iterator[tuple[str, str]]:
         (u.start, u.end, u.line) for u in alignment.utterances if u.start is not None and u.end
     ]
     for start, end, line in sorted(spoken, key=lambda cue: cue[0]):
-        text = "\n".join(
-            filter(str.strip, line.text.splitlines())
-        )  # a blank line would end the cue
+        # A blank line would end the cue.
+        text = "\n".join(filter(str.strip, line.text.splitlines()))
         if line.markup and line.file.lower().endswith(suffix):
             text = line.markup
         elif suffix == ".vtt":  # SubRip has no way to escape anything
