@@ -208,7 +208,7 @@ def run(conf: Path, as_json: bool, **options: Any) -> None:
 def prepare(as_json: bool, **options: Any) -> None:
     """List a corpus in OUT/train, OUT/dev and OUT/test.
 
-    LAYOUT is tidigits, sphinx, fsdd, speechocean, librispeech, folders or table.
+    LAYOUT is tidigits, sphinx, fsdd, arabic, speechocean, librispeech, folders or table.
     """
     _show(hmmdt.prepare(**options), as_json)
 

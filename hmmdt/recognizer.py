@@ -11,8 +11,6 @@ from hmmdt.acoustic import vocabulary
 from hmmdt.acoustic.filler import with_filler
 from hmmdt.acoustic.model import Model
 from hmmdt.acoustic.model_file import load_model
-from hmmdt.alignment.aligner import Aligner
-from hmmdt.alignment.corpora import align_corpus
 from hmmdt.alignment.results import Alignment
 from hmmdt.corpus import audio
 from hmmdt.corpus.folders import AUDIO_SUFFIXES, read_pair
@@ -154,6 +152,8 @@ class Recognizer:
 
         A model of phones also gives the times of each phone. `sound` is as in `recognize`.
         """
+        from hmmdt.alignment.aligner import Aligner  # so that decoding starts without it
+
         lines = lines_of(text)
         stream = open_stream(self.model.front_end, sound, rate)
         with start_workers(jobs) as workers:
@@ -205,6 +205,8 @@ class Recognizer:
 
         The other options are as in `decode`, and so are the errors.
         """
+        from hmmdt.alignment.corpora import align_corpus
+
         path, source = Path(data), self.model.front_end.reads
         if text is not None or path.suffix.lower() in AUDIO_SUFFIXES:
             corpus = with_speakers(read_pair(path, Path(text) if text else None), speaker_pattern)

@@ -62,6 +62,22 @@ def _read_fsdd(source: Path) -> Parts:
     return parts
 
 
+def _read_arabic(source: Path) -> Parts:
+    """Read Arabic Speech Commands, split by speaker as its three CSV files say.
+
+    A command is one word, named by its folder: the clips in "zoom in" say zoom_in.
+    """
+    parts: Parts = {}
+    for part, name in (("train", "train.csv"), ("dev", "val.csv"), ("test", "test.csv")):
+        listed = read_text(source / name) if (source / name).exists() else ""
+        for folder, stem, speaker in re.findall(r"dataset/(.+)/((\d+)_\w+)\.wav", listed):
+            word = folder.replace(" ", "_")
+            recording = Recording(str(source.absolute() / "dataset" / folder / f"{stem}.wav"))
+            utterance = Utterance(f"{stem}-{word}", recording, (word,), speaker)
+            parts.setdefault(part, []).append(utterance)
+    return parts
+
+
 def _read_any_data(source: Path) -> Parts:
     """Read any DATA, split by its folders or by Speech Commands' list files if it has them."""
     part_of = {
@@ -94,6 +110,7 @@ LAYOUTS: dict[str, Callable[[Path], Parts]] = {
     "tidigits": _read_tidigits,
     "sphinx": _read_sphinx,
     "fsdd": _read_fsdd,
+    "arabic": _read_arabic,
     "speechocean": _read_speechocean,
     "librispeech": _read_any_data,
     "folders": _read_any_data,

@@ -14,7 +14,7 @@ from hmmdt.decoding.adaptation import Adaptation, estimate_speakers, prepare
 from hmmdt.decoding.online import OnlineDecoder
 from hmmdt.decoding.results import Result, joined
 from hmmdt.decoding.stream_search import StreamSearch
-from hmmdt.features.dataset import Batch
+from hmmdt.features.dataset import BATCH_FRAMES, Batch
 from hmmdt.features.segmenter import LONGEST_SEGMENT, SPOTTING_SEGMENT
 from hmmdt.features.streams import Analysed, Segmentation, Stream, analyse_streams
 from hmmdt.grammar.interpreter import Interpreter
@@ -26,7 +26,7 @@ from hmmdt.search.scoring import score_all, utterance_scores
 from hmmdt.support.blas import one_blas_thread
 from hmmdt.support.errors import Problem
 
-HELD_FRAMES = 60_000  # ten minutes of cepstra; adaptation uses so many of a speaker's first frames
+ADAPTING_FRAMES = 60_000  # a speaker is adapted to on so many first frames: ten minutes of cepstra
 BEAM_MARGIN = 1.4  # new speakers can need a wider selection beam than any in dev did
 
 Item = tuple[Stream, Analysed]
@@ -116,23 +116,23 @@ class Pipeline:
 
 
 def _rounds(segments: Iterable[Item]) -> Iterator[list[Item]]:
-    """Divide the segments into lists that fit in memory.
+    """Divide the segments into lists of about a batch of frames each.
 
-    A list ends within a speaker's segments only after HELD_FRAMES of that speaker's own, so that
-    the frames that adapt to a speaker never depend on the files of earlier speakers.
+    A known speaker's first ADAPTING_FRAMES are never divided, so that the frames that adapt to a
+    speaker do not depend on the files of earlier speakers.
     """
     held: list[Item] = []
     frames_held = 0
-    for _, of_speaker in groupby(segments, key=lambda item: item[0].speaker):
-        frames_of_speaker = 0
-        for item in of_speaker:
-            held.append(item)
-            frames_held += len(item[1].frames.times)
-            frames_of_speaker += len(item[1].frames.times)
-            if frames_of_speaker > HELD_FRAMES:
+    for speaker, of_speaker in groupby(segments, key=lambda item: item[0].speaker):
+        frames_to_gather = 0 if speaker == UNKNOWN else ADAPTING_FRAMES
+        for stream, segment in of_speaker:
+            held.append((stream, segment))
+            frames_held += len(segment.frames.times)
+            frames_to_gather -= len(segment.frames.times)
+            if frames_held > BATCH_FRAMES and frames_to_gather < 0:
                 yield held
-                held, frames_held, frames_of_speaker = [], 0, 0
-        if frames_held > HELD_FRAMES:
+                held, frames_held = [], 0
+        if frames_held > BATCH_FRAMES:
             yield held
             held, frames_held = [], 0
     if held:

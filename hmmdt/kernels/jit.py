@@ -75,7 +75,10 @@ def _compile_with_cache(function: Function) -> Any:
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It releases the GIL, so threads run it in parallel."""
+    """Compile a function that Python calls, and no other kernel does.
+
+    It releases the GIL, so threads run it in parallel.
+    """
     previous_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(kernel_folder())
     try:
         return cast(Function, _compile_with_cache(function))

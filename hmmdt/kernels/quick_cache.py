@@ -7,10 +7,12 @@ known to work with, and otherwise falls back on Numba's public cache.
 import pickle
 import zlib
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
+import llvmlite.binding as llvm
 from numba.core import caching, serialize
-from numba.core.runtime import rtsys
+from numba.core.runtime import _nrt_python
 
 
 class _AnyFolder(caching.UserProvidedCacheLocator):
@@ -37,10 +39,26 @@ class _CheckedCode(caching.CompileResultCacheImpl):
     _locator_classes = (_AnyFolder,)
 
     def reduce(self, compiled: Any) -> bytes:
-        return zlib.compress(serialize.dumps(super().reduce(compiled)), level=0)
+        """Return the code without two things that are slow to load, and that a kernel never needs.
+
+        One is its bitcode, with which other code could inline it. A stub that names its entry point
+        takes that place. The other is the list of its helpers' modules, some of which import SciPy.
+        """
+        (name, kind, (machine_code, _)), *details, _ = super().reduce(compiled)
+        entry_point = compiled.fndesc.llvm_cpython_wrapper_name
+        stub = llvm.parse_assembly(f'define void @"{entry_point}"() {{ ret void }}').as_bitcode()
+        parts = (name, kind, (machine_code, stub)), *details, ()
+        return zlib.compress(serialize.dumps(parts), level=0)
 
     def rebuild(self, context: Any, stored: bytes) -> Any:
         return super().rebuild(context, pickle.loads(zlib.decompress(stored)))
+
+
+@cache
+def _link_runtime() -> None:
+    """Let machine code call Numba's memory manager. Numba would first load its whole compiler."""
+    for name, address in _nrt_python.c_helpers.items():
+        llvm.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
 
 
 class QuickCache(caching.FunctionCache):
@@ -51,8 +69,7 @@ class QuickCache(caching.FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Return the stored code, or None if the kernel must be compiled."""
         try:
-            # Finished code needs only the runtime. Numba would load its whole compiler as well.
-            rtsys.initialize(context)
+            _link_runtime()
             return self._load_overload(signature, context)
         except Exception:  # unpickling damaged bytes can raise anything
             with suppress(Exception):
