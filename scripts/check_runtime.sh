@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # check_runtime.sh WHEEL: install only requirements-runtime.txt and the wheel, and use that install.
-# It downloads Whisper tiny, unless that is in the cache.
+# It needs the full hmmdt on the PATH. It downloads Whisper tiny, unless that is in the cache.
 set -euo pipefail
 root=$(realpath "$(dirname "$0")/..")
 wheel=$(realpath "$1")
@@ -20,6 +20,16 @@ $hmmdt compile >/dev/null 2>&1
 megabytes=$(du -s --block-size=1000000 venv | cut -f1)
 echo "The small install takes $megabytes MB"
 ((megabytes < 400)) || fail "that is too much"
+
+digits=$root/hmmdt/digits/test
+hmmdt train-ml "$digits" words --set features.encoder=whisper-tiny --set examples.share=0.3 \
+  >/dev/null 2>messages || fail "$(cat messages)"
+# The largest file holds half a minute of digits.
+recording=$(du "$digits"/*.ogg | sort -n | tail -n 1 | cut -f2)
+command time --format %M --output kilobytes $hmmdt decode words "$recording" --json >/dev/null
+megabytes=$(($(cat kilobytes) * 1024 / 1000000))
+echo "Whole words with the encoder decode in $megabytes MB"
+((megabytes <= 180)) || fail "that is too much"
 
 # With nowhere to keep a kernel, any that was not compiled ahead would give a warning.
 export HF_HOME=${HF_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/huggingface} XDG_CACHE_HOME=/dev/null

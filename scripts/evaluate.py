@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measure the error rates in docs/accuracy.md.
 
-DATA holds an4, commands, fsdd, speechocean, tidigits and noisy, each from `hmmdt prepare`.
+DATA holds an4, arabic, commands, fsdd, speechocean, tidigits and noisy, each from `hmmdt prepare`.
 The last two are from synthesise.py. speechocean's lexicon.txt goes beside its train folder.
 """
 

@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from hmmdt.corpus.records import Corpus, Placement, Recording, Source, Utterance
 from hmmdt.corpus.words import split_words
 from hmmdt.support.errors import InputError, Problem, refuse
@@ -41,7 +43,7 @@ _MATRIX_PLACE = re.compile(
 )
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True, gc=False):  # half the size of a tuple, and there may be millions
     """The text after the id on one line of a Kaldi table, with its file and line number."""
 
     value: str

@@ -33,7 +33,8 @@ class Recording(NamedTuple):
     @property
     def whole(self) -> "Recording":
         """The recording that this is a span of."""
-        return self._replace(start=0.0, end=None)
+        is_whole = self.start == 0 and self.end is None
+        return self if is_whole else self._replace(start=0.0, end=None)
 
 
 class Placement(NamedTuple):

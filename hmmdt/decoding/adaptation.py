@@ -175,7 +175,8 @@ def estimate_speakers(
     store = Store.of([frames for _, frames in speech], digests=is_adapted)
     data, transforms = adapted(model, Dataset.of(store, None, rows.tolist()), graph, Workers())
     each_transform = [None] * len(speakers) if transforms is None else transforms
-    adaptations = map(Adaptation, data.table["mean"][firsts], each_transform)
+    assert data.means is not None
+    adaptations = map(Adaptation, data.means[firsts], each_transform)
     return dict(zip(speakers.tolist(), adaptations, strict=True))
 
 

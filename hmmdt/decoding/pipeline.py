@@ -14,7 +14,7 @@ from hmmdt.decoding.adaptation import Adaptation, estimate_speakers, prepare
 from hmmdt.decoding.online import OnlineDecoder
 from hmmdt.decoding.results import Result, joined
 from hmmdt.decoding.stream_search import StreamSearch
-from hmmdt.features.dataset import BATCH_FRAMES, Batch
+from hmmdt.features.dataset import Batch
 from hmmdt.features.segmenter import LONGEST_SEGMENT, SPOTTING_SEGMENT
 from hmmdt.features.streams import Analysed, Segmentation, Stream, analyse_streams
 from hmmdt.grammar.interpreter import Interpreter
@@ -27,6 +27,7 @@ from hmmdt.support.blas import one_blas_thread
 from hmmdt.support.errors import Problem
 
 ADAPTING_FRAMES = 60_000  # a speaker is adapted to on so many first frames: ten minutes of cepstra
+ROUND_VALUES = 200_000  # values in the frames that are analysed before any of them is scored
 BEAM_MARGIN = 1.4  # new speakers can need a wider selection beam than any in dev did
 
 Item = tuple[Stream, Analysed]
@@ -116,24 +117,24 @@ class Pipeline:
 
 
 def _rounds(segments: Iterable[Item]) -> Iterator[list[Item]]:
-    """Divide the segments into lists of about a batch of frames each.
+    """Divide the segments into lists of about ROUND_VALUES values each.
 
     A known speaker's first ADAPTING_FRAMES are never divided, so that the frames that adapt to a
     speaker do not depend on the files of earlier speakers.
     """
     held: list[Item] = []
-    frames_held = 0
+    values_held = 0
     for speaker, of_speaker in groupby(segments, key=lambda item: item[0].speaker):
         frames_to_gather = 0 if speaker == UNKNOWN else ADAPTING_FRAMES
         for stream, segment in of_speaker:
             held.append((stream, segment))
-            frames_held += len(segment.frames.times)
+            values_held += segment.frames.values.size
             frames_to_gather -= len(segment.frames.times)
-            if frames_held > BATCH_FRAMES and frames_to_gather < 0:
+            if values_held > ROUND_VALUES and frames_to_gather < 0:
                 yield held
-                held, frames_held = [], 0
-        if frames_held > BATCH_FRAMES:
+                held, values_held = [], 0
+        if values_held > ROUND_VALUES:
             yield held
-            held, frames_held = [], 0
+            held, values_held = [], 0
     if held:
         yield held

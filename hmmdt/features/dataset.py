@@ -91,8 +91,9 @@ class Dataset:
     stores
         The stored frames, in memory or in mapped files.
     table : (utterances,)
-        Each utterance's entry from its store's index, and its `store`, `id`, `speaker`, `words`
-        and the `mean` to subtract.
+        Each utterance's entry from its store's index, and its `store`, `id`, `speaker` and `words`.
+    means : (utterances, width)
+        The mean to subtract from each utterance's frames, once the set has been projected.
     matrix, dims
         The projection matrix, padded for the kernel, and the dimensions of the projected vectors.
     transforms : (speakers + 1, dimensions, dimensions + 1)
@@ -103,6 +104,7 @@ class Dataset:
 
     stores: tuple[Frames | MappedFrames, ...]
     table: Array
+    means: Array | None = None
     matrix: Array | None = None
     dims: int = 0
     transforms: Array | None = None
@@ -118,8 +120,7 @@ class Dataset:
         """Return a dataset of a whole store. By default it has no ids, speakers or words."""
         entries = store.contents.entries
         label_fields = [("store", "i4"), ("id", "O"), ("speaker", "i4"), ("words", "O")]
-        mean_field = ("mean", entries.dtype["loud_sum"])
-        table = np.zeros(len(entries), [*entries.dtype.descr, *label_fields, mean_field])
+        table = np.zeros(len(entries), [*entries.dtype.descr, *label_fields])
         table[list(entries.dtype.names or ())] = entries
         table["id"] = "" if ids is None else ids
         table["speaker"] = UNKNOWN if speakers is None else speakers
@@ -166,7 +167,8 @@ class Dataset:
     def __getitem__(self, chosen: Array | slice) -> "Dataset":
         if isinstance(chosen, np.ndarray) and chosen.dtype == bool and chosen.all():
             return self  # spares a copy of what may be a large table
-        return replace(self, table=self.table[chosen])
+        means = None if self.means is None else self.means[chosen]
+        return replace(self, table=self.table[chosen], means=means)
 
     @property
     def ids(self) -> list[str]:
@@ -224,12 +226,11 @@ class Dataset:
         Each speaker's mean is taken from `speaker_means`, or else from the utterances that are now
         in the set. Slicing the result does not change the means.
         """
-        table = self.table.copy()
-        table["mean"] = projection.means(table["loud_sum"], table["loud_count"], self.speakers)
+        means = projection.means(self.table["loud_sum"], self.table["loud_count"], self.speakers)
         if speaker_means is not None:
             known = self.speakers != UNKNOWN
-            table["mean"][known] = speaker_means[self.speakers[known]]
-        return Dataset(self.stores, table).with_matrix(projection.matrix)
+            means[known] = speaker_means[self.speakers[known]]
+        return Dataset(self.stores, self.table, means).with_matrix(projection.matrix)
 
     def adapted(self, transforms: Array | None) -> "Dataset":
         """Return the dataset with an affine transform [A | b] for each speaker, or with none."""
@@ -247,7 +248,7 @@ class Dataset:
     def with_matrix(self, matrix: Array) -> "Dataset":
         """Return the dataset with the same means, another projection matrix, and no transforms."""
         with_offset = np.column_stack([matrix, np.zeros(len(matrix), np.float32)])
-        return Dataset(self.stores, self.table, _for_kernel(with_offset), len(matrix))
+        return Dataset(self.stores, self.table, self.means, _for_kernel(with_offset), len(matrix))
 
     def shifted(self, shifts: Array) -> "Dataset":
         """Return the dataset with these `shifts`. It serves for one batch: do not slice it."""
@@ -289,7 +290,8 @@ class Dataset:
         This is what a projection multiplies, so the means have been subtracted. An utterance's
         first and last frames repeat beyond its ends. The shape is (times, (2 * reach + 1) * width).
         """
-        centred = self.stored("values") - self.table["mean"].repeat(self.frame_counts, axis=0)
+        assert self.means is not None, "call projected() first"
+        centred = self.stored("values") - self.means.repeat(self.frame_counts, axis=0)
         bounds = bounds_of(self.frame_counts)
         utterances = row_numbers(self.frame_counts)[times, None]
         neighbours = times[:, None] + np.arange(-reach, reach + 1)
@@ -299,12 +301,12 @@ class Dataset:
 
     def inputs(self, times: Array) -> Array:
         """Return what this dataset's projection matrix multiplies at `times`. See `spliced`."""
-        spliced_frames = self.projection_matrix.shape[1] // self.table["mean"].shape[1]
+        spliced_frames = self.projection_matrix.shape[1] // self.table["loud_sum"].shape[1]
         return self.spliced(spliced_frames // 2, times)
 
     def batch(self) -> Batch:
         """Compute the feature vectors of all these utterances, and return them as one batch."""
-        assert self.matrix is not None, "call projected() first"
+        assert self.means is not None and self.matrix is not None, "call projected() first"
         bounds = bounds_of(self.frame_counts)
         # An odd number of cache lines in a row keeps the rows from competing for cache sets.
         cache_lines = (bounds[-1] // LANES + 2) | 1
@@ -312,7 +314,7 @@ class Dataset:
         transforms = np.empty((0, 0, 0), np.float32)
         if self.transforms is not None:
             transforms = self.transforms[self.speakers]
-        means = self.table["mean"].copy()
+        means = np.ascontiguousarray(self.means)
         project(self.stored("values"), bounds, means, self.matrix, transforms, columns)
         columns[:, bounds[-1] :] = 0
         if self.shifts is not None:

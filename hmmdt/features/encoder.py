@@ -22,7 +22,7 @@ PEAK = 0.5  # the peak amplitude to which every sound is scaled, so that its lev
 # are a window's frames, and the frames next to each cut that serve only as context.
 WINDOW_FRAMES, CONTEXT_FRAMES = 500, 50
 HALF_EXPONENT = 0x7C00  # the exponent's bits in a float16
-BATCH_FRAMES = 1000  # output frames that share each matrix product, roughly
+BATCH_FRAMES = 250  # output frames that share each matrix product, roughly
 
 
 class _Window(NamedTuple):

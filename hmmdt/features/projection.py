@@ -55,7 +55,7 @@ class Projection:
             Each utterance's speaker, as a number or UNKNOWN.
         """
         if not self.removes_own_mean:
-            return np.broadcast_to(self.prior_mean, sums.shape)
+            return np.full(sums.shape, self.prior_mean, np.float32)
         known = speakers != UNKNOWN
         # An utterance with no speaker gets a negative label that no other utterance has.
         labels = np.where(known, speakers, -1 - np.arange(len(known)))

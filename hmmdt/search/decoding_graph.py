@@ -154,11 +154,13 @@ class DecodingGraph:
         """The graphs through which a coarse pass finds the states that a segment may need.
 
         A segment may begin in the middle of a string, so any string of the words is tried too.
+        Those strings include all that a list of single words can say.
         """
         if self.grammar.allows_any_string:
             return [self.states]
         loop = automata.loop(np.unique(self.grammar.words[self.grammar.words >= 0]).tolist())
-        return [self.states, self._compiled(loop.weighted(1.0, self.point.word_penalty))]
+        any_string = self._compiled(loop.weighted(1.0, self.point.word_penalty))
+        return [any_string] if self.grammar.has_single_words else [self.states, any_string]
 
     @cached_property
     def _strings_acceptor(self) -> Acceptor:

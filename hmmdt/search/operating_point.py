@@ -124,8 +124,7 @@ def operating_point(
         costs=replace(costs, going_on=going_on, in_clip=costs.in_clip * expects_words),
         rejection=rejection,
         search_beam=math.inf if exact else SEARCH_BEAM * unit + widening,
-        # A lone word often vies with silence, which the coarse model judges worst.
-        selection_beam=0.0 if exact or is_closed_set else tuning.beam,
+        selection_beam=0.0 if exact else tuning.beam,
         short_pause=short_pause,
         closed_pause=closed_pause,
         unheard_frames=int(UNHEARD_SHARE * shortest_word) * expects_words,

@@ -7,7 +7,7 @@ from hmmdt.acoustic.statistics import Cells
 from hmmdt.features.dataset import Batch
 from hmmdt.kernels.trellis import Graph, Scores
 from hmmdt.search.forward_backward import PrunedTrellis, within_beam
-from hmmdt.search.scoring import score_graph_states, score_near, score_strided
+from hmmdt.search.scoring import score_graph_states, score_near, score_strided, with_exact_non_words
 from hmmdt.search.viterbi import Paths
 from hmmdt.support.arrays import Array
 
@@ -77,10 +77,13 @@ def score_selected(hmms: AcousticModel, batch: Batch, graphs: list[Graph], beam:
     """Return exact scores for the cells that a coarse pass through any of the graphs keeps.
 
     The other cells keep their coarse scores, so a path through them is misjudged but not lost.
+    Silence and other speech are always scored exactly. The coarse model judges them worst, and a
+    lone word often vies with them.
     """
     coarse = score_coarsely(hmms, batch)
     cells, *others = (within_beam(coarse, graph, beam).cells for graph in graphs)
     if others:
         cells = Cells(*map(np.concatenate, zip(cells, *others, strict=True)))
         cells = cells.at(np.argsort(cells.times, kind="stable"))
-    return score_near(hmms, batch, cells, otherwise=coarse)
+    in_words = cells.at(~hmms.is_non_word[cells.states])
+    return score_near(hmms, batch, in_words, otherwise=with_exact_non_words(hmms, batch, coarse))

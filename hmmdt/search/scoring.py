@@ -26,6 +26,11 @@ def _score_spans(
     return Scores(values, peaks, batch.bounds, columns)
 
 
+def _overwritten(hmms: AcousticModel, batch: Batch, spans: Array, scores: Scores) -> Scores:
+    new = _score_spans(hmms, batch, spans, scores.values)
+    return new._replace(peaks=np.maximum(new.peaks, scores.peaks))
+
+
 def _empty_values(batch: Batch, column_count: int) -> Array:
     return np.empty((batch.bounds[-1], column_count), np.float32)
 
@@ -41,6 +46,15 @@ def score_all(hmms: AcousticModel, batch: Batch) -> Scores:
     if (filler := hmms.filler_state) is not None:
         scores.values[:, filler] = scores.values[:, :filler].max(axis=1) - hmms.filler_cost
     return scores
+
+
+def with_exact_non_words(hmms: AcousticModel, batch: Batch, scores: Scores) -> Scores:
+    """Overwrite the scores of silence and other speech with this model's, and return them all."""
+    states = np.flatnonzero(hmms.is_non_word)
+    spans = np.zeros(len(states), gmm.SPAN)
+    spans["first_state"], spans["end_state"], spans["column"] = states, states + 1, states
+    spans["end_frame"] = batch.bounds[-1]
+    return _overwritten(hmms, batch, spans, scores)
 
 
 def score_strided(hmms: AcousticModel, batch: Batch, stride: int) -> Scores:
@@ -101,8 +115,7 @@ def score_near(
         values = _empty_values(batch, hmms.state_count)
         values.fill(-np.inf)
         return _score_spans(hmms, batch, spans[:count], values)
-    scores = _score_spans(hmms, batch, spans[:count], otherwise.values)
-    return scores._replace(peaks=np.maximum(scores.peaks, otherwise.peaks))
+    return _overwritten(hmms, batch, spans[:count], otherwise)
 
 
 def frames_between(scores: Scores, first: int, end: int, utterance: int = 0) -> Scores:

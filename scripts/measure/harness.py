@@ -63,6 +63,7 @@ class Setup(NamedTuple):
         own = {
             "an4": ["--states", AN4_STATES, "--mixtures", 4],
             "commands": ["--mixtures", 8, "--isolated"],
+            "arabic": ["--mixtures", 8, "--isolated"],
             "fsdd": ["--states", 8, "--mixtures", 4, "--isolated", "--nj", 1],
         }.get(corpus, ["--states", 12, "--mixtures", 32])
         sets = [data / part for part in PARTS]

@@ -51,7 +51,7 @@ def same_size(corpus: str) -> dict[str, object]:
     states: object = 12
     if corpus == "an4":
         states = {word: int(n) for word, n in map(str.split, AN4_STATES.read_text().splitlines())}
-    mixtures = {"an4": 4, "commands": 8}[corpus]
+    mixtures = {"an4": 4, "commands": 8, "arabic": 8}[corpus]
     sizes = {"mixtures": mixtures, "silence_mixtures": mixtures, "frames_per_gaussian": 2}
     lengths = (
         {f"states.{w}": n for w, n in states.items()} if corpus == "an4" else {"states": states}
@@ -132,6 +132,8 @@ def _against_kaldi(setup: Setup, corpus: str) -> list[list[object]]:
         row("`decode`", testing + seconds["decode_test_ml"], decoded, "ml", score),
     ]
     out = fresh(setup.work / "scratch")
+    if corpus == "arabic":
+        return rows
     if corpus in DIGITS:
         job, system, stage = "`train-mce`", "boosted_mmi", "train_mmi"
         run = train_mce(setup, out.name, corpus=corpus)
@@ -144,7 +146,8 @@ def _against_kaldi(setup: Setup, corpus: str) -> list[list[object]]:
 
 def kaldi(setup: Setup) -> None:
     call_every_kernel()
-    rows = [row for c in setup.of([*DIGITS, "an4", "commands"]) for row in _against_kaldi(setup, c)]
+    corpora = setup.of([*DIGITS, "an4", "commands", "arabic"])
+    rows = [row for corpus in corpora for row in _against_kaldi(setup, corpus)]
     header = ["Corpus", "Job", "Kaldi, s", "hmmdt, s", "Ratio", "MB"]
     header += ["Kaldi WER / SER", "hmmdt WER / SER"]
     table(f"From audio files, on {cores()} cores", header, rows)

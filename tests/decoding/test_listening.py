@@ -64,7 +64,7 @@ def test_every_route_and_chunk_size_gives_the_same_words(
     whole = recognizer.recognize(samples, RATE)
     assert len(whole.words) > 0.25 * len(words)
     soundfile.write(tmp_path / "a.wav", samples, RATE, "FLOAT")
-    monkeypatch.setattr(pipeline, "ADAPTING_FRAMES", 100)
+    monkeypatch.setattr(pipeline, "ROUND_VALUES", 1000)
     (decoded,) = recognizer.decode(tmp_path / "a.wav")
     assert [word[:3] for word in decoded.words] == [word[:3] for word in whole.words]
     for size in (37, 4001, len(samples)):

@@ -255,6 +255,7 @@ def test_a_speakers_results_do_not_depend_on_the_files_before_theirs(
     recognizer, utterances, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(pipeline, "ADAPTING_FRAMES", 1500)  # less than one speaker says
+    monkeypatch.setattr(pipeline, "ROUND_VALUES", 1000)
     monkeypatch.setattr(corpora, "GROUP_SIZES", (1000, 1000))
     last = [u for u in utterances[:36] if u.speaker == utterances[35].speaker]
     write_directory(tmp_path / "all", utterances[5:36])

@@ -21,7 +21,7 @@ from hmmdt.training.discriminative.gradient import Gradient, Loss, Preconditione
 from hmmdt.training.discriminative.interface import Criterion, evaluate, horizon
 from hmmdt.training.discriminative.optimisers import gpd_step, rprop_step
 from hmmdt.training.discriminative.rival_search import RivalSearch
-from hmmdt.training.discriminative.rivals import Rivals, measure
+from hmmdt.training.discriminative.rivals import Rivals, kept_on_disk, measure
 
 # GPD takes a step after every two of the 32 chunks, so sixteen times an epoch. On a large set,
 # whose chunks reach their most frames, it takes one after every four.
@@ -200,7 +200,7 @@ class Descent:
         """Return the rivals of the utterances in `pool`, in chunks."""
         chunks = model.transform_data(self.data[pool]).split(CHUNKING.frames(self.data))
         find = partial(self.search.find, model.hmms)
-        return list(self.workers.map(find, chunks, "Finding rivals"))
+        return kept_on_disk(self.workers.map(find, chunks, "Finding rivals"))
 
     def assess(self, model: Candidate, rivals: list[Rivals]) -> Assessment:
         """Return each utterance's loss and best d, by rescoring the rivals' fixed paths."""

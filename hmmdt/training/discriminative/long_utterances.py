@@ -4,7 +4,6 @@ A criterion counts strings. The best rival of a hundred words disputes one of th
 rest untrained, and the search for it takes time that grows with the square of the length.
 """
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -32,15 +31,15 @@ def cut_long_utterances(hmms: AcousticModel, data: Dataset, workers: Workers) ->
     is_long = np.array([len(words) > MOST_WORDS for words in data.transcripts])
     if not is_long.any():
         return data
-    utterances = [data[n : n + 1] for n in np.flatnonzero(is_long)]
-    tables = [data.table[~is_long]]
-    all_edges = workers.map(partial(_part_edges, hmms), utterances)
-    for utterance, edges in zip(utterances, all_edges, strict=True):
-        (words,) = utterance.transcripts
-        parts = utterance.table.repeat(len(edges) - 1)
-        parts["start"] += edges[:-1]
-        parts["frame_count"] = np.diff(edges)
-        firsts = range(0, len(words), PART_WORDS)
-        parts["words"] = np.fromiter((words[n : n + PART_WORDS] for n in firsts), object)
-        tables.append(parts)
-    return replace(data, table=np.concatenate(tables))
+    long_numbers = np.flatnonzero(is_long)
+    utterances = [data[n : n + 1] for n in long_numbers]
+    all_edges = list(workers.map(partial(_part_edges, hmms), utterances))
+    part_counts = [len(edges) - 1 for edges in all_edges]
+    cut = data[np.append(np.flatnonzero(~is_long), long_numbers.repeat(part_counts))]
+    parts = cut.table[len(data) - len(long_numbers) :]  # so far, copies of the long utterances
+    parts["start"] += np.concatenate([edges[:-1] for edges in all_edges])
+    parts["frame_count"] = np.concatenate([np.diff(edges) for edges in all_edges])
+    transcripts = data[is_long].transcripts
+    part_words = (w[n : n + PART_WORDS] for w in transcripts for n in range(0, len(w), PART_WORDS))
+    parts["words"] = np.fromiter(part_words, object)
+    return cut

@@ -155,7 +155,8 @@ class RivalSearch:
     def _scores(self, hmms: AcousticModel, part: Dataset, batch: Batch) -> Scores:
         """Score each cell, a frame and a state, that the reference or a rival is likely to use."""
         graph, beam = self.graph.without_homophones, self.graph.point.selection_beam
-        if beam == pruning.EXACT:
+        # In a closed set, rivals often differ in their pauses, which a coarse pass misjudges.
+        if beam == pruning.EXACT or graph.grammar.kind == "closed set":
             return score_strided(hmms, batch, self.stride)
         coarse = pruning.score_coarsely(hmms, batch)
         references = best_paths(

@@ -5,7 +5,8 @@ are scored again under each new model. Where a rival's path is in the same state
 reference's, their scores cancel, so only the other frames are kept: the differing frames.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.acoustic.statistics import Cells, score_cells
 from hmmdt.features.dataset import Batch, Dataset
+from hmmdt.support.array_file import ArrayFile
 from hmmdt.support.arrays import Array, row_numbers
 from hmmdt.training.discriminative.interface import NO_RIVAL, Measures
 
@@ -64,6 +66,28 @@ class Rivals:
         highest = np.full(len(self.data), NO_RIVAL)
         np.maximum.at(highest, self.utterances, d.max(axis=1))
         return highest
+
+
+def kept_on_disk(chunks: Iterable[Rivals]) -> list[Rivals]:
+    """Return the same rivals, with their paths in a mapped temporary file and not in memory.
+
+    The paths take about a kilobyte for each utterance, which is most of what training holds.
+    """
+
+    def paths_of(chunk: Rivals) -> list[Array]:
+        return [*chunk.cells, chunk.reference_cells, chunk.rival_cells]
+
+    def with_paths(chunk: Rivals, paths: list[Array]) -> Rivals:
+        times, states, in_references, in_rivals = paths
+        cells = Cells(times, states)
+        return replace(chunk, cells=cells, reference_cells=in_references, rival_cells=in_rivals)
+
+    with ArrayFile() as file:
+        written = [
+            (with_paths(chunk, [np.empty(0)] * 4), [*map(file.write, paths_of(chunk))])
+            for chunk in chunks
+        ]
+        return [with_paths(chunk, [*map(file.mapped, places)]) for chunk, places in written]
 
 
 class Ranking(NamedTuple):
