@@ -32,10 +32,12 @@ from .stepwise import loss as loss
 from .stepwise import misclassification_measure as misclassification_measure
 from .stepwise import nbest_paths as nbest_paths
 from .stepwise import parameters as parameters
+from .stepwise import speakers as speakers
 from .stepwise import state_graph as state_graph
 from .stepwise import state_log_likelihoods as state_log_likelihoods
 from .stepwise import state_posteriors as state_posteriors
 from .stepwise import viterbi_path as viterbi_path
+from .stepwise import with_parameters as with_parameters
 from .support.errors import InputError as InputError
 from .training.discriminative.gradcheck import check_gradient as check_gradient
 

@@ -1,7 +1,7 @@
 """Every setting, with its type, range, default and meaning. docs/config.md is made from this."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Struct, field
 
@@ -20,6 +20,15 @@ class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 USUAL_SCENE_HOURS = 1.5
 StateCount = Annotated[int, Meta(ge=1, le=limits.STATES_PER_WORD)]
 Shift = Annotated[int, Meta(ge=-100, le=100)]
+Width = Annotated[float, Meta(ge=0.01, le=100)]  # of a kernel, or one over that
+Jitter = Annotated[float, Meta(ge=0, le=5)]
+Rate = Annotated[float, Meta(ge=0, le=1000)]
+Value = TypeVar("Value")
+
+
+def in_epoch(setting: Value | tuple[Value, ...], epoch: int) -> Value:
+    """Return a setting's value in an epoch, counted from 1. A tuple has a value for each epoch."""
+    return setting[epoch - 1] if isinstance(setting, tuple) else setting
 
 
 class Data(Section, frozen=True):
@@ -207,16 +216,19 @@ class Discriminative(Section, frozen=True):
         ),
     ] = "ml"
     parameters: Annotated[
-        dict[str, int | float],
+        dict[str, int | float | tuple[int | float, ...]],
         about("The criterion's parameters by name, such as `acoustic_scale`"),
     ] = {}
     shifts: Annotated[
-        Literal["default", "auto"] | tuple[Shift, Shift],
+        # `__post_init__` checks the pairs: msgspec 0.23 crashes on `Shift | tuple[Shift, Shift]`.
+        Literal["default", "auto"] | tuple[Shift | tuple[Shift, ...], ...],
         about("The first and last shift of the loss, or `auto`: the best on dev of a few ranges"),
     ] = "default"
-    gamma: Annotated[float, about("The smoothing kernel's steepness, 1 / h", 0.01, 100)] = 1.3
+    gamma: Annotated[
+        Width | tuple[Width, ...], about("The smoothing kernel's steepness, 1 / h")
+    ] = 1.3
     h: Annotated[
-        Literal["gamma", "auto"] | Annotated[float, Meta(ge=0.01, le=100)],
+        Literal["gamma", "auto"] | Width | tuple[Width, ...],
         about("The kernel's width: a number, 1 / `gamma`, or `auto`, which shrinks with the data"),
     ] = "gamma"
     kernel: Annotated[
@@ -236,12 +248,10 @@ class Discriminative(Section, frozen=True):
         ),
     ] = "differing"
     jitter: Annotated[
-        float,
+        Jitter | tuple[Jitter, ...],
         about(
             "Add a new random offset to each utterance's features in each epoch, of this many "
-            "standard deviations",
-            0,
-            5,
+            "standard deviations"
         ),
     ] = 0.0
     optimiser: Annotated[
@@ -264,7 +274,10 @@ class Discriminative(Section, frozen=True):
     epochs: Annotated[
         int, about("Passes over the training data; 0 is 20 for `rprop`, and otherwise 4", 0, 1000)
     ] = 0
-    rate: Annotated[float, about("GPD's first learning rate; 0 finds it on dev", 0, 1000)] = 0.0
+    rate: Annotated[
+        Rate | tuple[Rate, ...],
+        about("GPD's first learning rate, which then falls linearly; 0 finds it on dev"),
+    ] = 0.0
     search_every: Annotated[
         int, about("Epochs between searches for rivals; 0 is half of them, up to 5", 0, 1000)
     ] = 0
@@ -273,8 +286,34 @@ class Discriminative(Section, frozen=True):
     ] = 1
 
     def __post_init__(self) -> None:
-        if isinstance(self.shifts, tuple) and self.shifts[0] > self.shifts[1]:
-            raise ValueError("its shifts run backwards")
+        for pair in self.shift_pairs:
+            if not (isinstance(pair, tuple) and [*map(type, pair)] == [int, int]):
+                raise ValueError("its shifts must be a pair such as [-3, 7], or a list of pairs")
+            if pair[0] > pair[1]:
+                raise ValueError("its shifts run backwards")
+        for name, values in self.schedules.items():
+            if len(values) != self.epoch_count:
+                raise ValueError(
+                    f"its {name} has {len(values)} values for {self.epoch_count} epochs. Give one "
+                    "for each epoch or, for a system with each value, put `sweep.` before the key"
+                )
+
+    @property
+    def shift_pairs(self) -> tuple[Any, ...]:
+        """The pairs that `shifts` gives: none, one for all the epochs, or one for each."""
+        if isinstance(self.shifts, str):
+            return ()
+        is_by_epoch = any(isinstance(item, tuple) for item in self.shifts)
+        return self.shifts if is_by_epoch else (self.shifts,)
+
+    @property
+    def schedules(self) -> dict[str, tuple[Any, ...]]:
+        """The settings and the criterion's parameters that have a value for each epoch, by name."""
+        values = {name: getattr(self, name) for name in ("gamma", "h", "jitter", "rate")}
+        if self.shift_pairs == self.shifts:
+            values["shifts"] = self.shifts
+        values |= {f"parameters.{name}": value for name, value in self.parameters.items()}
+        return {name: value for name, value in values.items() if isinstance(value, tuple)}
 
     @property
     def epoch_count(self) -> int:

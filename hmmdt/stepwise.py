@@ -5,9 +5,12 @@ padding. `x` is always what `feature_vectors` returns, and `text` is a transcrip
 examples/mce.ipynb draws each step.
 """
 
+import pathlib
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+import msgspec
 import numpy as np
 
 from hmmdt.acoustic.lexicon import SILENCE
@@ -16,8 +19,11 @@ from hmmdt.corpus import audio
 from hmmdt.corpus.reading import read_corpus
 from hmmdt.corpus.sources import SoundLike, open_sound
 from hmmdt.corpus.words import numberer
+from hmmdt.decoding.adaptation import Speaker, prepare
+from hmmdt.decoding.corpora import adapt_to_speakers
+from hmmdt.decoding.pipeline import Pipeline
+from hmmdt.experiment.schema import Source, checked
 from hmmdt.features.dataset import Dataset
-from hmmdt.features.store import Store
 from hmmdt.grammar.automata import String
 from hmmdt.kernels.trellis import Graph, Scores
 from hmmdt.search import forward_backward
@@ -25,22 +31,24 @@ from hmmdt.search.decoding_graph import DecodingGraph
 from hmmdt.search.nbest import best_strings
 from hmmdt.search.scoring import score_all
 from hmmdt.search.viterbi import best_paths, can_align
-from hmmdt.settings import Discriminative
+from hmmdt.settings import Discriminative, Settings
 from hmmdt.support import limits
-from hmmdt.support.arrays import Array
+from hmmdt.support.arrays import HUGE, Array
 from hmmdt.support.blas import one_blas_thread
 from hmmdt.support.errors import refuse, suggest
+from hmmdt.support.files import Where
 from hmmdt.support.source import DEMO
 from hmmdt.training.discriminative import catalogue, optimisers
 from hmmdt.training.discriminative import gradient as gradients
-from hmmdt.training.discriminative.descent import SPARES
+from hmmdt.training.discriminative.descent import SPARES, Descent, update_only
 from hmmdt.training.discriminative.gradient import Gradient, Preconditioner
-from hmmdt.training.discriminative.interface import Criterion
+from hmmdt.training.discriminative.interface import Criterion, parameters_of
 from hmmdt.training.discriminative.loop import USUAL_RATE
-from hmmdt.training.discriminative.rival_search import RivalSearch
+from hmmdt.training.discriminative.rival_search import Divisor, RivalSearch
 from hmmdt.training.discriminative.rivals import Rivals, measure
 
 SMALLEST_POSTERIOR = 1e-10  # smaller posteriors are pruned, as float32 cannot resolve them
+LOSS_SETTINGS = (*catalogue.LOSS_SETTINGS, "eta", "scale")  # the config keys that `loss` takes
 
 
 class Example(NamedTuple):
@@ -124,12 +132,36 @@ def demo_examples(
 
 
 @one_blas_thread()
-def feature_vectors(model: Model, sound: SoundLike, rate: int | None = None) -> Array:
-    """Return x, the vectors that the model scores for a sound, of shape (frames, dimensions)."""
+def speakers(model: Model, data: Where, speaker_pattern: str | None = None) -> dict[str, Speaker]:
+    """Return each speaker of DATA by name, adapted to just as `decode` and an experiment do.
+
+    Pass one of them to `feature_vectors`. No transcript is used. `decode` divides a speaker of over
+    400 utterances into parts, so its results for such a speaker may differ a little.
+    """
+    source = model.front_end.reads
+    corpus = read_corpus(
+        pathlib.Path(data), transcribed=False, source=source, speaker_pattern=speaker_pattern
+    )
+    if not (with_speaker := [u for u in corpus.checked() if u.speaker]):
+        raise refuse(data, "names no speakers", "Name them in it, or pass speaker_pattern")
+    return adapt_to_speakers(Pipeline(model, DecodingGraph.of(model)), with_speaker)
+
+
+@one_blas_thread()
+def feature_vectors(
+    model: Model, sound: SoundLike, rate: int | None = None, *, speaker: Speaker | None = None
+) -> Array:
+    """Return x, the vectors that the model scores for a sound, of shape (frames, dimensions).
+
+    With a `speaker` from `speakers`, that speaker's mean is removed and any fMLLR transform is
+    applied. Without one, the sound's own mean is removed.
+    """
+    if not isinstance(speaker, Speaker | None):
+        remedy = "Pass one of the values of hmmdt.speakers(model, data)"
+        raise refuse("speaker", f"is a {type(speaker).__name__}", remedy)
     source = open_sound(sound, rate)
     whole = audio.joined(source.blocks, limits.UTTERANCE_SECONDS, source.name)
-    data = Dataset.of(Store.of(model.front_end.analyse([whole])))
-    return data.projected(model.projection).batch().vectors.copy()
+    return prepare(model, model.front_end.analyse([whole]), [speaker]).batch().vectors.copy()
 
 
 def parameters(model: Model) -> Parameters:
@@ -146,6 +178,42 @@ def parameters(model: Model) -> Parameters:
         self_loops=model.hmms.self_loops.copy(),
         word_states=word_states,
     )
+
+
+def _checked(name: str, given: Array | None, old: Array, low: float, high: float) -> Array:
+    """Return a copy of `given` in the type of `old`, or `old` itself if nothing is given."""
+    if given is None:
+        return old
+    if np.shape(given) != old.shape:
+        raise refuse(name, f"has the shape {np.shape(given)}", f"Give the shape {old.shape}")
+    new = np.array(given, old.dtype, order="C")
+    if not ((low <= new) & (new <= high)).all():
+        cause = f"has values that are not between {low:g} and {high:g}"
+        raise refuse(name, cause, "If a step made them, take a smaller one")
+    return new
+
+
+def with_parameters(
+    model: Model,
+    *,
+    means: Array | None = None,
+    variances: Array | None = None,
+    weights: Array | None = None,
+    self_loops: Array | None = None,
+) -> Model:
+    """Return a new model with these parameters, whose shapes are those of `parameters`.
+
+    Each state's weights are scaled to sum to 1. Parameters that are not given stay as they are.
+    """
+    old = model.hmms.mixtures
+    mixtures = replace(
+        old,
+        means=_checked("means", means, old.means, -HUGE, HUGE),
+        variances=_checked("variances", variances, old.variances, 1 / HUGE, HUGE),
+        weights=old.normalised(_checked("weights", weights, old.weights, HUGE**-2, HUGE)),
+    )
+    self_loops = _checked("self_loops", self_loops, model.hmms.self_loops, 0.001, 0.999)
+    return replace(model, hmms=replace(model.hmms, mixtures=mixtures, self_loops=self_loops))
 
 
 def _word_numbers(model: Model, text: str) -> String:
@@ -225,21 +293,46 @@ def nbest_paths(model: Model, x: Array, n: int = 5) -> list[Path]:
     return [viterbi_path(model, x, " ".join(model.spell(string))) for string, _ in ranked]
 
 
-def _rivals(model: Model, x: Array, text: str, count: int) -> Rivals:
+def _rivals(model: Model, x: Array, text: str, count: int, scale: Divisor = "differing") -> Rivals:
     if not 1 <= count <= limits.RIVALS:
         raise refuse("rivals", f"is {count}", f"Ask for 1 to {limits.RIVALS}")
-    search = RivalSearch(
-        DecodingGraph.for_training(model, exact=True).for_strings(), count, spares=SPARES
-    )
+    graph = DecodingGraph.for_training(model, exact=True).for_strings()
+    search = RivalSearch(graph, count, scale, spares=SPARES)
     return search.find(model.hmms, _dataset(model, x, text))
 
 
-def _criterion(criterion: str | Criterion) -> Criterion:
-    if not isinstance(criterion, str):
-        return criterion
-    if criterion not in catalogue.KINDS:
-        raise refuse("criterion", f"there is no '{criterion}'", suggest(criterion, catalogue.KINDS))
-    return catalogue.make_criterion(Discriminative(criterion=criterion))
+def _criterion(
+    criterion: str | Criterion, given: dict[str, Any], allowed: Sequence[str]
+) -> tuple[Criterion, Discriminative]:
+    """Return the loss function and the settings that a caller's keyword arguments describe."""
+    function = None if isinstance(criterion, str) else criterion
+    if not function and criterion not in catalogue.KINDS:
+        cause = f"there is no '{criterion}'"
+        raise refuse("criterion", cause, suggest(str(criterion), catalogue.KINDS))
+    name = catalogue.FUNCTION if function else str(criterion)
+    own_parameters = parameters_of(
+        function or catalogue.make_criterion(Discriminative(criterion=name))
+    )
+    table: dict[str, Any] = {"criterion": name, "parameters": {}}
+    for key, value in given.items():
+        if key in own_parameters:
+            table["parameters"][key] = value
+        elif key in allowed:
+            table[key] = value
+        elif key != "epoch":
+            remedy = suggest(key, [*allowed, *own_parameters, "epoch"])
+            raise refuse(key, "is not a setting of this criterion", remedy)
+    plain = msgspec.to_builtins(
+        {"discriminative": table}, enc_hook=lambda a: np.asarray(a).tolist()
+    )
+    settings = checked(plain, Settings, Source("The settings")).discriminative
+    for key, reason in catalogue.unused_settings(settings).items():
+        if key in table:
+            raise refuse(key, f"would change nothing, as {reason}", "Leave it out")
+    if settings.schedules or settings.shifts == "auto":
+        raise refuse("The settings", "are for a whole run of training", "Give each one value")
+    epoch = given.get("epoch", 1)
+    return catalogue.make_criterion(settings, function=function, epoch=epoch), settings
 
 
 def misclassification_measure(model: Model, x: Array, text: str, rivals: int = 1) -> Array:
@@ -254,24 +347,51 @@ def misclassification_measure(model: Model, x: Array, text: str, rivals: int = 1
     return np.sort(d)[::-1][:rivals] if found.first_always_counts else d
 
 
+def _accumulated(
+    model: Model,
+    x: Array,
+    text: str,
+    criterion: str | Criterion,
+    rivals: int,
+    given: dict[str, Any],
+) -> gradients.Loss:
+    function, settings = _criterion(criterion, given, LOSS_SETTINGS)
+    found = _rivals(model, x, text, rivals, settings.scale)
+    return gradients.accumulate(model.hmms.mixtures, function, found)
+
+
 def loss(
-    model: Model, x: Array, text: str, criterion: str | Criterion = "lm-mce", rivals: int = 1
+    model: Model,
+    x: Array,
+    text: str,
+    criterion: str | Criterion = "lm-mce",
+    rivals: int = 1,
+    **settings: Any,
 ) -> float:
     """Return the criterion's loss on `x`, whose transcript is `text`, against its best rivals.
 
-    `criterion` is a name, or a function as docs/method.md describes.
+    Parameters
+    ----------
+    criterion
+        A name, or a function as docs/method.md describes.
+    settings
+        Any of `shifts`, `gamma`, `h`, `kernel`, `eta` and `scale`, as in a config. The criterion's
+        own parameters, such as `boost`, go by their names too, and so does `epoch`.
     """
-    found = _rivals(model, x, text, rivals)
-    return gradients.accumulate(model.hmms.mixtures, _criterion(criterion), found).total
+    return _accumulated(model, x, text, criterion, rivals, settings).total
 
 
 def gradient(
-    model: Model, x: Array, text: str, criterion: str | Criterion = "lm-mce", rivals: int = 1
+    model: Model,
+    x: Array,
+    text: str,
+    criterion: str | Criterion = "lm-mce",
+    rivals: int = 1,
+    **settings: Any,
 ) -> Gradient:
     """Return the gradient of `loss`, with the paths held fixed. It points uphill."""
-    mixtures, found = model.hmms.mixtures, _rivals(model, x, text, rivals)
-    accumulated = gradients.accumulate(mixtures, _criterion(criterion), found)
-    return gradients.gradient(mixtures, accumulated.statistics)
+    accumulated = _accumulated(model, x, text, criterion, rivals, settings)
+    return gradients.gradient(model.hmms.mixtures, accumulated.statistics)
 
 
 def gpd_step(
@@ -281,15 +401,20 @@ def gpd_step(
     criterion: str | Criterion = "lm-mce",
     rivals: int = 1,
     learning_rate: float = USUAL_RATE,
+    **settings: Any,
 ) -> Model:
     """Return a new model, one step of generalised probabilistic descent (GPD) down `loss`.
 
-    The step is scaled as training scales its steps.
+    The step is scaled as training scales its steps. The settings are those of `loss`, and
+    `update`, which holds the initials of what to train: means, variances and weights.
     """
-    mixtures, found = model.hmms.mixtures, _rivals(model, x, text, rivals)
-    function = _criterion(criterion)
+    function, chosen = _criterion(criterion, settings, (*LOSS_SETTINGS, "update"))
+    if "f" in chosen.update:
+        raise refuse("update", "has f, but `x` is transformed already", "Use m, v and w only")
+    mixtures, found = model.hmms.mixtures, _rivals(model, x, text, rivals, chosen.scale)
     accumulated = gradients.accumulate(
         mixtures, function, found, Preconditioner.for_criterion(function)
     )
     stepped = optimisers.gpd_step(mixtures, accumulated.statistics, learning_rate)
-    return replace(model, hmms=model.hmms.with_mixtures(stepped))
+    update = Descent.USUAL_UPDATE if chosen.update == "auto" else chosen.update
+    return replace(model, hmms=model.hmms.with_mixtures(update_only(update, mixtures, stepped)))

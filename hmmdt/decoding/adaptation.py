@@ -155,8 +155,16 @@ def adapted(
     return data.adapted(transforms), transforms
 
 
-class Adaptation(NamedTuple):
-    """What has been learnt of one speaker: the mean of their frames, and any fMLLR transform."""
+class Speaker(NamedTuple):
+    """What decoding has learnt of one speaker.
+
+    Attributes
+    ----------
+    mean : (the front end's width,)
+        The mean that is subtracted from the speaker's frames.
+    transform : (dimensions, dimensions + 1)
+        The fMLLR transform [A | b] of their feature vectors, or None if the model does not adapt.
+    """
 
     mean: Array
     transform: Array | None
@@ -164,7 +172,7 @@ class Adaptation(NamedTuple):
 
 def estimate_speakers(
     model: Model, graph: DecodingGraph, speech: Sequence[tuple[int, Frames]]
-) -> dict[int, Adaptation]:
+) -> dict[int, Speaker]:
     """Return each speaker's adaptation, from segments that are each given with their speaker."""
     if not speech:
         return {}
@@ -176,12 +184,12 @@ def estimate_speakers(
     data, transforms = adapted(model, Dataset.of(store, None, rows.tolist()), graph, Workers())
     each_transform = [None] * len(speakers) if transforms is None else transforms
     assert data.means is not None
-    adaptations = map(Adaptation, data.means[firsts], each_transform)
+    adaptations = map(Speaker, data.means[firsts], each_transform)
     return dict(zip(speakers.tolist(), adaptations, strict=True))
 
 
 def prepare(
-    model: Model, segments: Sequence[Frames], adaptations: Sequence[Adaptation | None]
+    model: Model, segments: Sequence[Frames], adaptations: Sequence[Speaker | None]
 ) -> Dataset:
     """Return the segments as the model sees them. With no adaptation, each loses its mean."""
     known = [adaptation for adaptation in adaptations if adaptation]

@@ -7,10 +7,12 @@ from functools import partial
 from itertools import chain, groupby
 
 from hmmdt.corpus.records import Utterance, speaker_numbers
+from hmmdt.decoding.adaptation import Speaker
 from hmmdt.decoding.pipeline import Pipeline
 from hmmdt.decoding.results import Result
+from hmmdt.features.front_end import FrontEnd
 from hmmdt.features.streams import Stream, contents_of
-from hmmdt.support.errors import Problem
+from hmmdt.support.errors import InputError, Problem
 from hmmdt.support.workers import Workers, in_numerical_order
 
 GROUPS = 16  # units of work to aim for, so that the workers stay busy
@@ -37,8 +39,9 @@ def _groups(utterances: Sequence[Utterance]) -> list[list[int]]:
     return [group for group in groups if group]
 
 
-def _decode_group(pipeline: Pipeline, utterances: list[Utterance]) -> list[Result | Problem]:
-    model, speakers = pipeline.model, speaker_numbers(utterances)
+def _streams(front_end: FrontEnd, utterances: Sequence[Utterance]) -> dict[int, Stream]:
+    """Return each utterance's stream by its number, in the order in which they must be read."""
+    speakers = speaker_numbers(utterances)
 
     def place(n: int) -> tuple[int, str, int, float]:
         recording = utterances[n].recording
@@ -48,13 +51,32 @@ def _decode_group(pipeline: Pipeline, utterances: list[Utterance]) -> list[Resul
     order = sorted(range(len(utterances)), key=place)
     by_file = groupby(order, key=lambda n: (speakers[n], utterances[n].recording.whole))
     spans_of_files = ([utterances[n].recording for n in spans] for _, spans in by_file)
-    contents = chain.from_iterable(contents_of(model.front_end, spans) for spans in spans_of_files)
-    streams = [
-        Stream(utterances[n].id, utterances[n].recording.path, content, speakers[n])
+    contents = chain.from_iterable(contents_of(front_end, spans) for spans in spans_of_files)
+    return {
+        n: Stream(utterances[n].id, utterances[n].recording.path, content, speakers[n])
         for n, content in zip(order, contents, strict=True)
-    ]
+    }
+
+
+def adapt_to_speakers(pipeline: Pipeline, utterances: Sequence[Utterance]) -> dict[str, Speaker]:
+    """Return what decoding these utterances would learn of each speaker, by the speaker's name.
+
+    Raise InputError if a recording cannot be read.
+    """
+    streams = _streams(pipeline.model.front_end, utterances)
+    adapted: dict[int, Speaker] = {}
+    for _, learnt in pipeline.adapted_rounds([*streams.values()]):
+        adapted = learnt
+    if problems := [utterances[n].blame(s.problem) for n, s in streams.items() if s.problem]:
+        raise InputError(*problems)
+    names = {stream.speaker: str(utterances[n].speaker) for n, stream in streams.items()}
+    return {names[number]: speaker for number, speaker in adapted.items()}
+
+
+def _decode_group(pipeline: Pipeline, utterances: list[Utterance]) -> list[Result | Problem]:
+    streams = _streams(pipeline.model.front_end, utterances)
     outcomes: dict[int, Result | Problem] = {}
-    for n, outcome in zip(order, pipeline.decode(streams), strict=True):
+    for n, outcome in zip(streams, pipeline.decode([*streams.values()]), strict=True):
         if isinstance(outcome, Problem):
             outcomes[n] = utterances[n].blame(outcome)
         else:

@@ -6,11 +6,11 @@ and so that a speaker's files share one adaptation. No speaker's files affect an
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby, starmap
 
 from hmmdt.acoustic.model import Model
 from hmmdt.corpus.records import UNKNOWN
-from hmmdt.decoding.adaptation import Adaptation, estimate_speakers, prepare
+from hmmdt.decoding.adaptation import Speaker, estimate_speakers, prepare
 from hmmdt.decoding.online import OnlineDecoder
 from hmmdt.decoding.results import Result, joined
 from hmmdt.decoding.stream_search import StreamSearch
@@ -69,7 +69,7 @@ class Pipeline:
         return pruning.score_selected(hmms, batch, self.graph.for_selection, beam)
 
     def scored(
-        self, segments: Sequence[Item], speakers: dict[int, Adaptation]
+        self, segments: Sequence[Item], speakers: dict[int, Speaker]
     ) -> Iterator[tuple[Stream, Analysed, Scores]]:
         """Yield each segment with its scores, a batch at a time."""
         segments = [item for item in segments if len(item[1].frames.times)]
@@ -90,7 +90,8 @@ class Pipeline:
         The streams must be sorted by speaker.
         """
         results: dict[Stream, list[Result]] = {stream: [] for stream in streams}
-        for stream, segments in self._by_stream(streams):
+        scored = chain.from_iterable(starmap(self.scored, self.adapted_rounds(streams)))
+        for stream, segments in groupby(scored, key=lambda item: item[0]):
             decoder = self.online_decoder()
             for _, (frames, timing), scores in segments:
                 results[stream] += decoder.hear(timing, frames.times, scores)
@@ -99,21 +100,19 @@ class Pipeline:
             s.problem or joined(s.id, results[s], s.seconds, self.alternatives) for s in streams
         ]
 
-    def _by_stream(
+    def adapted_rounds(
         self, streams: Sequence[Stream]
-    ) -> Iterable[tuple[Stream, Iterator[tuple[Stream, Analysed, Scores]]]]:
-        def all_scored() -> Iterator[tuple[Stream, Analysed, Scores]]:
-            speakers: dict[int, Adaptation] = {}
-            for held in _rounds(analyse_streams(self.model.front_end, streams, self.segmentation)):
-                speech = [
-                    (s.speaker, segment.frames)
-                    for s, segment in held
-                    if s.speaker not in (UNKNOWN, *speakers)
-                ]
-                speakers |= estimate_speakers(self.model, self.graph, speech)
-                yield from self.scored(held, speakers)
-
-        return groupby(all_scored(), key=lambda item: item[0])
+    ) -> Iterator[tuple[list[Item], dict[int, Speaker]]]:
+        """Yield the streams' analysed segments a list at a time, with all the speakers so far."""
+        speakers: dict[int, Speaker] = {}
+        for held in _rounds(analyse_streams(self.model.front_end, streams, self.segmentation)):
+            of_new_speakers = [
+                (stream.speaker, segment.frames)
+                for stream, segment in held
+                if stream.speaker != UNKNOWN and stream.speaker not in speakers
+            ]
+            speakers |= estimate_speakers(self.model, self.graph, of_new_speakers)
+            yield held, speakers
 
 
 def _rounds(segments: Iterable[Item]) -> Iterator[list[Item]]:

@@ -46,10 +46,11 @@ def train(
         dev = _as_examples(data, start.model, dev[can_align(hmms, dev)])
     descent, progress = loop.choose_on_dev(descent, hmms, dev, checkpoint)
     d_after = descent.search_and_measure(progress.best, descent.data.sample(HISTOGRAM_UTTERANCES))
+    last = descent.in_epoch(settings.epoch_count)
     record = DiscriminativeRecord(
         epochs=progress.history,
-        shifts=descent.shifts,
-        h=catalogue.window_width(settings, descent.utterance_count),
+        shifts=last.shifts,
+        h=last.h,
         kernel=settings.kernel,
         rivals=descent.search.counted,
         penalty=descent.graph.point.word_penalty,

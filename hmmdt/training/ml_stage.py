@@ -142,4 +142,5 @@ def train_ml(data: TrainingData, checkpoint: Checkpoint) -> System:
     if model.phones and data.front_end.reads == "audio":
         boundary_model = train_boundary_model(model, data.utterances, data.workers)
         model = replace(model, boundary_model=boundary_model)
-    return System(model, transforms=progress.transforms, ml=MlRecord(progress.likelihoods, dropped))
+    record = MlRecord(progress.likelihoods, dropped, progress.new_features)
+    return System(model, transforms=progress.transforms, ml=record)

@@ -19,10 +19,13 @@ class MlRecord:
         The log likelihood per frame before each pass.
     dropped
         The ids of the utterances that could not be used.
+    new_features
+        The passes, counted from 0, that are the first in a new projection or adaptation.
     """
 
     likelihoods: tuple[float, ...] = ()
     dropped: tuple[str, ...] = ()
+    new_features: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,8 @@ class DiscriminativeRecord:
     epochs
         The loss and error rates of each epoch.
     shifts, h, kernel
-        The first and last shift of the loss, and the width and shape of its window.
+        The first and last shift of the loss, and the width and shape of its window. If they change
+        with the epoch, these are the last epoch's.
     rivals, penalty
         The number of rivals that counted for each utterance, and the word penalty of their search.
     d_before, d_after

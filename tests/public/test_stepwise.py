@@ -6,6 +6,7 @@ import pytest
 
 import hmmdt
 from hmmdt.corpus.kaldi import write_directory
+from hmmdt.corpus.reading import read_corpus
 from hmmdt.training.discriminative.plain import mce_gradient
 
 
@@ -71,6 +72,81 @@ def test_a_step_goes_against_the_gradient_and_the_reference_gains(model, example
     for _ in range(20):
         model = hmmdt.gpd_step(model, x, text)
     assert hmmdt.viterbi_path(model, x).text == text
+
+
+def test_a_step_by_hand_changes_each_loss_as_its_gradient_predicts(model, examples):
+    slopes = [hmmdt.gradient(model, x, text, gamma=0.5) for x, text in examples]
+    theta, step = hmmdt.parameters(model), -np.float64(0.02) * sum(slopes)
+    stepped = hmmdt.with_parameters(
+        model,
+        means=theta.means + np.sqrt(theta.variances) * step.means,
+        variances=theta.variances * np.exp(2 * step.log_sigmas),
+        weights=theta.weights * np.exp(step.logits),
+    )
+    ratios = [
+        (hmmdt.loss(stepped, x, text, gamma=0.5) - hmmdt.loss(model, x, text, gamma=0.5))
+        / sum(np.sum(a * b) for a, b in zip(slope, step, strict=True))
+        for (x, text), slope in zip(examples, slopes, strict=True)
+    ]
+    # The loss jumps where the step changes a best path, so a few may differ.
+    assert np.quantile(ratios, [0.25, 0.75]) == pytest.approx(1, abs=0.1)
+    assert np.array_equal(hmmdt.parameters(model).means, theta.means)
+
+
+def test_parameters_that_could_not_be_saved_are_refused(model, tmp_path):
+    theta = hmmdt.parameters(model)
+    for change in (
+        {"means": theta.means[1:]},
+        {"means": theta.means * np.nan},
+        {"variances": -theta.variances},
+        {"weights": 0 * theta.weights},
+        {"self_loops": theta.self_loops + 1},
+    ):
+        with pytest.raises(hmmdt.InputError, match=next(iter(change))):
+            hmmdt.with_parameters(model, **change)
+    changed = hmmdt.with_parameters(model, means=theta.means.tolist(), weights=3 * theta.weights)
+    hmmdt.save_model(tmp_path / "m.npz", changed)
+    assert hmmdt.parameters(hmmdt.load_model(tmp_path / "m.npz")).weights == pytest.approx(
+        theta.weights
+    )
+
+
+def test_the_criterions_settings_reach_the_loss_and_the_step(model, examples):
+    x, text = examples[3]
+    (d,) = hmmdt.misclassification_measure(model, x, text)
+    by_hand = np.mean(1 / (1 + np.exp(-0.4 * (d + np.arange(2, 21)))))
+    assert hmmdt.loss(model, x, text, gamma=0.4, shifts=(2, 20)) == pytest.approx(by_hand)
+    assert hmmdt.loss(model, x, text, "sme", margin=50) == pytest.approx(d + 50)
+    assert hmmdt.loss(
+        model, x, text, lambda d, epoch: (epoch * d[:, 0], d), epoch=3
+    ) == pytest.approx(3 * d)
+    old = hmmdt.parameters(model)
+    new = hmmdt.parameters(hmmdt.gpd_step(model, x, text, shifts=[0, 40], update="m"))
+    assert np.array_equal(new.variances, old.variances)
+    assert not np.array_equal(new.means, old.means)
+    for wrong, cause in (
+        ({"gama": 1}, "gamma"),
+        ({"gamma": -1}, "0.01"),
+        ({"h": 1, "gamma": 2}, "nothing"),
+    ):
+        with pytest.raises(hmmdt.InputError, match=cause):
+            hmmdt.gpd_step(model, x, text, **wrong)
+
+
+@pytest.mark.parametrize("adapt", [False, True])
+def test_with_their_speakers_an_experiments_errors_are_made_again(adapt, sets, tmp_path):
+    settings = {"ml.mixtures": 1, "ml.adapt": adapt}
+    hmmdt.train_ml(sets["train"], tmp_path, dev=sets["dev"], settings=settings)
+    model = hmmdt.load_model(tmp_path)
+    speakers, test = hmmdt.speakers(model, sets["test"]), read_corpus(sets["test"]).checked()
+
+    def heard(u, speaker):
+        x = hmmdt.feature_vectors(model, u.recording.path, speaker=speaker)
+        return hmmdt.viterbi_path(model, x).text
+
+    decoded = [result.text for result in hmmdt.load(tmp_path).decode(sets["test"])]
+    assert [heard(u, speakers[u.speaker]) for u in test] == decoded
+    assert [heard(u, None) for u in test] != decoded
 
 
 def test_wrong_arguments_are_named(model, examples):

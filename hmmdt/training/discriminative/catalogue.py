@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from hmmdt.settings import Discriminative
-from hmmdt.support import limits
+from hmmdt.settings import Discriminative, in_epoch
+from hmmdt.support import archive, limits
 from hmmdt.support.arrays import Array
 from hmmdt.support.errors import refuse, suggest
 from hmmdt.training.discriminative import baselines
@@ -21,9 +21,11 @@ from hmmdt.training.discriminative.criteria import (
 from hmmdt.training.discriminative.interface import (
     NO_RIVAL,
     Criterion,
+    at_epoch,
     is_raw,
     measures_read_by,
     parameters_of,
+    reads_epoch,
 )
 from hmmdt.training.discriminative.plugin import FileCriterion, digest_of_answers
 
@@ -123,15 +125,20 @@ def unused_settings(settings: Discriminative) -> dict[str, str]:
 
 def code_digest(settings: Discriminative, function: Criterion | None = None) -> str:
     """Return a hash of the user's code that the criterion runs, or "" if it runs none."""
-    if function:
-        return digest_of_answers(function)
-    return FileCriterion(settings.criterion).digest() if names_a_file(settings.criterion) else ""
+    sources = []
+    if function is None and names_a_file(settings.criterion):
+        function = FileCriterion(settings.criterion)
+        sources = function.sources()
+    if function is None:
+        return ""
+    epochs = range(1, settings.epoch_count + 1) if reads_epoch(function) else [1]
+    return archive.digest(sources, [digest_of_answers(at_epoch(function, n)) for n in epochs])
 
 
-def default_shifts(settings: Discriminative) -> Shifts:
-    """Return the shifts that the settings give, or else the criterion's default ones."""
-    if isinstance(settings.shifts, tuple):
-        return settings.shifts
+def shifts_in(settings: Discriminative, epoch: int = 1) -> Shifts:
+    """Return the shifts that the settings give for an epoch, or else the criterion's usual ones."""
+    if pairs := settings.shift_pairs:
+        return pairs[epoch - 1 if "shifts" in settings.schedules else 0]
     return KINDS[settings.criterion].shifts if settings.criterion in KINDS else (0, 0)
 
 
@@ -157,11 +164,13 @@ def rival_count(
     return MANY_RIVALS if settings.eta else 1
 
 
-def window_width(settings: Discriminative, utterances: int) -> float:
-    """Return the Parzen window's width h, for a training set of this many utterances."""
+def window_width(settings: Discriminative, utterances: int, epoch: int = 1) -> float:
+    """Return the Parzen window's width h in an epoch, for this many training utterances."""
     if settings.h == "auto":  # a density's best Parzen width shrinks as n^(-1/5)
         return PAPER_WIDTH * (PAPER_UTTERANCES / utterances) ** 0.2
-    return 1 / settings.gamma if settings.h == "gamma" else settings.h
+    if settings.h == "gamma":
+        return 1 / in_epoch(settings.gamma, epoch)
+    return in_epoch(settings.h, epoch)
 
 
 def make_criterion(
@@ -169,20 +178,22 @@ def make_criterion(
     utterances: int = PAPER_UTTERANCES,
     shifts: Shifts | None = None,
     function: Criterion | None = None,
+    epoch: int = 1,
 ) -> Criterion:
-    """Return the criterion that the settings describe, for a training set of this many utterances.
+    """Return the criterion of one epoch, for a training set of this many utterances.
 
     If given, `shifts` and `function` replace those of the settings. Raise InputError if the
     settings name a parameter that the criterion lacks, or set `eta` for one that reads more than d.
     """
-    h = window_width(settings, utterances)
-    criterion = _kind(settings, function).make(settings, shifts or default_shifts(settings), h)
+    h, shifts = window_width(settings, utterances, epoch), shifts or shifts_in(settings, epoch)
+    criterion = at_epoch(_kind(settings, function).make(settings, shifts, h), epoch)
     known = parameters_of(criterion)
     for name in settings.parameters.keys() - set(known):
         cause = f"{settings.criterion} has no parameter '{name}'"
         raise refuse("discriminative.parameters", cause, suggest(name, known))
     if settings.parameters:
-        criterion = partial(criterion, **settings.parameters)
+        values = {name: in_epoch(value, epoch) for name, value in settings.parameters.items()}
+        criterion = partial(criterion, **values)
     if not settings.eta:
         return criterion
     if is_raw(criterion) or measures_read_by(criterion):

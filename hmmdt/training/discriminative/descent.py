@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -11,14 +11,14 @@ from hmmdt.acoustic.hmms import AcousticModel
 from hmmdt.acoustic.mixtures import Mixtures
 from hmmdt.features.dataset import Chunking, Dataset
 from hmmdt.search.decoding_graph import DecodingGraph
-from hmmdt.settings import Discriminative
+from hmmdt.settings import Discriminative, in_epoch
 from hmmdt.support.arrays import Array
 from hmmdt.support.workers import Chunk, Workers
 from hmmdt.training.discriminative import catalogue
 from hmmdt.training.discriminative.extended_baum_welch import ebw_step
 from hmmdt.training.discriminative.feature_transform import input_precision, transform_step
 from hmmdt.training.discriminative.gradient import Gradient, Loss, Preconditioner, accumulate
-from hmmdt.training.discriminative.interface import Criterion, evaluate, horizon
+from hmmdt.training.discriminative.interface import Criterion, evaluate, horizon, reads_epoch
 from hmmdt.training.discriminative.optimisers import gpd_step, rprop_step
 from hmmdt.training.discriminative.rival_search import RivalSearch
 from hmmdt.training.discriminative.rivals import Rivals, kept_on_disk, measure
@@ -114,7 +114,7 @@ def _loss_of_rivals(objective: Objective, model: Candidate, seeded: tuple[Rivals
     return objective.loss(model, replace(rivals, data=objective.features(model, rivals.data, seed)))
 
 
-def _update_only(update: str, old: Mixtures, new: Mixtures) -> Mixtures:
+def update_only(update: str, old: Mixtures, new: Mixtures) -> Mixtures:
     """Return the `new` mixtures, but keep `old` parameters whose initials are not in `update`."""
     kept = {
         name: getattr(old, name)
@@ -139,9 +139,11 @@ class Descent:
     function
         A criterion to use in place of the one that the settings name.
     chosen_shifts
-        The shifts to use in place of those that the settings give.
+        The shifts to use where the settings give none.
     trainable : (Gaussians,)
         A mask of the only Gaussians that may change. The weights and the features then stay too.
+    epoch
+        The epoch whose criterion and settings are in use, counted from 1.
     """
 
     data: Dataset
@@ -153,13 +155,29 @@ class Descent:
     function: Criterion | None = None
     chosen_shifts: catalogue.Shifts | None = None
     trainable: Array | None = None
+    epoch: int = 1
 
     USUAL_UPDATE: ClassVar[str] = "mvw"
 
     @property
+    def _changes_with_epoch(self) -> bool:
+        return bool(self.settings.schedules) or reads_epoch(self.criterion)
+
+    def in_epoch(self, epoch: int) -> Self:
+        """Return the descent with the criterion and the settings of this epoch."""
+        return replace(self, epoch=epoch) if self._changes_with_epoch else self
+
+    @property
     def shifts(self) -> catalogue.Shifts:
         """The first and last shift of the criterion."""
-        return self.chosen_shifts or catalogue.default_shifts(self.settings)
+        if self.chosen_shifts and not self.settings.shift_pairs:
+            return self.chosen_shifts
+        return catalogue.shifts_in(self.settings, self.epoch)
+
+    @property
+    def h(self) -> float:
+        """The width of the criterion's kernel."""
+        return catalogue.window_width(self.settings, self.utterance_count, self.epoch)
 
     @property
     def update(self) -> str:
@@ -171,14 +189,21 @@ class Descent:
     def criterion(self) -> Criterion:
         """The loss function."""
         return catalogue.make_criterion(
-            self.settings, self.utterance_count, self.shifts, self.function
+            self.settings, self.utterance_count, self.shifts, self.function, self.epoch
         )
+
+    @cached_property
+    def horizon(self) -> float:
+        """The d below which a rival matters in no epoch."""
+        epochs = range(1, self.settings.epoch_count + 1)
+        return min(horizon(descent.criterion) for descent in set(map(self.in_epoch, epochs)))
 
     @cached_property
     def objective(self) -> Objective:
         """The loss function, with the settings that shape its gradient."""
         preconditioner = Preconditioner.for_criterion(self.criterion)
-        return Objective(self.criterion, preconditioner, self.settings.jitter, "f" in self.update)
+        jitter = in_epoch(self.settings.jitter, self.epoch)
+        return Objective(self.criterion, preconditioner, jitter, "f" in self.update)
 
     @cached_property
     def search(self) -> RivalSearch:
@@ -188,7 +213,7 @@ class Descent:
             catalogue.rival_count(self.settings, self.graph.other_string_count, self.function),
             divisor=self.settings.scale,
             spares=SPARES,
-            horizon=horizon(self.criterion),
+            horizon=self.horizon,
             stride=self.settings.search_stride,
         )
 
@@ -277,7 +302,7 @@ class Descent:
             new = replace(
                 new, means=means, variances=np.where(may_move, new.variances, old.variances)
             )
-        hmms = model.hmms.with_mixtures(_update_only(self.update, old, new))
+        hmms = model.hmms.with_mixtures(update_only(self.update, old, new))
         return replace(model, hmms=hmms, rprop_steps=rprop_steps, transform=transform)
 
     def _batches(self, shuffled: list[Chunk]) -> list[list[Chunk]]:

@@ -2,7 +2,14 @@
 
 import numpy as np
 
-from hmmdt.training.discriminative.interface import NO_RIVAL, Criterion, Measures, evaluate, is_raw
+from hmmdt.training.discriminative.interface import (
+    NO_RIVAL,
+    Criterion,
+    Measures,
+    at_epoch,
+    evaluate,
+    is_raw,
+)
 
 STEP = 1e-5  # the finite difference: small beside a window's width, and large beside rounding
 
@@ -15,13 +22,16 @@ def random_measures(utterances: int, rivals: int) -> Measures:
     return Measures(d, rng.integers(1, 40, shape), rng.integers(1, 4, shape), lengths)
 
 
-def check_gradient(criterion: Criterion, rivals: int = 3, tolerance: float = 1e-5) -> float:
+def check_gradient(
+    criterion: Criterion, rivals: int = 3, tolerance: float = 1e-5, epoch: int = 1
+) -> float:
     """Return the largest gap between a criterion's slopes and finite differences of its losses.
 
     Raise AssertionError if the gap is over `tolerance`. The way from slopes to a model's parameters
-    is the same for every criterion, so the slopes are all that a new one can get wrong.
+    is the same for every criterion, so the slopes are all that a new one can get wrong. `epoch` is
+    for a criterion that takes one.
     """
-    measures = random_measures(200, rivals)
+    criterion, measures = at_epoch(criterion, epoch), random_measures(200, rivals)
     d = measures.d
     _, slopes = evaluate(criterion, measures)
     step_in_d = STEP / measures.divisors if is_raw(criterion) else STEP

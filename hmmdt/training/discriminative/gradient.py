@@ -9,7 +9,7 @@ Training steps down this gradient after a `Preconditioner` has given each rival 
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,8 +31,16 @@ from hmmdt.training.discriminative.rivals import Rivals, misclassification_measu
 NEGLIGIBLE_WEIGHT = 1e-4
 
 
-class Gradient(NamedTuple):
+class _Components(NamedTuple):
+    means: Array
+    log_sigmas: Array
+    logits: Array
+
+
+class Gradient(_Components):
     """A gradient or a step, in units that suit any feature.
+
+    Gradients can be added, also by `sum`, and multiplied or divided by a number.
 
     Attributes
     ----------
@@ -44,9 +52,24 @@ class Gradient(NamedTuple):
         The component for each input of the softmax that gives a state's weights.
     """
 
-    means: Array
-    log_sigmas: Array
-    logits: Array
+    __array_ufunc__ = None  # so that a NumPy number leaves the product to `__rmul__`
+
+    def __add__(self, other: Any) -> "Gradient":
+        return Gradient(*map(np.add, self, other if isinstance(other, Gradient) else [other] * 3))
+
+    def __mul__(self, factor: Any) -> "Gradient":
+        return Gradient(*(part * float(factor) for part in self))
+
+    def __neg__(self) -> "Gradient":
+        return self * -1
+
+    def __sub__(self, other: "Gradient") -> "Gradient":
+        return self + -other
+
+    def __truediv__(self, divisor: float) -> "Gradient":
+        return self * (1 / divisor)
+
+    __radd__, __rmul__ = __add__, __mul__
 
 
 @dataclass

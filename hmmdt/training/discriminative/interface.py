@@ -3,13 +3,15 @@
 Its first argument is the variable that it returns slopes in, of shape (utterances, rivals). That is
 the raw score difference if it is called `advantage`, and otherwise d. Further arguments with no
 default name attributes of `Measures`. Those with defaults are its parameters, which a config can
-set. It returns a loss of shape (utterances,), and that loss's slope in each entry of the variable.
+set. An argument named `epoch` gets the epoch's number, counted from 1. It returns a loss of shape
+(utterances,), and that loss's slope in each entry of the variable.
 
     def mce(d): ...
     def boosted_mmi(advantage, errors, acoustic_scale=0.1, boost=0.5): ...
 """
 
 from collections.abc import Callable
+from functools import partial
 from inspect import Parameter, signature
 from typing import NamedTuple
 
@@ -67,6 +69,17 @@ def is_raw(criterion: Criterion) -> bool:
     """Return whether the criterion's variable is the raw advantage, rather than d."""
     first, _ = _arguments(criterion)
     return first.name == "advantage"
+
+
+def reads_epoch(criterion: Criterion) -> bool:
+    """Return whether the criterion has an argument named `epoch`."""
+    _, others = _arguments(criterion)
+    return any(p.name == "epoch" for p in others)
+
+
+def at_epoch(criterion: Criterion, epoch: int = 1) -> Criterion:
+    """Return the criterion with its argument `epoch` filled in, if it has one."""
+    return partial(criterion, epoch=epoch) if reads_epoch(criterion) else criterion
 
 
 def measures_read_by(criterion: Criterion) -> list[str]:

@@ -15,7 +15,6 @@ from hmmdt.training.checkpoint import UNSAVED, Checkpoint
 from hmmdt.training.discriminative import catalogue
 from hmmdt.training.discriminative.criteria import SmoothedError
 from hmmdt.training.discriminative.descent import Candidate, Descent
-from hmmdt.training.discriminative.interface import horizon
 from hmmdt.training.discriminative.rivals import Rivals
 
 TRIAL_RATES = (0.01, 0.03, 0.1)  # learning rates to try on dev, for one epoch each
@@ -160,7 +159,7 @@ class DiscriminativeTraining:
     def _still_in_reach(self, progress: Progress, search: Search) -> Array:
         """Return the pool without the utterances that the last search found safely correct."""
         d = self.descent.assess(progress.searched_with, search.rivals).d
-        matters = d > horizon(self.descent.criterion)
+        matters = d > self.descent.horizon
         return progress.pool[matters] if matters.any() else progress.pool
 
     def _search(self, model: Candidate, pool: Array) -> Search:
@@ -200,8 +199,8 @@ class DiscriminativeTraining:
     def _first_rate(self, start: Candidate, search: Search) -> float:
         """Return the first learning rate, by trials on dev if GPD's is not given."""
         settings = self.descent.settings
-        if settings.optimiser != "gpd":
-            return 1.0  # the other optimisers choose their step sizes, and this only scales them
+        if settings.optimiser != "gpd" or isinstance(settings.rate, tuple):
+            return 1.0  # the optimiser or the settings give each step's size, and this scales it
         if settings.rate or self.dev is None:
             return settings.rate or USUAL_RATE
         risks: dict[float, float] = {}
@@ -212,13 +211,19 @@ class DiscriminativeTraining:
                 break
         return CAUTION * min(risks, key=lambda rate: risks[rate])
 
+    def _rate(self, progress: Progress, done: int) -> float:
+        """Return the learning rate of the epoch that follows the `done` earlier ones."""
+        settings = self.descent.settings
+        if self.fixed_rates is not None:
+            return self.fixed_rates[done]
+        if isinstance(settings.rate, tuple):
+            return progress.learning_rate * settings.rate[done]
+        return progress.learning_rate * (1 - done / settings.epoch_count)
+
     def _epoch(self, progress: Progress, search: Search, done: int) -> Progress:
         """Train one epoch after the `done` earlier ones, judge it, and return the new progress."""
-        if self.fixed_rates is None:
-            rate = progress.learning_rate * (1 - done / self.descent.settings.epoch_count)
-        else:
-            rate = self.fixed_rates[done]
-        trained = self.descent.train_epoch(progress.current, search.rivals, rate, done)
+        rate, descent = self._rate(progress, done), self.descent.in_epoch(done + 1)
+        trained = descent.train_epoch(progress.current, search.rivals, rate, done)
         progress = replace(progress, current=trained.candidate)
         epoch = Epoch(done + 1, rate, trained.loss, trained.ser)
         if self.dev is not None:

@@ -67,8 +67,7 @@ def mce_gradient(
     loss_slope = (gamma * sigmoids * (1 - sigmoids)).mean()
 
     # 3. The chain rule: dL/dθ = dL/dd * (dg_rival/dθ - dg_reference/dθ) / n.
-    pairs = zip(rival_slope, reference_slope, strict=True)
-    return d, loss, Gradient(*(loss_slope * (up - down) / n for up, down in pairs))
+    return d, loss, loss_slope * (rival_slope - reference_slope) / n
 
 
 def training_step(
@@ -98,9 +97,7 @@ def training_step(
         # 4. The preconditioner: times n, so that every differing frame counts alike, and over
         # the loss's steepest slope, so that a rate means the same for any loss.
         factor = len(differing) / peak_slope
-        total = Gradient(
-            *(so_far + factor * more for so_far, more in zip(total, slope, strict=True))
-        )
+        total += factor * slope
         for t in differing:
             log_parts = np.log(model.weights) + norm.logpdf(x[t], model.means, sigmas).sum(axis=1)
             for state in (reference[t], rival[t]):

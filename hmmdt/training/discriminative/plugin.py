@@ -14,7 +14,13 @@ from hmmdt.support.arrays import Array
 from hmmdt.support.errors import refuse
 from hmmdt.support.files import read_bytes
 from hmmdt.training.discriminative.gradcheck import random_measures
-from hmmdt.training.discriminative.interface import NO_RIVAL, Criterion, Measures, evaluate
+from hmmdt.training.discriminative.interface import (
+    NO_RIVAL,
+    Criterion,
+    Measures,
+    at_epoch,
+    evaluate,
+)
 
 _sibling_modules: set[str] = set()  # the modules that a criterion imported from its own folder
 
@@ -58,7 +64,7 @@ class FileCriterion:
         try:
             self._function = _run_file(self._path)[function]
             self.__signature__ = signature(self._function)
-            losses, slopes = evaluate(self, Measures.of(np.array([[-1.0, NO_RIVAL]])))
+            losses, slopes = evaluate(at_epoch(self), Measures.of(np.array([[-1.0, NO_RIVAL]])))
             if (
                 np.shape(losses) != (1,)
                 or np.shape(slopes) != (1, 2)
@@ -75,11 +81,10 @@ class FileCriterion:
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return FileCriterion, (self.name,)  # a cluster's worker runs the file itself
 
-    def digest(self) -> str:
-        """Return a hash of the criterion's source files, and of its results on fixed inputs."""
+    def sources(self) -> list[bytes]:
+        """Return the content of the criterion's file, and of those beside it that it imported."""
         siblings = [getattr(sys.modules[name], "__file__", "") for name in sorted(_sibling_modules)]
-        sources = [read_bytes(Path(file)) for file in (self._path, *siblings)]
-        return archive.digest(sources, digest_of_answers(self))
+        return [read_bytes(Path(file)) for file in (self._path, *siblings)]
 
 
 def digest_of_answers(criterion: Criterion) -> str:

@@ -22,6 +22,8 @@ from hmmdt.training.discriminative.rivals import Rivals, rank
 
 SLACK = 60  # nats; a rival so near the horizon is kept, as it may catch up before the next search
 
+Divisor = Literal["differing", "length", "none"]
+
 
 class _Pairs(NamedTuple):
     """A batch's paths: each utterance's reference, and after those all the rivals."""
@@ -109,7 +111,7 @@ class RivalSearch:
 
     graph: DecodingGraph
     counted: int = 1
-    divisor: Literal["differing", "length", "none"] = "differing"
+    divisor: Divisor = "differing"
     spares: int = 0
     horizon: float = -np.inf
     stride: int = 1

@@ -49,7 +49,7 @@ class SceneDescent(Descent):
     @property
     def _margin(self) -> float:
         """How far behind a rival may be and still count: a window's width beyond the last shift."""
-        return self.shifts[1] + catalogue.window_width(self.settings, self.utterance_count)
+        return self.shifts[1] + self.h
 
     @cached_property
     def search(self) -> StretchSearch:

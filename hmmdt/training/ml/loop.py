@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,8 @@ class MlProgress:
         The Gaussians that speaker-adaptive training adapts towards, and each speaker's transform.
     likelihoods
         The log likelihood per frame before each pass.
+    new_features
+        The passes, counted from 0, that are the first in a new projection or adaptation.
     """
 
     hmms: AcousticModel
@@ -49,8 +52,13 @@ class MlProgress:
     adaptation_target: Mixtures | None = None
     transforms: Array | None = None
     likelihoods: tuple[float, ...] = ()
+    new_features: tuple[int, ...] = ()
     phones: Phones | None = None
     steps_done: int = 0
+
+    def in_new_features(self, **changes: Any) -> "MlProgress":
+        """Return the state with changed features. Later likelihoods do not compare with earlier."""
+        return replace(self, new_features=(*self.new_features, len(self.likelihoods)), **changes)
 
 
 Step = Callable[[MlProgress], MlProgress]
@@ -209,14 +217,14 @@ class MlTraining:
         hmms = grow_silence(
             hmms.with_mixtures(classes.gaussians), progress.state_frames, settings.silence_mixtures
         )
-        return replace(progress, hmms=hmms, projection=classes.projection)
+        return progress.in_new_features(hmms=hmms, projection=classes.projection)
 
     def _adapt(self, progress: MlProgress) -> MlProgress:
         """Estimate each speaker's feature transform, for speaker-adaptive training."""
         target, guide = progress.hmms.mixtures.merged(), partial(align, progress.hmms)
         data = self._vectors(progress)
         transforms = estimate_transforms(target, data, guide, self.workers, passes=1)
-        return replace(progress, adaptation_target=target, transforms=transforms)
+        return progress.in_new_features(adaptation_target=target, transforms=transforms)
 
     def _grow(self, progress: MlProgress, doublings_left: int) -> MlProgress:
         """Grow each mixture to its final size over 2 ** `doublings_left`, if it has the frames."""
