@@ -35,6 +35,26 @@ def interval(errors: Array, totals: Array) -> tuple[float, float]:
     return float(low), float(high)
 
 
+def gain_interval(errors: Array, baseline: Array) -> tuple[float, float]:
+    """Return the 95% bootstrap interval of the percentage of the baseline's errors that are gone.
+
+    Both arrays hold counts of shape (seeds, speakers). Both the seeds and the speakers are drawn
+    again, and each draw is the same for the two systems.
+    """
+    rng, (seeds, speakers) = np.random.default_rng(0), errors.shape
+    gains = np.empty(DRAWS)
+    for draw in range(DRAWS):
+        drawn = np.ix_(rng.integers(seeds, size=seeds), rng.integers(speakers, size=speakers))
+        gains[draw] = relative_gain(errors[drawn], baseline[drawn])
+    low, high = np.percentile(gains, [2.5, 97.5])
+    return float(low), float(high)
+
+
+def relative_gain(errors: Array, baseline: Array) -> float:
+    """Return how many fewer errors there are in all, as a percentage of the baseline's."""
+    return float(100 * (baseline.sum() - errors.sum()) / max(baseline.sum(), 1))
+
+
 def paired_p(errors: Array, other: Array) -> float:
     """Return the two-sided p-value of a paired permutation test of two systems' error counts.
 

@@ -2,14 +2,15 @@
 
 import csv
 import io
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from hmmdt.experiment.results import Results
-from hmmdt.experiment.tables import Rows, tables
+from hmmdt.experiment.results import Results, error_count
+from hmmdt.experiment.tables import Table, caveats, tables
 
 COLUMNS = ("system", "set", "of", "wer", "ser", "wer_spread", "ser_spread", "wer_low", "wer_high",
-           "p", "baseline", "speakers")  # fmt: skip
+           "p", "baseline", "speakers", "errors", "words", "wer_gain", "ser_gain")  # fmt: skip
 _LATEX = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -26,6 +27,7 @@ def _records(results: Results) -> Iterator[dict[str, Any]]:
                 place = {"system": name, "set": part, "speakers": figures["speakers"]}
                 whole = {
                     "of": "all",
+                    "errors": error_count(figures),
                     "wer_low": low,
                     "wer_high": high,
                     "baseline": system["baseline"],
@@ -49,20 +51,29 @@ def as_csv(results: Results) -> str:
     return text.getvalue()
 
 
-def _table(title: str, rows: Rows) -> str:
-    header, *body = (" & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in rows)
+def _table(table: Table, notes: Sequence[str]) -> str:
+    header, *body = (" & ".join(map(_escaped, row)) + r" \\" for row in table.rows)
+    caption = " ".join([table.title.rstrip(".") + ".", table.caption, *filter(None, notes)])
     lines = [
         r"\begin{table}",
-        rf"\caption{{{title.translate(_LATEX)}, in percent.}}",
-        r"\begin{tabular}{l" + "r" * (len(rows[0]) - 1) + "}",
+        r"\centering",
+        rf"\caption{{{_escaped(caption)}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # only if too wide
+        r"\begin{tabular}{l" + "r" * (len(table.rows[0]) - 1) + "}",
         r"\toprule", header, r"\midrule", *body, r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table}",
     ]  # fmt: skip
     return "\n".join(lines) + "\n"
 
 
+def _escaped(text: str) -> str:
+    """Return the text as LaTeX, with a true minus sign before a negative number."""
+    return re.sub(r"(?<![^\s(])-(?=\d)", "$-$", text.translate(_LATEX))
+
+
 def as_latex(results: Results) -> str:
-    """Return the tables that a run prints, as LaTeX."""
-    latex_tables = [_table(title, rows) for title, rows in tables(results).items()]
-    return "\n".join(["% Needs the booktabs package.", *latex_tables])
+    """Return the tables that a run prints, as LaTeX. Each caption can stand alone in a paper."""
+    notes = [results["report"]["note"], *caveats(results)]
+    latex_tables = [_table(table, notes) for table in tables(results)]
+    return "\n".join(["% Needs the packages booktabs and graphicx.", *latex_tables])

@@ -90,12 +90,12 @@ def _mean_rates(scores: Sequence[Score]) -> dict[str, float]:
 
 
 def evaluate(seeds: Mapping[int, Scored], baseline: Sequence[Scored] = ()) -> dict[str, Any]:
-    """Return the error rates, their intervals, and the p-value of the difference from `baseline`.
+    """Return the error rates, their intervals, and their gains over `baseline`.
 
     With several seeds, every figure is their mean. `wer_spread` and `ser_spread` are then the
     standard deviations over the seeds.
     """
-    from hmmdt.evaluation.significance import interval, paired_p_over_seeds
+    from hmmdt.evaluation.significance import interval
 
     totals = [score(references_of(run.utterances), run.hypotheses) for run in seeds.values()]
     figures: dict[str, Any] = totals[0].as_dict()
@@ -121,10 +121,24 @@ def evaluate(seeds: Mapping[int, Scored], baseline: Sequence[Scored] = ()) -> di
             _counts(scores, wrong).mean(axis=0), _counts(scores, whole)[0]
         )
     if baseline:
-        baseline_scores = [run.independent_scores() for run in baseline]
-        figures["p"] = paired_p_over_seeds(
-            _counts(scores, "errors"), _counts(baseline_scores, "errors")
-        )
+        figures |= _gains(scores, [run.independent_scores() for run in baseline])
+    return figures
+
+
+def _gains(scores: Sequence[list[Score]], baseline: Sequence[list[Score]]) -> dict[str, Any]:
+    """Return the relative gains in word and string errors, with their intervals and p-values.
+
+    Each argument has a list for each seed, of the scores of each speaker.
+    """
+    from hmmdt.evaluation.significance import gain_interval, paired_p_over_seeds, relative_gain
+
+    figures: dict[str, Any] = {}
+    for rate, wrong, p_name in (("wer", "errors", "p"), ("ser", "wrong_strings", "ser_p")):
+        errors, baseline_errors = _counts(scores, wrong), _counts(baseline, wrong)
+        figures[p_name] = paired_p_over_seeds(errors, baseline_errors)
+        if baseline_errors.any():
+            figures[f"{rate}_gain"] = relative_gain(errors, baseline_errors)
+            figures[f"{rate}_gain_interval"] = gain_interval(errors, baseline_errors)
     return figures
 
 
@@ -163,6 +177,11 @@ def _system_record(seeds: Mapping[int, Outcome], baseline: Mapping[int, Outcome]
         "no_gain": all(no_gain),
         "folds_without_gain": sum(no_gain),
     }
+
+
+def error_count(figures: Mapping[str, Any]) -> float:
+    """Return the number of word errors in a set's figures, which is a mean if there are seeds."""
+    return figures["substitutions"] + figures["deletions"] + figures["insertions"]
 
 
 def has_enough_words(figures: Mapping[str, Any] | None) -> bool:

@@ -1,14 +1,25 @@
-"""Results as tables, for the terminal and the report."""
+"""Results as tables with captions, for the terminal, the report and a paper."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from hmmdt.experiment.results import Results, has_enough_words
+from hmmdt.experiment.results import Results, error_count, has_enough_words
 from hmmdt.training.splits import CAVEATS
 
 SMALLEST_P = 0.001  # the smallest p-value that the permutation test can resolve
+CAPTION_WIDTH = 100  # characters in a line, on the terminal
 
 Rows = list[list[str]]
+
+
+class Table(NamedTuple):
+    """A table's title, its rows with the header first, and the sentences that explain it."""
+
+    title: str
+    rows: Rows
+    caption: str
+
 
 NO_FIGURES = (
     "There are too few recordings to hold some out and measure the errors. For a figure, pass "
@@ -57,42 +68,97 @@ def _label(name: str, system: Mapping[str, Any], results: Results) -> str:
 def _with_interval(figures: Mapping[str, Any], rate: str) -> str:
     low, high = figures[f"{rate}_interval"]
     spread = f" ± {figures[rate + '_spread']:.2f}" if "seeds" in figures else ""
-    return f"{figures[rate]:.2f}{spread} ({low:.1f}-{high:.1f})"
+    return f"{figures[rate]:.2f}{spread} ({low:.1f} to {high:.1f})"
+
+
+def p_text(p: float) -> str:
+    """Return a p-value as a paper prints it."""
+    return f"< {SMALLEST_P}" if p < SMALLEST_P else f"{p:.3f}"
+
+
+def gain_text(figures: Mapping[str, Any], rate: str = "wer") -> str:
+    """Return the relative gain in a rate with its interval, or nothing if there is no baseline."""
+    if f"{rate}_gain" not in figures:
+        return ""
+    gain, low, high = map(round, (figures[f"{rate}_gain"], *figures[f"{rate}_gain_interval"]))
+    return f"{gain} ({low} to {high})"
 
 
 def _row(results: Results, name: str, part: str) -> dict[str, str]:
+    """Return every cell that a system's row may have, by the heading of its column."""
     system, published = results["systems"][name], results["report"]["published"]
     figures = system[part]
     row = {"System": _label(name, system, results)}
     if part != "dev":
-        dev_wer = f"{system['dev']['wer']:.2f}" if has_enough_words(system["dev"]) else "-"
+        dev_wer = f"{system['dev']['wer']:.2f}" if has_enough_words(system["dev"]) else ""
         row[f"{_heading(results, 'dev')} WER"] = dev_wer
-    row[f"{_heading(results, part)} WER (95%)"] = _with_interval(figures, "wer")
-    row["SER (95%)"] = _with_interval(figures, "ser")
-    row["String accuracy"] = f"{figures['string_accuracy']:.2f}"
-    if published:
-        row["Published"] = f"{published[name]:.2f}" if name in published else ""
-    row["p"] = f"{max(figures['p'], SMALLEST_P):.3f}" if "p" in figures else ""
-    return row | {"Against": system.get("baseline") or ""}
+    return row | {
+        "Errors": f"{error_count(figures):,.{1 if 'seeds' in figures else 0}f}",
+        f"{_heading(results, part)} WER": _with_interval(figures, "wer"),
+        "SER": _with_interval(figures, "ser"),
+        "Published SER": f"{100 - published[name]:.2f}" if name in published else "",
+        "Gain": gain_text(figures),
+        "p": p_text(figures["p"]) if "p" in figures else "",
+        "Against": system.get("baseline") or "",
+    }
 
 
-def tables(results: Results) -> dict[str, Rows]:
-    """Return each table by its title, as a header row and then a row for each system."""
+def _method(results: Results, part: str) -> str:
+    """Return the sentences that say what was tested, in how many folds and with how many seeds."""
+    figures, seeds = results["systems"][results["best"]][part], results.get("seeds", 1)
+    tested = f"{figures['words']:,.0f} words in {figures['strings']:,.0f} strings"
+    if results["folds"]:
+        over = "utterances" if figures.get("speakers") == "unknown" else "speakers"
+        tested += f", cross-validated over {over} in {results['folds']} folds"
+    else:
+        tested = f"the {part} set's {tested}"
+    runs = f"means of {seeds} seeds" if seeds > 1 else "from one seed"
+    return f"Figures are for {tested}, and are {runs}."
+
+
+def _comparison(results: Results, part: str, baselines: set[str]) -> str:
+    """Return the sentences that explain the intervals, the gains and the test."""
+    has_seeds = results.get("seeds", 1) > 1
+    units = results["systems"][results["best"]][part].get("resampled", "speakers")
+    text = "Word (WER) and string (SER) error rates are in percent"
+    text += ", ± the seeds' standard deviation" if has_seeds else ""
+    text += f", with 95% bootstrap intervals over {units}."
+    if baselines:
+        baseline = min(baselines) if len(baselines) == 1 else "the system in the last column"
+        test = f"t test over {units} and seeds" if has_seeds else f"permutation test over {units}"
+        text += f" Gain is the percentage of the word errors of {baseline} that are gone,"
+        text += f" and p is from a paired, two-sided {test}."
+    return text
+
+
+def _systems_table(results: Results, part: str, title: str, names: Sequence[str]) -> Table:
+    """Return a row for each system, without any column that is empty or says nothing new."""
+    rows = [_row(results, name, part) for name in names]
+    columns = {heading: [row[heading] for row in rows] for heading in rows[0]}
+    baselines = set(columns["Against"]) - {""}
+    if len(baselines) == 1:
+        del columns["Against"]  # the caption names it
+    if columns["SER"] == columns[f"{_heading(results, part)} WER"]:
+        del columns["SER"]
+    shown = [[heading, *cells] for heading, cells in columns.items() if any(cells)]
+    caption = f"{_method(results, part)} {_comparison(results, part, baselines)}"
+    return Table(title, [list(row) for row in zip(*shown, strict=True)], caption)
+
+
+def tables(results: Results) -> list[Table]:
+    """Return the tables that the config asks for, that of all systems, and that of any folds."""
     part = scored_part(results)
     if part is None:
-        return {}
+        return []
     listed = results["report"]["tables"] | {"All systems": list(results["systems"])}
-    by_title = {}
-    for title, names in listed.items():
-        if rows := [_row(results, name, part) for name in names]:
-            by_title[title] = [list(rows[0]), *(list(row.values()) for row in rows)]
+    made = [_systems_table(results, part, title, names) for title, names in listed.items() if names]
     by_fold = {name: system[part].get("folds") for name, system in results["systems"].items()}
     if folds := by_fold[results["best"]]:
-        fold_rows = [["System", *folds]]
+        rows = [["System", *(f"Fold {number}" for number in folds)]]
         for name, rates in by_fold.items():
-            fold_rows.append([name, *(f"{fold['wer']:.2f}" for fold in rates.values())])
-        by_title["Word errors in each fold"] = fold_rows
-    return by_title
+            rows.append([name, *(f"{fold['wer']:.2f}" for fold in rates.values())])
+        made.append(Table("Word errors in each fold, in percent", rows, _method(results, part)))
+    return made
 
 
 def markdown(rows: Sequence[Sequence[str]]) -> str:
@@ -105,18 +171,14 @@ def markdown(rows: Sequence[Sequence[str]]) -> str:
 def summary(results: Results) -> str:
     """Return the text that a run prints when it ends: its tables, and notes on reading them."""
     parts = [results["report"]["note"]]
-    parts += [f"{title}, in percent\n\n{markdown(rows)}" for title, rows in tables(results).items()]
+    for title, rows, caption in tables(results):
+        parts += [title, markdown(rows), textwrap.fill(caption, CAPTION_WIDTH)]
     best = results["best"]
-    if (seeds := results.get("seeds", 1)) > 1:
-        parts.append(f"Means of {seeds} seeds, ± their standard deviation, which p counts too.")
-    if results["folds"]:
-        is_known = results["systems"][best]["test"]["speakers"] != "unknown"
-        over = "speakers" if is_known else "utterances"
-        parts.append(f"Cross-validated over {over}, in {results['folds']} folds.")
-    elif has_enough_words(results["systems"][best]["dev"]):
-        parts.append(f"Best on dev: {best}")
-    else:
-        parts.append(f"With no dev set to choose by, model.npz is the last system: {best}")
+    if not results["folds"]:
+        if has_enough_words(results["systems"][best]["dev"]):
+            parts.append(f"Best on dev: {best}")
+        else:
+            parts.append(f"With no dev set to choose by, model.npz is the last system: {best}")
     parts += caveats(results)
     if scored_part(results) is None:
         parts.append(NO_FIGURES)

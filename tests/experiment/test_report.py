@@ -3,12 +3,13 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from conftest import FEW_SCENES, cli
 from playwright.sync_api import sync_playwright
 
 import hmmdt
-from hmmdt.experiment.report.plots import training_curves
+from hmmdt.experiment.report.plots import likelihood_curves, measures
 
 WORD = "<script>window.ran=1</script>"
 
@@ -41,10 +42,21 @@ def test_the_suspects_are_the_wrong_transcripts(report):
     assert len(wrong & set(suspects)) >= 0.7 * max(len(wrong), len(suspects))
 
 
-def test_the_default_training_keeps_its_baum_welch_curve(experiment):
+def test_the_likelihood_curve_breaks_where_lda_changes_the_features(experiment):
     systems = json.loads((experiment / "results.json").read_text())["systems"]
-    (curve,) = training_curves(systems).axes[0].lines
-    assert len(curve.get_ydata()) > 10
+    before, after = (line.get_ydata() for line in likelihood_curves(systems).axes[0].lines)
+    assert (len(before), before[0], after[0]) == (7, 0, 0)  # seven passes come before LDA
+    assert len(after) > 3
+
+
+def test_utterances_beyond_the_axis_do_not_flatten_the_histogram():
+    edges = np.arange(-50, 20.5, 0.5)
+    d = np.append(np.full(900, -50), np.linspace(-19.9, -10.1, 100))
+    bins = {"edges": edges, "density": np.histogram(d, edges, density=True)[0]}
+    system = {"shifts": (0, 0), "h": 0.1, "kernel": "logistic", "d_before": bins, "d_after": bins}
+    (axes,) = measures(system).axes
+    assert 1 <= axes.get_ylim()[1] < 1.3  # each of ten units holds 1% of the utterances
+    assert "90% lie beyond" in axes.get_legend().get_texts()[0].get_text()
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")

@@ -10,7 +10,9 @@ from scipy import stats
 
 import hmmdt
 from hmmdt.corpus.reading import read_references, read_transcripts
-from hmmdt.evaluation.significance import paired_p_over_seeds
+from hmmdt.evaluation import significance
+from hmmdt.evaluation.significance import gain_interval, paired_p_over_seeds
+from hmmdt.experiment.tables import tables
 
 CONFIG = """
 data.seeds = 2
@@ -46,7 +48,49 @@ def test_seeds_and_folds_are_one_row_and_each_is_in_the_csv(sets, tmp_path):
     assert float(rows["seed 1"]["wer"]) == pytest.approx(rates[1])
     latex = (out / "results.tex").read_text()
     assert all(text in latex for text in (r"a\_b", r"50\% \& more", r"$\pm$", "each fold"))
+    assert all(text in latex for text in ("speakers in 2 folds", "2 seeds", "t test over speakers"))
+    other = results["systems"]["a_b"]["test"]
+    assert figures["wer_gain"] == pytest.approx(100 * (1 - figures["wer"] / other["wer"]))
     assert (out / "figures/losses.pdf").read_bytes().startswith(b"%PDF")
+
+
+def shown(systems):
+    """The columns of the table of these systems, each given as (errors, wrong strings, more)."""
+
+    def record(errors, wrong, more):
+        figures = {"substitutions": errors - 2, "deletions": 1, "insertions": 1} | more
+        figures |= {"words": 1000, "strings": 1000, "speakers": "new"}
+        for rate, count in (("wer", errors), ("ser", wrong)):
+            figures |= {rate: count / 10, f"{rate}_interval": (count / 20, count / 5)}
+        return {"dev": None, "test": figures, "baseline": "ml" if more else None}
+
+    records = {name: record(*counts) for name, counts in systems.items()}
+    report = {"tables": {}, "published": {}}
+    ((_, rows, caption),) = tables({"systems": records, "best": "ml", "folds": 0, "report": report})
+    return {heading: cells for heading, *cells in zip(*rows, strict=True)}, caption
+
+
+def test_a_table_has_no_empty_or_repeated_column():
+    assert list(shown({"ml": (20, 20, {})})[0]) == ["System", "Errors", "Test WER"]
+    gain = {"p": 2 / 2001, "wer_gain": 50.0, "wer_gain_interval": (-0.2, 70.4)}
+    columns, caption = shown({"ml": (20, 20, {}), "mce": (10, 9, gain)})
+    assert list(columns) == ["System", "Errors", "Test WER", "SER", "Gain", "p"]
+    assert [columns[name][1] for name in ("Errors", "Gain", "p")] == [
+        "10",
+        "50 (0 to 70)",
+        "< 0.001",
+    ]
+    assert "errors of ml" in caption
+
+
+def test_the_interval_of_a_gain_holds_the_true_gain_95_times_in_100(monkeypatch):
+    monkeypatch.setattr(significance, "DRAWS", 200)
+    rng, hits = np.random.default_rng(0), 0
+    for _ in range(200):
+        baseline = rng.poisson(rng.gamma(2, 5, (1, 30)))
+        low, high = gain_interval(rng.binomial(baseline, 0.7), baseline)
+        hits += low < 30 < high
+    assert 178 <= hits <= 197
 
 
 def test_a_gain_that_comes_and_goes_with_the_seed_is_not_significant():

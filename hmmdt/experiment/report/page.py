@@ -61,9 +61,12 @@ def _confusions(rows: list[list[Any]]) -> dict[str, Any]:
 def _page(outputs: Outputs, results: dict[str, Any], details: dict[str, Any]) -> str:
     """Return the report's HTML, and write the papers' figures if the config asks for them."""
     systems, figures = results["systems"], {}
-    curves, trade_off = plots.training_curves(systems), details.get("trade_off")
+    likelihoods, epochs = plots.likelihood_curves(systems), plots.epoch_curves(systems)
+    trade_off = details.get("trade_off")
     if results["report"]["figures"]:
-        write(outputs.output("figures/training.pdf"), plots.pdf(curves))
+        for name, curves in (("likelihoods", likelihoods), ("training", epochs)):
+            if curves:
+                write(outputs.output(f"figures/{name}.pdf"), plots.pdf(curves))
         for name, figure in plots.paper_figures(systems).items():
             write(outputs.output(f"figures/{name}.pdf"), plots.pdf(figure))
             write(outputs.output(f"figures/{name}.png"), picture := plots.png(figure))
@@ -79,7 +82,8 @@ def _page(outputs: Outputs, results: dict[str, Any], details: dict[str, Any]) ->
         caveats=caveats(results),
         no_figures=NO_FIGURES,
         tables=tables(results),
-        curves=_data_uri(plots.png(curves), "image/png"),
+        likelihoods=likelihoods and _data_uri(plots.png(likelihoods), "image/png"),
+        epochs=epochs and _data_uri(plots.png(epochs), "image/png"),
         trade_off=trade_off and _data_uri(plots.png(plots.trade_off(trade_off)), "image/png"),
         histograms={name: _data_uri(picture, "image/png") for name, picture in histograms.items()},
         figures=figures,

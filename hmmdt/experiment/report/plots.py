@@ -44,32 +44,46 @@ def _panels(count: int) -> tuple[Figure, list[Axes]]:
     return figure, list(figure.subplots(1, count, squeeze=False, gridspec_kw=spacing)[0])
 
 
-def training_curves(systems: Systems) -> Figure:
-    """Plot the likelihood in each Baum-Welch pass, and the errors in each discriminative epoch."""
-    figure, (likelihoods, errors, risks) = _panels(3)
-    likelihoods.set(title="Log likelihood a frame", xlabel="Baum-Welch pass")
-    errors.set(title="String errors %: dev, train (dotted)", xlabel="Epoch")
-    risks.set(title="Smoothed dev risk %", xlabel="Epoch")
+def _line_style(number: int, name: str) -> dict[str, Any]:
+    return {"color": f"C{number % 10}", "label": " " + name}  # a legend hides labels starting _
+
+
+def likelihood_curves(systems: Systems) -> Figure | None:
+    """Plot the log likelihood in each Baum-Welch pass, as a curve for each set of features."""
+    figure, (axes,) = _panels(1)
     drawn = []
     for number, (name, system) in enumerate(systems.items()):
-        colour, label = f"C{number % 10}", " " + name  # a legend hides labels that start with _
-        if (curve := system.get("likelihoods")) and curve not in drawn:
-            likelihoods.plot(curve, ".-", color=colour, label=label)
-            drawn.append(curve)
-        if epochs := system.get("epochs"):
-            train_ser, dev_ser, dev_risk = (
-                np.array([epoch[key] for epoch in epochs], float)
-                for key in ("train_ser", "dev_ser", "dev_risk")
-            )
-            errors.plot(train_ser, ":", color=colour)
-            errors.plot(dev_ser, color=colour)
-            if np.isfinite(dev_risk).any():
-                risks.plot(dev_risk, color=colour, label=label)
-    for axes in (likelihoods, risks):
-        if axes.lines:
-            axes.legend(fontsize="small")
-    for axes in (likelihoods, errors, risks):
-        axes.set_visible(bool(axes.lines))
+        if not (likelihoods := system.get("likelihoods")) or likelihoods in drawn:
+            continue
+        drawn.append(likelihoods)
+        style = _line_style(number, name)
+        for passes in np.split(np.arange(len(likelihoods)), system.get("new_features", [])):
+            of_passes = np.array(likelihoods)[passes]
+            axes.plot(passes + 1, of_passes - of_passes[:1], ".-", **style)
+            style["label"] = ""
+    if len(drawn) > 1:
+        axes.legend(fontsize="small")
+    axes.set(xlabel="Baum-Welch pass", ylabel="Gain in log likelihood a frame")
+    axes.locator_params("x", integer=True)
+    return figure if drawn else None
+
+
+def epoch_curves(systems: Systems) -> Figure | None:
+    """Plot the string errors in each discriminative epoch, on the training set and on dev."""
+    histories = {name: system["epochs"] for name, system in systems.items() if system.get("epochs")}
+    if not histories:
+        return None
+    titles = {"train_ser": "Training set", "dev_ser": "Dev", "dev_risk": "Dev, smoothed"}
+    measured = [key for key in titles if any(h[0][key] is not None for h in histories.values())]
+    figure, panels = _panels(len(measured))
+    for key, axes in zip(measured, panels, strict=True):
+        for number, (name, epochs) in enumerate(histories.items()):
+            rates = np.array([epoch[key] for epoch in epochs], float)
+            axes.plot(rates, ".-", **_line_style(number, name))
+        axes.set(title=titles[key], xlabel="Epoch")
+        axes.locator_params("x", integer=True)
+    panels[0].set(ylabel="String errors, %")
+    panels[0].legend(fontsize="small")
     return figure
 
 
@@ -83,18 +97,37 @@ def _slope(criterion: SmoothedError, d: Array) -> Array:
     return slopes[:, 0]
 
 
+def _share_in_each_unit(bins: Mapping[str, Any]) -> Array:
+    """Return the percentage of the utterances whose d lies in each unit of SHOWN_D.
+
+    Those beyond its ends are left out. In the outermost bins they would dwarf the others.
+    """
+    edges = np.array(bins["edges"])
+    shares = 100 * np.array(bins["density"]) * np.diff(edges)
+    inside = (edges[:-1] >= SHOWN_D[0]) & (edges[1:] <= SHOWN_D[1])
+    return np.histogram(
+        edges[:-1][inside], np.arange(SHOWN_D[0], SHOWN_D[1] + 1), weights=shares[inside]
+    )[0]
+
+
 def _histograms_and_slopes(
     histograms: Mapping[str, Any], criteria: Mapping[str, SmoothedError]
 ) -> Figure:
-    """Plot histograms of d, and over them the slope of each criterion's loss."""
+    """Plot histograms of d, and over them each criterion's kernel, scaled to their height."""
     figure, (axes,) = _panels(1)
+    edges, height = np.arange(SHOWN_D[0], SHOWN_D[1] + 1), 1.0
     for (label, bins), colour in zip(histograms.items(), ("0.6", "C9"), strict=False):
-        axes.stairs(bins["density"], bins["edges"], fill=True, alpha=0.5, color=colour, label=label)
+        shares = _share_in_each_unit(bins)
+        if (beyond := 100 - shares.sum()) >= 1:
+            label += f" ({beyond:.0f}% lie beyond the axis)"
+        axes.stairs(shares, edges, fill=True, alpha=0.5, color=colour, label=label)
+        height = max(height, shares.max())
     d = np.linspace(*SHOWN_D, 501)
     for name, criterion in criteria.items():
-        axes.plot(d, _slope(criterion, d), label=name)
+        slopes = _slope(criterion, d)
+        axes.plot(d, height * slopes / max(slopes.max(), 1e-30), label=name)
     axes.axvline(0, color="black", linewidth=0.5)
-    axes.set(xlim=SHOWN_D, xlabel="d of the best rival, on the training set", ylabel="Density")
+    axes.set(xlim=SHOWN_D, xlabel="d of the best rival", ylabel="Training utterances, %")
     axes.legend(loc="upper left", fontsize="small")
     return figure
 
@@ -102,9 +135,9 @@ def _histograms_and_slopes(
 def measures(system: Mapping[str, Any]) -> Figure:
     """Plot d before and after training, with the window that weighs it: the slope of the loss."""
     criterion = SmoothedError(tuple(system["shifts"]), system["h"], system["kernel"])
-    histograms = {"d before": system["d_before"], "d after": system["d_after"]}
+    histograms = {"Before training": system["d_before"], "After training": system["d_after"]}
     return _histograms_and_slopes(
-        histograms, {"kernel": criterion} if system.get("has_kernel", True) else {}
+        histograms, {"The kernel": criterion} if system.get("has_kernel", True) else {}
     )
 
 
@@ -153,7 +186,7 @@ def paper_figures(systems: Systems) -> dict[str, Figure]:
         axes.legend(fontsize="small")
     if measured := next((system for system in systems.values() if "d_before" in system), None):
         figures["kernels"] = _histograms_and_slopes(
-            {"d before": measured["d_before"]}, PAPER_CRITERIA
+            {"After ML": measured["d_before"]}, PAPER_CRITERIA
         )
 
     parzen, axis = SmoothedError(), np.linspace(-6, 6, 61)
