@@ -10,7 +10,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 from threading import Thread
 
 import pytest
-from conftest import ROOT, SMALL, as_options
+from conftest import ROOT, SMALL, as_options, make
 
 import hmmdt
 
@@ -64,8 +64,27 @@ def test_an4_downloads_its_corpus_and_resumes_by_stage(server, utterances, tmp_p
 def test_tidigits_prints_the_papers_tables_and_draws_its_figures(tmp_path):
     done = recipe("tidigits", "--corpus", ROOT / "tests/ldc-layout", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert all(text in done.stdout for text in ("Table 1", "Table 2", "97.77", "98.92", "| best"))
+    assert all(text in done.stdout for text in ("Table 1", "Table 2", "2.23", "1.08", "| best"))
     assert len(list(tmp_path.glob("exp/tidigits/papers/figures/*.png"))) == 5
+
+
+def test_arabic_is_read_by_its_lists_and_tested_in_folds(utterances, tmp_path):
+    lone = [u for u in utterances if len(u.words) == 1 and u.words[0] in ("one", "two", "six")]
+    speakers = sorted({u.speaker for u in lone})
+    lists = dict.fromkeys(("train", "val", "test"), "file,class\n")
+    for take, u in enumerate(lone):
+        word, number = u.words[0].replace("six", "zoom in"), speakers.index(u.speaker)
+        path = tmp_path / f"corpus/dataset/{word}/{number:08d}_NO_{take:02d}.wav"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(u.recording.path, path)
+        lists[[*lists][number % 3]] += f"{path.relative_to(tmp_path / 'corpus')},{word}\n"
+    make(tmp_path / "corpus", {f"{name}.csv": text for name, text in lists.items()})
+    done = recipe("arabic", "--corpus=corpus", "--set=data.seeds=1", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert all(text in done.stdout for text in ("| lm-mce", "| bmmi", "speakers in 3 folds"))
+    heard = (tmp_path / "exp/arabic/papers/ml/test.hyp").read_text()
+    assert len(heard.splitlines()) == len(lone)
+    assert "zoom_in" in (tmp_path / "exp/arabic/data/train/text").read_text()
 
 
 def test_the_wake_word_curve_counts_what_the_recogniser_hears(utterances, tmp_path):
