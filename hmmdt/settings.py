@@ -44,7 +44,7 @@ class Data(Section, frozen=True):
         str | tuple[str, ...], about("Files or folders of audio that holds none of the words")
     ] = ()
     from_model: Annotated[
-        str, about("A model to add the recordings to, or `en`; without one, training starts anew")
+        str, about("A model to adapt to the recordings, such as `en`; by default, a new one")
     ] = field(default="", name="from")
     speaker_pattern: Annotated[
         str, about("A regular expression whose first group, in a file's path, is the speaker")
@@ -60,7 +60,7 @@ class Data(Section, frozen=True):
     ] = "audio"
     units: Annotated[
         Literal["auto", "words", "characters"],
-        about("The unit that gets an HMM; `auto` is `words`, but refuses sentences without spaces"),
+        about("What gets an HMM; `auto` is `words`, but refuses unspaced scripts such as Chinese"),
     ] = "auto"
 
     @property
@@ -100,7 +100,7 @@ class Features(Section, frozen=True):
     hop: Annotated[float, about("Seconds per frame of precomputed features", 0.001, 1)] = 0.01
     rate: Annotated[
         int,
-        about("Sample rate in Hz; 0 keeps the audio's, or uses 16000 if above 20000", 0, 48000),
+        about("Sample rate in Hz; 0 keeps the audio's, but lowers over 20000 to 16000", 0, 48000),
     ] = 0
     bands: Annotated[int, about("The number of mel bands", 13, 64)] = 26
     power: Annotated[
@@ -126,7 +126,7 @@ class Examples(Section, frozen=True):
         float, about("Stop if more than this share of the utterances cannot be used", 0, 1)
     ] = 0.2
     final_pass: Annotated[
-        bool, about("Once every choice is made on dev, train again on train and dev together")
+        bool, about("After tuning on dev, train again on the training set and dev together")
     ] = False
 
 
@@ -136,8 +136,9 @@ class Scenes(Section, frozen=True):
     hours: Annotated[
         Literal["auto"] | Annotated[float, Meta(ge=0, le=100)],
         about(
-            "Hours of scenes in an epoch, for half an hour of recordings; 0 trains on the "
-            "recordings as they are; `auto` is 1.5 for a model with a background, and otherwise 0"
+            "Hours of [scenes](method.md#training-on-scenes) in an epoch, if the recordings last "
+            "half an hour; 0 trains on the recordings as they are. `auto` is 1.5 for a model with "
+            "a background, and otherwise 0"
         ),
     ] = "auto"
 
@@ -157,7 +158,7 @@ class Ml(Section, frozen=True):
         about("Whether a phone's HMM depends on its neighbours in the word"),
     ] = "triphone"
     tied_states: Annotated[
-        int, about("The most states that triphones share; 0 grows with the data", 0, 20_000)
+        int, about("The most tied triphone states; 0 chooses by the amount of data", 0, 20_000)
     ] = 0
     states: Annotated[
         Literal["auto"] | StateCount | dict[str, StateCount],
@@ -170,12 +171,12 @@ class Ml(Section, frozen=True):
     mixtures: Annotated[int, about("The most Gaussians in a state", 1, limits.MIXTURES)] = 8
     silence_mixtures: Annotated[
         int,
-        about("The most Gaussians in a silence state, if above `mixtures`", 1, limits.MIXTURES),
+        about("The most Gaussians in a silence state; at least `mixtures`", 1, limits.MIXTURES),
     ] = 16
     background_mixtures: Annotated[
         int,
         about(
-            "The most Gaussians for other speech, which scenes teach; 0 for none",
+            "The most Gaussians in the background, a garbage model of other speech; 0 for none",
             0,
             limits.MIXTURES,
         ),
@@ -191,7 +192,7 @@ class Ml(Section, frozen=True):
     ] = 0.1
     variance_prior: Annotated[
         float,
-        about("The weight, in frames, of the pooled variance in each Gaussian's", 0, 10000),
+        about("Smooth each variance by so many frames of the pooled variance", 0, 10000),
     ] = 0.0
     map_prior: Annotated[
         float, about("With `data.from`: the weight, in frames, of each Gaussian's old mean", 0, 1e6)
@@ -222,14 +223,14 @@ class Discriminative(Section, frozen=True):
     shifts: Annotated[
         # `__post_init__` checks the pairs: msgspec 0.23 crashes on `Shift | tuple[Shift, Shift]`.
         Literal["default", "auto"] | tuple[Shift | tuple[Shift, ...], ...],
-        about("The first and last shift of the loss, or `auto`: the best on dev of a few ranges"),
+        about("The loss's first and last shift. `default` is the criterion's; `auto` tries a few"),
     ] = "default"
     gamma: Annotated[
         Width | tuple[Width, ...], about("The smoothing kernel's steepness, 1 / h")
     ] = 1.3
     h: Annotated[
         Literal["gamma", "auto"] | Width | tuple[Width, ...],
-        about("The kernel's width: a number, 1 / `gamma`, or `auto`, which shrinks with the data"),
+        about("The kernel's width. `gamma` means 1 / γ, and `auto` shrinks as the data grows"),
     ] = "gamma"
     kernel: Annotated[
         Literal["logistic", "gaussian"], about("The kernel that smooths the error count")
@@ -250,8 +251,8 @@ class Discriminative(Section, frozen=True):
     jitter: Annotated[
         Jitter | tuple[Jitter, ...],
         about(
-            "Add a new random offset to each utterance's features in each epoch, of this many "
-            "standard deviations"
+            "Add a new random offset to each utterance's features in each epoch, of this many of "
+            "the Gaussians' standard deviations"
         ),
     ] = 0.0
     optimiser: Annotated[
@@ -272,17 +273,17 @@ class Discriminative(Section, frozen=True):
         about("Keep the epoch that is best on dev, or the last even if it is worse"),
     ] = "best"
     epochs: Annotated[
-        int, about("Passes over the training data; 0 is 20 for `rprop`, and otherwise 4", 0, 1000)
+        int, about("Passes over the training data; 0 means 4, or 20 for `rprop`", 0, 1000)
     ] = 0
     rate: Annotated[
         Rate | tuple[Rate, ...],
         about("GPD's first learning rate, which then falls linearly; 0 finds it on dev"),
     ] = 0.0
     search_every: Annotated[
-        int, about("Epochs between searches for rivals; 0 is half of them, up to 5", 0, 1000)
+        int, about("Epochs between searches for rivals; 0 means `epochs` / 2, at most 5", 0, 1000)
     ] = 0
     search_stride: Annotated[
-        int, about("An unpruned search for rivals scores only one frame in this many", 1, 10)
+        int, about("With no coarse pass, seek rivals by scoring one frame in so many", 1, 10)
     ] = 1
 
     def __post_init__(self) -> None:
@@ -337,9 +338,9 @@ class Decoding(Section, frozen=True):
     grammar: Annotated[
         Literal["auto", "loop", "word", "phrases", "open"],
         about(
-            "Any string, at most one word, one of the training transcripts, or `open` for a phone "
-            "model that is given its grammar later; `auto` is `word` if no transcript is longer, "
-            "`phrases` for folders of them, and `open` for over 5,000 words"
+            "`loop` is any string, `word` is one word, `phrases` is one of the training "
+            "transcripts, and `open` leaves the grammar for later. `auto` is `word` for single "
+            "words, `phrases` for folders of phrases, `open` for over 5,000 words, or else `loop`"
         ),
     ] = "auto"
     bigram: Annotated[bool, about("Use a bigram of the training text where dev says it helps")] = (

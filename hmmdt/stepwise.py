@@ -61,7 +61,7 @@ class Example(NamedTuple):
 
 
 class Parameters(NamedTuple):
-    """Copies of all the model parameters that training changes.
+    """Copies of the parameters of a model's HMMs.
 
     Attributes
     ----------
@@ -133,10 +133,10 @@ def demo_examples(
 
 @one_blas_thread()
 def speakers(model: Model, data: Where, speaker_pattern: str | None = None) -> dict[str, Speaker]:
-    """Return each speaker of DATA by name, adapted to just as `decode` and an experiment do.
+    """Return the mean and the transform that `decode` would find for each speaker in `data`.
 
-    Pass one of them to `feature_vectors`. No transcript is used. `decode` divides a speaker of over
-    400 utterances into parts, so its results for such a speaker may differ a little.
+    They are keyed by the speakers' names. Pass one to `feature_vectors`. No transcript is used.
+    `decode` divides a speaker of over 400 utterances into parts, so its results may then differ.
     """
     source = model.front_end.reads
     corpus = read_corpus(
@@ -201,7 +201,7 @@ def with_parameters(
     weights: Array | None = None,
     self_loops: Array | None = None,
 ) -> Model:
-    """Return a new model with these parameters, whose shapes are those of `parameters`.
+    """Return a new model with these parameters, in the shapes that `parameters()` returns.
 
     Each state's weights are scaled to sum to 1. Parameters that are not given stay as they are.
     """
@@ -256,9 +256,10 @@ def state_graph(model: Model, text: str | None = None) -> StateGraph:
     graph, arcs = _graph(model, text), []
     for arc in (*graph.arcs, *graph.epsilons):
         states = graph.states[arc["before"] + 1 : arc["after"]].astype(int)
-        log_exits = np.log(1 / model.hmms.self_loops[states] - 1).sum()
+        # The search pays log p for every frame, so the arc holds log((1 - p) / p) for each state.
+        transitions = np.log(1 / model.hmms.self_loops[states] - 1).sum()
         word = model.words[arc["word"]] if arc["word"] >= 0 else ""
-        log_weight = round(float(arc["weight"] - log_exits), 3)
+        log_weight = round(float(arc["weight"] - transitions), 3)
         arcs.append(GraphArc(int(arc["source"]), int(arc["target"]), word, states, log_weight))
     ends = np.flatnonzero(np.isfinite(graph.finals))
     return StateGraph(arcs, dict(zip(ends.tolist(), graph.finals[ends].tolist(), strict=True)))
@@ -329,8 +330,8 @@ def _criterion(
     for key, reason in catalogue.unused_settings(settings).items():
         if key in table:
             raise refuse(key, f"would change nothing, as {reason}", "Leave it out")
-    if settings.schedules or settings.shifts == "auto":
-        raise refuse("The settings", "are for a whole run of training", "Give each one value")
+    for key in [*settings.schedules, *["shifts"] * (settings.shifts == "auto")]:
+        raise refuse(key, "has a value that needs a whole run of training", "Give a single value")
     epoch = given.get("epoch", 1)
     return catalogue.make_criterion(settings, function=function, epoch=epoch), settings
 
@@ -339,8 +340,9 @@ def misclassification_measure(model: Model, x: Array, text: str, rivals: int = 1
     """Return the misclassification measure d of each rival of `text`, of shape (rivals,).
 
     d = (g(rival) - g(text)) / the number of frames in which their paths differ, where g is a path's
-    log score. The best rival is first, and d >= 0 is an error. With single words or phrases the
-    nearest different one is a rival too, as in training, and the highest values of d are returned.
+    log score. The best rival is first, and d >= 0 is an error. If the model's grammar is a list
+    of single words or phrases, training always counts the best wrong one as a further rival. The
+    rivals with the highest d are then returned.
     """
     found = _rivals(model, x, text, rivals)
     (d,) = measure(model.hmms.mixtures, found).d
@@ -374,6 +376,8 @@ def loss(
     ----------
     criterion
         A name, or a function as docs/method.md describes.
+    rivals
+        How many rivals count, whatever the criterion. Training gives `parzen` and MMI ten.
     settings
         Any of `shifts`, `gamma`, `h`, `kernel`, `eta` and `scale`, as in a config. The criterion's
         own parameters, such as `boost`, go by their names too, and so does `epoch`.
@@ -410,7 +414,11 @@ def gpd_step(
     """
     function, chosen = _criterion(criterion, settings, (*LOSS_SETTINGS, "update"))
     if "f" in chosen.update:
-        raise refuse("update", "has f, but `x` is transformed already", "Use m, v and w only")
+        raise refuse(
+            "update",
+            "names the feature transform, which one step cannot train",
+            "Use m, v and w only",
+        )
     mixtures, found = model.hmms.mixtures, _rivals(model, x, text, rivals, chosen.scale)
     accumulated = gradients.accumulate(
         mixtures, function, found, Preconditioner.for_criterion(function)

@@ -49,7 +49,7 @@ def values(kind: Any) -> str:
         case inspect.LiteralType():
             return ", ".join(f"`{value}`" for value in kind.values)
         case inspect.IntType() if kind.ge is not None:
-            return f"whole, {kind.ge:.10g} to {kind.le:.10g}"
+            return f"an integer, {kind.ge:.10g} to {kind.le:.10g}"
         case inspect.FloatType() if kind.ge is not None:
             return f"{kind.ge:.10g} to {kind.le:.10g}"
         case inspect.VarTupleType(item_type=inspect.UnionType(types=(shift, _))):

@@ -35,14 +35,19 @@ def scored_part(results: Results) -> str | None:
     return "dev" if has_enough_words(system["dev"]) else None
 
 
+def _of_any_system(results: Results, part: str) -> Any:
+    """Return one system's figures on a set, for facts about the set that all systems share."""
+    return results["systems"][results["best"]][part]
+
+
 def _heading(results: Results, part: str) -> str:
     """Return the name of a set, with a mark if its speakers may have been trained on."""
-    speakers = (results["systems"][results["best"]][part] or {}).get("speakers")
-    return part.title() + (f" (speakers {speakers})" if speakers in CAVEATS else "")
+    status = (_of_any_system(results, part) or {}).get("speakers")  # new, shared or unknown
+    return part.title() + (f" (speakers {status})" if status in CAVEATS else "")
 
 
 def caveats(results: Results) -> list[str]:
-    """Return what the figures mean, for each set whose speakers may have been trained on."""
+    """Return a warning for each set whose speakers may have been trained on."""
     system = results["systems"][results["best"]]
     shown = {
         "dev": system["dev"] if has_enough_words(system["dev"]) else None,
@@ -103,30 +108,29 @@ def _row(results: Results, name: str, part: str) -> dict[str, str]:
     }
 
 
-def _method(results: Results, part: str) -> str:
+def _data_caption(results: Results, part: str) -> str:
     """Return the sentences that say what was tested, in how many folds and with how many seeds."""
-    figures, seeds = results["systems"][results["best"]][part], results.get("seeds", 1)
-    tested = f"{figures['words']:,.0f} words in {figures['strings']:,.0f} strings"
+    figures, seeds = _of_any_system(results, part), results.get("seeds", 1)
+    size = f"{figures['words']:,.0f} words in {figures['strings']:,.0f} utterances"
     if results["folds"]:
         over = "utterances" if figures.get("speakers") == "unknown" else "speakers"
-        tested += f", cross-validated over {over} in {results['folds']} folds"
+        data = f"Cross-validation over {over} in {results['folds']} folds, with {size} in all."
     else:
-        tested = f"the {part} set's {tested}"
-    runs = f"means of {seeds} seeds" if seeds > 1 else "from one seed"
-    return f"Figures are for {tested}, and are {runs}."
+        data = f"The {part} set has {size}."
+    return data + (f" Figures are means of {seeds} seeds." if seeds > 1 else " One seed was run.")
 
 
-def _comparison(results: Results, part: str, baselines: set[str]) -> str:
+def _statistics_caption(results: Results, part: str, baselines: set[str]) -> str:
     """Return the sentences that explain the intervals, the gains and the test."""
     has_seeds = results.get("seeds", 1) > 1
-    units = results["systems"][results["best"]][part].get("resampled", "speakers")
+    units = _of_any_system(results, part).get("resampled", "speakers")
     text = "Word (WER) and string (SER) error rates are in percent"
-    text += ", ± the seeds' standard deviation" if has_seeds else ""
     text += f", with 95% bootstrap intervals over {units}."
+    text += " After ± is the standard deviation over seeds." if has_seeds else ""
     if baselines:
-        baseline = min(baselines) if len(baselines) == 1 else "the system in the last column"
+        baseline = min(baselines) if len(baselines) == 1 else "the system under Against"
         test = f"t test over {units} and seeds" if has_seeds else f"permutation test over {units}"
-        text += f" Gain is the percentage of the word errors of {baseline} that are gone,"
+        text += f" Gain is the percentage of word errors that are removed, relative to {baseline},"
         text += f" and p is from a paired, two-sided {test}."
     return text
 
@@ -141,12 +145,12 @@ def _systems_table(results: Results, part: str, title: str, names: Sequence[str]
     if columns["SER"] == columns[f"{_heading(results, part)} WER"]:
         del columns["SER"]
     shown = [[heading, *cells] for heading, cells in columns.items() if any(cells)]
-    caption = f"{_method(results, part)} {_comparison(results, part, baselines)}"
+    caption = f"{_data_caption(results, part)} {_statistics_caption(results, part, baselines)}"
     return Table(title, [list(row) for row in zip(*shown, strict=True)], caption)
 
 
 def tables(results: Results) -> list[Table]:
-    """Return the tables that the config asks for, that of all systems, and that of any folds."""
+    """Return the config's own tables, then a table of all the systems, and one of any folds."""
     part = scored_part(results)
     if part is None:
         return []
@@ -157,7 +161,9 @@ def tables(results: Results) -> list[Table]:
         rows = [["System", *(f"Fold {number}" for number in folds)]]
         for name, rates in by_fold.items():
             rows.append([name, *(f"{fold['wer']:.2f}" for fold in rates.values())])
-        made.append(Table("Word errors in each fold, in percent", rows, _method(results, part)))
+        made.append(
+            Table("Word error rates in each fold, in percent", rows, _data_caption(results, part))
+        )
     return made
 
 

@@ -1,7 +1,7 @@
-"""A cache of machine code that opens faster than Numba's own, and may be damaged or read-only.
+"""A cache of machine code that opens faster than Numba's, and survives damaged files.
 
-It is built on Numba's private classes. So `jit` uses it only with versions of Numba that it is
-known to work with, and otherwise falls back on Numba's public cache.
+It is built on Numba's private classes. So `kernels.jit` uses it only with versions of Numba that
+it is known to work with, and otherwise falls back on Numba's public cache.
 """
 
 import pickle
@@ -18,7 +18,7 @@ from numba.core.runtime import _nrt_python
 class _AnyFolder(caching.UserProvidedCacheLocator):
     """The cache's folder, which need not be writable, and may have been copied from elsewhere.
 
-    Its name already stands for the source, so the source's path and time of change do not count.
+    `kernels.jit` puts a hash of the source in its name, so the source's path and date are ignored.
     """
 
     @classmethod
@@ -39,16 +39,17 @@ class _CheckedCode(caching.CompileResultCacheImpl):
     _locator_classes = (_AnyFolder,)
 
     def reduce(self, compiled: Any) -> bytes:
-        """Return the code without two things that are slow to load, and that a kernel never needs.
+        """Return the code, without two things that are slow to load and that no kernel needs.
 
-        One is its bitcode, with which other code could inline it. A stub that names its entry point
-        takes that place. The other is the list of its helpers' modules, some of which import SciPy.
+        The LLVM bitcode would let other compiled code inline the kernel. Numba looks up the entry
+        point's name in it, so a stub with that name replaces it. The environments are the modules
+        of the functions that the kernel calls, and some of those import SciPy.
         """
-        (name, kind, (machine_code, _)), *details, _ = super().reduce(compiled)
+        (name, kind, (machine_code, _bitcode)), *details, _environments = super().reduce(compiled)
         entry_point = compiled.fndesc.llvm_cpython_wrapper_name
         stub = llvm.parse_assembly(f'define void @"{entry_point}"() {{ ret void }}').as_bitcode()
         parts = (name, kind, (machine_code, stub)), *details, ()
-        return zlib.compress(serialize.dumps(parts), level=0)
+        return zlib.compress(serialize.dumps(parts), level=0)  # only for the checksum
 
     def rebuild(self, context: Any, stored: bytes) -> Any:
         return super().rebuild(context, pickle.loads(zlib.decompress(stored)))
@@ -56,7 +57,7 @@ class _CheckedCode(caching.CompileResultCacheImpl):
 
 @cache
 def _link_runtime() -> None:
-    """Let machine code call Numba's memory manager. Numba would first load its whole compiler."""
+    """Let machine code call Numba's memory manager. Numba's own way loads its whole compiler."""
     for name, address in _nrt_python.c_helpers.items():
         llvm.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
 
@@ -73,7 +74,7 @@ class QuickCache(caching.FunctionCache):
             return self._load_overload(signature, context)
         except Exception:  # unpickling damaged bytes can raise anything
             with suppress(Exception):
-                self.flush()
+                self.flush()  # forget the damaged entry
             return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:

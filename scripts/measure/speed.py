@@ -146,11 +146,10 @@ def _against_kaldi(setup: Setup, corpus: str) -> list[list[object]]:
 
 def kaldi(setup: Setup) -> None:
     call_every_kernel()
-    corpora = setup.of([*DIGITS, "an4", "commands", "arabic"])
-    rows = [row for corpus in corpora for row in _against_kaldi(setup, corpus)]
     header = ["Corpus", "Job", "Kaldi, s", "hmmdt, s", "Ratio", "MB"]
     header += ["Kaldi WER / SER", "hmmdt WER / SER"]
-    table(f"From audio files, on {cores()} cores", header, rows)
+    for corpus in setup.of(["arabic", "commands", "an4", *DIGITS]):
+        table(f"From audio files, on {cores()} cores", header, _against_kaldi(setup, corpus))
 
 
 def quickest(function: Callable[[], object], repeat: int = 5) -> float:

@@ -80,7 +80,7 @@ def test_a_table_has_no_empty_or_repeated_column():
         "50 (0 to 70)",
         "< 0.001",
     ]
-    assert "errors of ml" in caption
+    assert "relative to ml" in caption
 
 
 def test_the_interval_of_a_gain_holds_the_true_gain_95_times_in_100(monkeypatch):
