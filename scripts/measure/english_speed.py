@@ -23,7 +23,7 @@ from measure.speed import quickest, utterances
 ORDERS = (
     "public <order> = (make | get) me (a | two) (small | large) {size} (coffee | latte) {drink};"
 )
-WAKE_WORD = "public <wake> = hey zorblax;"  # no dictionary has it, so its phones are guessed
+WAKE_WORD = "hey zorblax"  # no dictionary has it, so its phones are guessed
 SENTENCES = 30  # in the large input
 CHUNK_SAMPLES = RATE // 20
 
@@ -77,8 +77,8 @@ def _stream(address: str, talk: Talk) -> None:
         list(server)
 
 
-def _recognition_rows(name: str, grammar: str, reject: bool, talks: list[Talk]) -> list[list]:
-    options = ["--grammar", grammar, *["--reject"] * reject]
+def _recognition_rows(name: str, grammar: Path, reject: bool, talks: list[Talk]) -> list[list]:
+    options = ["--grammar", str(grammar), *["--reject"] * reject]
     recognizer = hmmdt.load("en", grammar=grammar, reject=reject)
 
     def piped(talk: Talk) -> None:
@@ -105,8 +105,10 @@ def _times(job, talks: list[Talk]) -> list[float]:
 
 def english(setup: Setup) -> None:
     talks, aligner = [_talk(setup, 1), _talk(setup, SENTENCES)], hmmdt.load("en")
-    rows = _recognition_rows("Orders with slots", ORDERS, False, talks)
-    rows += _recognition_rows("Spotting a guessed word", WAKE_WORD, True, talks)
+    (orders := setup.work / "orders.jsgf").write_text(ORDERS)
+    (wake_word := setup.work / "wake.txt").write_text(WAKE_WORD)
+    rows = _recognition_rows("Orders with slots", orders, False, talks)
+    rows += _recognition_rows("Spotting a guessed word", wake_word, True, talks)
     aligning = {
         "`align --json`": lambda talk: timed("align", "en", talk.path, "--json", "--jobs", 1),
         "`align`, in Python": lambda talk: aligner.align(talk.path, talk.text, jobs=1),
