@@ -72,7 +72,6 @@ def _find_tensors(folder: Path) -> dict[str, tuple[Path, str]]:
 def _read_encoder(
     folder: Path, source: str, revision: str, licence: str, bank: Array | None
 ) -> Encoder:
-    import ml_dtypes  # noqa: F401  # importing it lets NumPy read bfloat16
     from safetensors import safe_open
 
     config = json.loads(read_text(folder / "config.json"))
@@ -90,6 +89,8 @@ def _read_encoder(
         if not path.is_file():
             raise refuse(path, f"is missing, though {SHARD_INDEX} lists it", "Fetch it again")
         with safe_open(path, "numpy") as file:
+            if file.get_slice(key).get_dtype() == "BF16":
+                import ml_dtypes  # noqa: F401  # it lets NumPy read those, but is slow to import
             tensor = file.get_tensor(key)[: shape[0]]  # drops the positions beyond one window
             weights[name] = tensor.astype(np.float32).astype(np.float16)
         if weights[name].shape != shape or not np.isfinite(weights[name]).all():

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from hmmdt.support.workers import Chunk, Result, Workers, results_in_order
 
 WAITING_PER_JOB = 3  # chunks submitted ahead for each worker; their results hold memory
 CHUNKS_IN_A_ROUND = 10  # chunks for each thread in one round of `Forks._in_threads`
-FEWEST_TO_FORK = 20  # chunks; with fewer, starting processes costs more than it saves
+LEAST_TO_FORK = 0.5  # seconds of work; with less, starting processes costs more than it saves
 
 
 @contextmanager
@@ -106,19 +107,19 @@ def _can_fork() -> bool:
 class Forks(Threads):
     """Workers that are forked copies of this process, so they start with its model and code.
 
-    Threads do the work instead where forking is unsafe, or where there are too few chunks to repay
+    Threads do the work instead where forking is unsafe, or where there are too little work to repay
     its cost.
     """
 
     def _results(
         self, function: Callable[[Chunk], Result], chunks: Sequence[Chunk]
     ) -> Iterator[Result]:
-        is_large = len(chunks) >= FEWEST_TO_FORK + self._jobs
-        unforked_count = self._jobs if is_large else len(chunks)
         # The first chunks run here, so that the kernels are loaded once, before any fork.
-        yield from self._in_threads(function, chunks[:unforked_count])
-        rest = chunks[unforked_count:]
-        if not (rest and _can_fork()):
+        first, rest, began = chunks[: self._jobs], chunks[self._jobs :], time.perf_counter()
+        first_results = list(self._in_threads(function, first))
+        seconds_left = (time.perf_counter() - began) * len(rest) / self._jobs
+        yield from first_results
+        if seconds_left < LEAST_TO_FORK or not _can_fork():
             yield from self._in_threads(function, rest)
             return
 

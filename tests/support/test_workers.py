@@ -109,7 +109,7 @@ with start_workers(2) as workers:
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the workers are threads")
 def test_forks_keep_the_order_and_end_with_their_parent():
-    lines = subprocess.check_output([sys.executable, "-c", FORK, "0.01"], text=True).splitlines()
+    lines = subprocess.check_output([sys.executable, "-c", FORK, "0.04"], text=True).splitlines()
     processes, squares = zip(*map(str.split, lines), strict=True)
     assert list(map(int, squares)) == [n**2 for n in range(40)]
     assert len(set(processes)) == 3
@@ -124,7 +124,7 @@ def test_forks_keep_the_order_and_end_with_their_parent():
 def test_ctrl_c_ends_forked_work_whenever_it_comes():
     at_fork = "import os, signal; os.register_at_fork(before=lambda: signal.raise_signal(2))"
     done = subprocess.run(
-        [sys.executable, "-c", at_fork + FORK, "0.01"], capture_output=True, timeout=30
+        [sys.executable, "-c", at_fork + FORK, "0.04"], capture_output=True, timeout=30
     )
     assert done.returncode == -signal.SIGINT
     assert len(done.stdout.splitlines()) == 2  # those from before the fork
