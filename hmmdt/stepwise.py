@@ -180,7 +180,7 @@ def parameters(model: Model) -> Parameters:
     )
 
 
-def _checked(name: str, given: Array | None, old: Array, low: float, high: float) -> Array:
+def _checked_array(name: str, given: Array | None, old: Array, low: float, high: float) -> Array:
     """Return a copy of `given` in the type of `old`, or `old` itself if nothing is given."""
     if given is None:
         return old
@@ -208,11 +208,11 @@ def with_parameters(
     old = model.hmms.mixtures
     mixtures = replace(
         old,
-        means=_checked("means", means, old.means, -HUGE, HUGE),
-        variances=_checked("variances", variances, old.variances, 1 / HUGE, HUGE),
-        weights=old.normalised(_checked("weights", weights, old.weights, HUGE**-2, HUGE)),
+        means=_checked_array("means", means, old.means, -HUGE, HUGE),
+        variances=_checked_array("variances", variances, old.variances, 1 / HUGE, HUGE),
+        weights=old.normalised(_checked_array("weights", weights, old.weights, HUGE**-2, HUGE)),
     )
-    self_loops = _checked("self_loops", self_loops, model.hmms.self_loops, 0.001, 0.999)
+    self_loops = _checked_array("self_loops", self_loops, model.hmms.self_loops, 0.001, 0.999)
     return replace(model, hmms=replace(model.hmms, mixtures=mixtures, self_loops=self_loops))
 
 
@@ -302,37 +302,42 @@ def _rivals(model: Model, x: Array, text: str, count: int, scale: Divisor = "dif
     return search.find(model.hmms, _dataset(model, x, text))
 
 
-def _criterion(
-    criterion: str | Criterion, given: dict[str, Any], allowed: Sequence[str]
-) -> tuple[Criterion, Discriminative]:
-    """Return the loss function and the settings that a caller's keyword arguments describe."""
-    function = None if isinstance(criterion, str) else criterion
-    if not function and criterion not in catalogue.KINDS:
-        cause = f"there is no '{criterion}'"
-        raise refuse("criterion", cause, suggest(str(criterion), catalogue.KINDS))
-    name = catalogue.FUNCTION if function else str(criterion)
-    own_parameters = parameters_of(
-        function or catalogue.make_criterion(Discriminative(criterion=name))
-    )
-    table: dict[str, Any] = {"criterion": name, "parameters": {}}
-    for key, value in given.items():
-        if key in own_parameters:
-            table["parameters"][key] = value
-        elif key in allowed:
-            table[key] = value
-        elif key != "epoch":
-            remedy = suggest(key, [*allowed, *own_parameters, "epoch"])
-            raise refuse(key, "is not a setting of this criterion", remedy)
-    plain = msgspec.to_builtins(
-        {"discriminative": table}, enc_hook=lambda a: np.asarray(a).tolist()
-    )
-    settings = checked(plain, Settings, Source("The settings")).discriminative
+def _checked_settings(table: dict[str, Any]) -> Discriminative:
+    """Return the settings in a table. Raise InputError if one is wrong, or unfit for one step."""
+    plain = msgspec.to_builtins(table, enc_hook=lambda array: np.asarray(array).tolist())
+    settings = checked({"discriminative": plain}, Settings, Source("The settings")).discriminative
     for key, reason in catalogue.unused_settings(settings).items():
         if key in table:
             raise refuse(key, f"would change nothing, as {reason}", "Leave it out")
-    for key in [*settings.schedules, *["shifts"] * (settings.shifts == "auto")]:
-        raise refuse(key, "has a value that needs a whole run of training", "Give a single value")
-    epoch = given.get("epoch", 1)
+    if settings.shifts == "auto":
+        raise refuse("shifts", "is auto, which needs a dev set", "Give a pair, such as (-3, 7)")
+    if settings.schedules:
+        raise refuse(min(settings.schedules), "has a value for each epoch", "Give a single value")
+    return settings
+
+
+def _criterion(
+    criterion: str | Criterion, keywords: dict[str, Any], setting_names: Sequence[str]
+) -> tuple[Criterion, Discriminative]:
+    """Return the loss function and the settings that a caller's keyword arguments describe."""
+    if not isinstance(criterion, str):
+        name, function, parameter_names = catalogue.FUNCTION, criterion, parameters_of(criterion)
+    elif criterion in catalogue.KINDS:
+        name, function = criterion, None
+        parameter_names = parameters_of(catalogue.make_criterion(Discriminative(criterion=name)))
+    else:
+        raise refuse("criterion", f"there is no '{criterion}'", suggest(criterion, catalogue.KINDS))
+
+    table: dict[str, Any] = {"criterion": name, "parameters": {}}
+    for key, value in keywords.items():
+        if key in parameter_names:
+            table["parameters"][key] = value
+        elif key in setting_names:
+            table[key] = value
+        elif key != "epoch":
+            remedy = suggest(key, [*setting_names, *parameter_names, "epoch"])
+            raise refuse(key, "is not a setting of this criterion", remedy)
+    settings, epoch = _checked_settings(table), keywords.get("epoch", 1)
     return catalogue.make_criterion(settings, function=function, epoch=epoch), settings
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -83,9 +84,14 @@ def _check_keys(table: Table, keys: list[str], source: Source) -> None:
                 )
 
 
+@cache
+def _fields(kind: type) -> dict[str, Any]:
+    return dict(schema(kind))
+
+
 def checked(table: Table, kind: type[Kind], source: Source) -> Kind:
     """Convert the table to settings of type `kind`. Raise InputError at its first mistake."""
-    fields = dict(schema(kind))
+    fields = _fields(kind)
     _check_keys(table, list(fields), source)
     try:
         return msgspec.convert(table, kind)

@@ -76,16 +76,16 @@ def _with_interval(figures: Mapping[str, Any], rate: str) -> str:
     return f"{figures[rate]:.2f}{spread} ({low:.1f} to {high:.1f})"
 
 
-def p_text(p: float) -> str:
+def _p_text(p: float) -> str:
     """Return a p-value as a paper prints it."""
     return f"< {SMALLEST_P}" if p < SMALLEST_P else f"{p:.3f}"
 
 
-def gain_text(figures: Mapping[str, Any], rate: str = "wer") -> str:
-    """Return the relative gain in a rate with its interval, or nothing if there is no baseline."""
-    if f"{rate}_gain" not in figures:
+def _gain_text(figures: Mapping[str, Any]) -> str:
+    """Return the relative gain in word errors with its interval, or nothing with no baseline."""
+    if "wer_gain" not in figures:
         return ""
-    gain, low, high = map(round, (figures[f"{rate}_gain"], *figures[f"{rate}_gain_interval"]))
+    gain, low, high = map(round, (figures["wer_gain"], *figures["wer_gain_interval"]))
     return f"{gain} ({low} to {high})"
 
 
@@ -102,8 +102,8 @@ def _row(results: Results, name: str, part: str) -> dict[str, str]:
         f"{_heading(results, part)} WER": _with_interval(figures, "wer"),
         "SER": _with_interval(figures, "ser"),
         "Published SER": f"{100 - published[name]:.2f}" if name in published else "",
-        "Gain": gain_text(figures),
-        "p": p_text(figures["p"]) if "p" in figures else "",
+        "Gain": _gain_text(figures),
+        "p": _p_text(figures["p"]) if "p" in figures else "",
         "Against": system.get("baseline") or "",
     }
 

@@ -124,7 +124,8 @@ def operating_point(
         costs=replace(costs, going_on=going_on, in_clip=costs.in_clip * expects_words),
         rejection=rejection,
         search_beam=math.inf if exact else SEARCH_BEAM * unit + widening,
-        selection_beam=0.0 if exact else tuning.beam,
+        # With a background, a lone word may be faint or cut off, and a coarse pass would miss it.
+        selection_beam=0.0 if exact or (is_closed_set and model.has_background) else tuning.beam,
         short_pause=short_pause,
         closed_pause=closed_pause,
         unheard_frames=int(UNHEARD_SHARE * shortest_word) * expects_words,

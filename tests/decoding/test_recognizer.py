@@ -17,6 +17,8 @@ import hmmdt
 from hmmdt import InputError
 from hmmdt.corpus.kaldi import write_directory
 from hmmdt.decoding import corpora, pipeline
+from hmmdt.search import pruning
+from hmmdt.support.source import DEMO
 
 
 def errors(said, heard):
@@ -263,3 +265,21 @@ def test_a_speakers_results_do_not_depend_on_the_files_before_theirs(
     together, alone = (list(recognizer.decode(tmp_path / name)) for name in ("all", "last"))
     assert together[-len(last) :] == alone
     assert alone != [recognizer.recognize(u.recording.path) for u in last]  # they were adapted
+
+
+def test_a_pruned_list_of_words_gives_the_exact_words(utterances, sets, tmp_path, monkeypatch):
+    settings = {"ml.mixtures": 8, "ml.frames_per_gaussian": 5}
+    hmmdt.train_ml(sets["train"], tmp_path / "ml", dev=DEMO / "test", settings=settings)
+    write_directory(tmp_path / "lone", [u for u in utterances if len(u.words) == 1])
+    model = hmmdt.load_model(tmp_path / "ml")
+    pruned_batches, score_selected = [], pruning.score_selected
+    monkeypatch.setattr(
+        pruning, "score_selected", lambda *a: pruned_batches.append(1) or score_selected(*a)
+    )
+
+    def decoded(exact):
+        recognizer = hmmdt.Recognizer(model, "word", exact=exact)
+        return [r.words for r in recognizer.decode(tmp_path / "lone", confidence=False, jobs=1)]
+
+    assert decoded(exact=False) == decoded(exact=True)
+    assert pruned_batches

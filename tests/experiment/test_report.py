@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from conftest import FEW_SCENES, cli
+from conftest import SMALL, cli
 from playwright.sync_api import sync_playwright
 
 import hmmdt
@@ -27,7 +27,7 @@ def report(utterances, tmp_path_factory):
         "demo.toml",
         folder / "out",
         train=folder / "t.csv",
-        settings=FEW_SCENES | {"report.figures": True},
+        settings=SMALL | {"scenes.hours": 0, "report.figures": True},
     )
     (folder / "out/report.html").unlink()
     cli("report", folder / "out")

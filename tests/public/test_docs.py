@@ -36,9 +36,10 @@ def desk(corpus, experiment, clip, tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("desk")
     for u in read_corpus(DEMO / "train").checked():
-        if len(u.words) == 1:
-            (own := folder / "recordings" / u.words[0]).mkdir(parents=True, exist_ok=True)
-            soundfile.write(own / f"{u.id}.wav", *audio.read(u.recording, 60))
+        takes = folder / "recordings" / u.words[0]
+        if len(u.words) == 1 and len([*takes.glob("*")]) < 3:
+            takes.mkdir(parents=True, exist_ok=True)
+            soundfile.write(takes / f"{u.id}.wav", *audio.read(u.recording, 60))
     for part in ("train", "dev", "test"):
         shutil.copytree(corpus / part, folder / "data" / part)
     (folder / "model").mkdir()

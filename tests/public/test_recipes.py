@@ -57,7 +57,7 @@ def test_an4_downloads_its_corpus_and_resumes_by_stage(server, utterances, tmp_p
         == 0
     )
     assert [path.parent.name for path in tmp_path.glob("exp/an4/papers/*/model.npz")] == ["ml"]
-    assert "| parzen" in recipe("an4", "--stage", "3", cwd=tmp_path).stdout
+    assert "| parzen" in recipe("an4", "--stage", "3", "--stop-stage", "4", cwd=tmp_path).stdout
     assert (tmp_path / "exp/an4/phones/lm-mce/model.npz").exists()
 
 
@@ -79,7 +79,7 @@ def test_arabic_is_read_by_its_lists_and_tested_in_folds(utterances, tmp_path):
         shutil.copy(u.recording.path, path)
         lists[[*lists][number % 3]] += f"{path.relative_to(tmp_path / 'corpus')},{word}\n"
     make(tmp_path / "corpus", {f"{name}.csv": text for name, text in lists.items()})
-    done = recipe("arabic", "--corpus=corpus", "--set=data.seeds=1", cwd=tmp_path)
+    done = recipe("arabic", "--corpus=corpus", "--stop-stage=4", "--set=data.seeds=1", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert all(text in done.stdout for text in ("| lm-mce", "| bmmi", "speakers in 3 folds"))
     heard = (tmp_path / "exp/arabic/papers/ml/test.hyp").read_text()

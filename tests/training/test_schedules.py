@@ -39,6 +39,8 @@ def test_a_criterion_that_reads_the_epoch_equals_the_same_schedule_in_a_config(m
 
     scheduled = means_after(gamma=[1, 2], shifts=[[-3, 0], [-3, 20]])
     assert np.array_equal(means_after(annealed(20)), scheduled)
+    merged = means_after(gamma=[1, 2], shifts=[[-3, 0], [-3, 20]], eta=2)
+    assert np.array_equal(means_after(annealed(20), eta=2), merged)
     # The first epoch is the same, but the cached result must not be used.
     assert not np.array_equal(means_after(annealed(5)), scheduled)
 

@@ -135,6 +135,12 @@ def code_digest(settings: Discriminative, function: Criterion | None = None) -> 
     return archive.digest(sources, [digest_of_answers(at_epoch(function, n)) for n in epochs])
 
 
+def changes_with_epoch(settings: Discriminative, function: Criterion | None = None) -> bool:
+    """Return whether some setting has a value for each epoch, or the criterion reads the epoch."""
+    criterion = _kind(settings, function).make(settings, PAPER_SHIFTS, PAPER_WIDTH)
+    return bool(settings.schedules) or reads_epoch(criterion)
+
+
 def shifts_in(settings: Discriminative, epoch: int = 1) -> Shifts:
     """Return the shifts that the settings give for an epoch, or else the criterion's usual ones."""
     if pairs := settings.shift_pairs:

@@ -18,7 +18,7 @@ from hmmdt.training.discriminative import catalogue
 from hmmdt.training.discriminative.extended_baum_welch import ebw_step
 from hmmdt.training.discriminative.feature_transform import input_precision, transform_step
 from hmmdt.training.discriminative.gradient import Gradient, Loss, Preconditioner, accumulate
-from hmmdt.training.discriminative.interface import Criterion, evaluate, horizon, reads_epoch
+from hmmdt.training.discriminative.interface import Criterion, evaluate, horizon
 from hmmdt.training.discriminative.optimisers import gpd_step, rprop_step
 from hmmdt.training.discriminative.rival_search import RivalSearch
 from hmmdt.training.discriminative.rivals import Rivals, kept_on_disk, measure
@@ -159,9 +159,9 @@ class Descent:
 
     USUAL_UPDATE: ClassVar[str] = "mvw"
 
-    @property
+    @cached_property
     def _changes_with_epoch(self) -> bool:
-        return bool(self.settings.schedules) or reads_epoch(self.criterion)
+        return catalogue.changes_with_epoch(self.settings, self.function)
 
     def in_epoch(self, epoch: int) -> Self:
         """Return the descent with the criterion and the settings of this epoch."""

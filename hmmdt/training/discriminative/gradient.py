@@ -55,7 +55,9 @@ class Gradient(_Components):
     __array_ufunc__ = None  # so that a NumPy number leaves the product to `__rmul__`
 
     def __add__(self, other: Any) -> "Gradient":
-        return Gradient(*map(np.add, self, other if isinstance(other, Gradient) else [other] * 3))
+        if not isinstance(other, Gradient):  # `sum` starts from 0
+            return Gradient(*(part + other for part in self))
+        return Gradient(*map(np.add, self, other))
 
     def __mul__(self, factor: Any) -> "Gradient":
         return Gradient(*(part * float(factor) for part in self))
