@@ -10,6 +10,7 @@ from conftest import ROOT, cli
 
 import hmmdt
 from hmmdt import InputError
+from hmmdt.acoustic.model import FORMAT
 from hmmdt.corpus import audio
 from hmmdt.corpus.records import Recording
 from hmmdt.grammar import automata
@@ -19,10 +20,18 @@ from hmmdt.support import archive
 STORED = ROOT / "tests/stored"
 
 
-def test_a_stored_model_still_gives_the_same_words():
-    folder = ROOT / "tests/stored"
-    decoded = cli("decode", folder / "format-1.npz", ROOT / "tests/ldc-layout/TIDIGITS/TEST")
-    assert decoded.stdout == (folder / "format-1.txt").read_text()
+@pytest.mark.parametrize("number", [1, 4, 5])
+def test_a_stored_model_still_gives_the_same_words(number):
+    model = STORED / f"format-{number}.npz"
+    assert hmmdt.load_model(model).format == number
+    decoded = cli("decode", model, ROOT / "tests/ldc-layout/TIDIGITS/TEST")
+    assert decoded.stdout == model.with_suffix(".txt").read_text()
+
+
+def test_every_format_has_a_stored_model():
+    assert {path.stem for path in STORED.glob("*.npz")} == {
+        f"format-{n + 1}" for n in range(FORMAT)
+    }
 
 
 def test_other_files_are_not_taken_for_models(experiment, tmp_path):
