@@ -107,7 +107,7 @@ def _can_fork() -> bool:
 class Forks(Threads):
     """Workers that are forked copies of this process, so they start with its model and code.
 
-    Threads do the work instead where forking is unsafe, or where there are too little work to repay
+    Threads do the work instead where forking is unsafe, or where there is too little work to repay
     its cost.
     """
 

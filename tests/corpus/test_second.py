@@ -230,7 +230,7 @@ def test_a_pattern_names_the_speakers_and_without_it_dev_says_so(word_folders, t
     assert "| Dev (speakers unknown) WER" in unknown.stdout
     for text in (unknown.stdout, unknown.stderr, (tmp_path / "a/report.html").read_text()):
         assert "new speakers will have more" in text
-    assert "bootstrapped over utterances" in (tmp_path / "a/report.html").read_text()
+    assert "intervals over utterances" in (tmp_path / "a/report.html").read_text()
     assert "speakers unknown" in (tmp_path / "a/results.tex").read_text()
 
     known = cli(*command, tmp_path / "b", "--speaker-pattern", r"(\d+)_", "--stop-stage=4")

@@ -22,6 +22,7 @@ PAPER_CRITERIA = {"MCE": SmoothedError()} | {
     f"LM-MCE, shifts -3..{last}": SmoothedError((-3, last)) for last in (4, 7, 15)
 }
 SHOWN_D = (-40, 10)  # the range of the misclassification measure d that histograms show
+SHOWN_EDGES = np.arange(SHOWN_D[0], SHOWN_D[1] + 1)
 # The spectrogram's window and hop in seconds, and its dynamic range in dB.
 SPECTROGRAM_WINDOW, SPECTROGRAM_HOP, SPECTROGRAM_DB = 0.025, 0.005, 75
 
@@ -105,9 +106,8 @@ def _share_in_each_unit(bins: Mapping[str, Any]) -> Array:
     edges = np.array(bins["edges"])
     shares = 100 * np.array(bins["density"]) * np.diff(edges)
     inside = (edges[:-1] >= SHOWN_D[0]) & (edges[1:] <= SHOWN_D[1])
-    return np.histogram(
-        edges[:-1][inside], np.arange(SHOWN_D[0], SHOWN_D[1] + 1), weights=shares[inside]
-    )[0]
+    by_unit, _ = np.histogram(edges[:-1][inside], SHOWN_EDGES, weights=shares[inside])
+    return by_unit
 
 
 def _histograms_and_slopes(
@@ -115,12 +115,12 @@ def _histograms_and_slopes(
 ) -> Figure:
     """Plot histograms of d, and over them each criterion's kernel, scaled to their height."""
     figure, (axes,) = _panels(1)
-    edges, height = np.arange(SHOWN_D[0], SHOWN_D[1] + 1), 1.0
+    height = 1.0
     for (label, bins), colour in zip(histograms.items(), ("0.6", "C9"), strict=False):
         shares = _share_in_each_unit(bins)
         if (beyond := 100 - shares.sum()) >= 1:
             label += f" ({beyond:.0f}% lie beyond the axis)"
-        axes.stairs(shares, edges, fill=True, alpha=0.5, color=colour, label=label)
+        axes.stairs(shares, SHOWN_EDGES, fill=True, alpha=0.5, color=colour, label=label)
         height = max(height, shares.max())
     d = np.linspace(*SHOWN_D, 501)
     for name, criterion in criteria.items():
