@@ -300,18 +300,22 @@ class Discriminative(Section, frozen=True):
                 )
 
     @property
+    def has_shifts_by_epoch(self) -> bool:
+        """Whether `shifts` is a list of pairs, and not one pair or a word."""
+        return any(isinstance(item, tuple) for item in self.shifts)
+
+    @property
     def shift_pairs(self) -> tuple[Any, ...]:
         """The pairs that `shifts` gives: none, one for all the epochs, or one for each."""
         if isinstance(self.shifts, str):
             return ()
-        is_by_epoch = any(isinstance(item, tuple) for item in self.shifts)
-        return self.shifts if is_by_epoch else (self.shifts,)
+        return self.shifts if self.has_shifts_by_epoch else (self.shifts,)
 
     @property
     def schedules(self) -> dict[str, tuple[Any, ...]]:
         """The settings and the criterion's parameters that have a value for each epoch, by name."""
         values = {name: getattr(self, name) for name in ("gamma", "h", "jitter", "rate")}
-        if self.shift_pairs == self.shifts:
+        if self.has_shifts_by_epoch:
             values["shifts"] = self.shifts
         values |= {f"parameters.{name}": value for name, value in self.parameters.items()}
         return {name: value for name, value in values.items() if isinstance(value, tuple)}

@@ -33,7 +33,7 @@ from hmmdt.search.scoring import score_all
 from hmmdt.search.viterbi import best_paths, can_align
 from hmmdt.settings import Discriminative, Settings
 from hmmdt.support import limits
-from hmmdt.support.arrays import HUGE, Array
+from hmmdt.support.arrays import HUGE, Array, require_range
 from hmmdt.support.blas import one_blas_thread
 from hmmdt.support.errors import refuse, suggest
 from hmmdt.support.files import Where
@@ -187,9 +187,11 @@ def _checked_array(name: str, given: Array | None, old: Array, low: float, high:
     if np.shape(given) != old.shape:
         raise refuse(name, f"has the shape {np.shape(given)}", f"Give the shape {old.shape}")
     new = np.array(given, old.dtype, order="C")
-    if not ((low <= new) & (new <= high)).all():
+    try:
+        require_range(new, low, high)
+    except ValueError:
         cause = f"has values that are not between {low:g} and {high:g}"
-        raise refuse(name, cause, "If a step made them, take a smaller one")
+        raise refuse(name, cause, "If a step made them, take a smaller one") from None
     return new
 
 
@@ -205,6 +207,7 @@ def with_parameters(
 
     Each state's weights are scaled to sum to 1. Parameters that are not given stay as they are.
     """
+    # These ranges lie within those that loading checks, so a saved model always opens again.
     old = model.hmms.mixtures
     mixtures = replace(
         old,

@@ -78,7 +78,9 @@ def _stream(address: str, talk: Talk) -> None:
 
 
 def _recognition_rows(name: str, grammar: Path, reject: bool, talks: list[Talk]) -> list[list]:
-    options = ["--grammar", str(grammar), *["--reject"] * reject]
+    options = ["--grammar", str(grammar)]
+    if reject:
+        options.append("--reject")
     recognizer = hmmdt.load("en", grammar=grammar, reject=reject)
 
     def piped(talk: Talk) -> None:
@@ -99,8 +101,10 @@ def _recognition_rows(name: str, grammar: Path, reject: bool, talks: list[Talk])
 
 def _times(job, talks: list[Talk]) -> list[float]:
     """Return the seconds for the small and the large input, and the latter's times real time."""
-    small, large = quickest(partial(job, talks[0]), 3), quickest(partial(job, talks[1]), 1)
-    return [small, large, len(talks[1].samples) / RATE / large]
+    small, large = talks
+    small_seconds = quickest(partial(job, small), repeat=3)
+    large_seconds = quickest(partial(job, large), repeat=1)
+    return [small_seconds, large_seconds, len(large.samples) / RATE / large_seconds]
 
 
 def english(setup: Setup) -> None:

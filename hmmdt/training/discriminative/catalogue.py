@@ -144,7 +144,7 @@ def changes_with_epoch(settings: Discriminative, function: Criterion | None = No
 def shifts_in(settings: Discriminative, epoch: int = 1) -> Shifts:
     """Return the shifts that the settings give for an epoch, or else the criterion's usual ones."""
     if pairs := settings.shift_pairs:
-        return pairs[epoch - 1 if "shifts" in settings.schedules else 0]
+        return pairs[epoch - 1] if settings.has_shifts_by_epoch else pairs[0]
     return KINDS[settings.criterion].shifts if settings.criterion in KINDS else (0, 0)
 
 

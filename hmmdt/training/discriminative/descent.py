@@ -196,7 +196,8 @@ class Descent:
     def horizon(self) -> float:
         """The d below which a rival matters in no epoch."""
         epochs = range(1, self.settings.epoch_count + 1)
-        return min(horizon(descent.criterion) for descent in set(map(self.in_epoch, epochs)))
+        descents = {self.in_epoch(epoch) for epoch in epochs}  # just one, if nothing changes
+        return min(horizon(descent.criterion) for descent in descents)
 
     @cached_property
     def objective(self) -> Objective:

@@ -83,11 +83,15 @@ def kept_on_disk(chunks: Iterable[Rivals]) -> list[Rivals]:
         return replace(chunk, cells=cells, reference_cells=in_references, rival_cells=in_rivals)
 
     with ArrayFile() as file:
-        written = [
-            (with_paths(chunk, [np.empty(0)] * 4), [*map(file.write, paths_of(chunk))])
-            for chunk in chunks
+        written = []
+        for chunk in chunks:
+            places = [file.write(array) for array in paths_of(chunk)]
+            emptied = with_paths(chunk, [np.empty(0) for _ in places])  # frees the paths' memory
+            written.append((emptied, places))
+        return [
+            with_paths(emptied, [file.mapped(place) for place in places])
+            for emptied, places in written
         ]
-        return [with_paths(chunk, [*map(file.mapped, places)]) for chunk, places in written]
 
 
 class Ranking(NamedTuple):
